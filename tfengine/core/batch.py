@@ -1,0 +1,32 @@
+"""What flows through a training step."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+
+
+class Batch(NamedTuple):
+    """Padded examples.
+
+    For a sequence model, `inputs["source"]` and `targets` close with the end marker, and
+    `inputs["target"]` is the target shifted right behind the start marker.
+    """
+
+    inputs: dict[str, tf.Tensor]
+    targets: tf.Tensor
+    mask: tf.Tensor  # float32, shaped like targets; 0 on padding
+    indices: tf.Tensor  # int64 [batch]: positions in the corpus
+
+
+class Total(NamedTuple):
+    """A mean in the making: float32 scalars that are added freely and divided last."""
+
+    sum: tf.Tensor
+    count: tf.Tensor
+
+
+class Outcome(NamedTuple):
+    """An objective's verdict on one batch."""
+
+    loss: Total  # what training differentiates
+    logged: dict[str, Total]  # named losses and rates

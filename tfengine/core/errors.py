@@ -1,0 +1,13 @@
+"""Errors whose message is the whole story, so the commands print them without a traceback."""
+
+
+class Error(Exception):
+    """Names a cause and its fix."""
+
+
+class UsageError(Error):
+    """A bad config, bad data, or a run directory that is busy or does not match."""
+
+
+class RunError(Error):
+    """Work began and could not go on. What was stored before is intact."""

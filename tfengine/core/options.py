@@ -1,0 +1,27 @@
+"""The base of every config section, and the kinds of number that options take."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Options(BaseModel):
+    """Immutable, and refuses keys that it does not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _refuse_truth_values(value: Any) -> Any:
+    # Python counts True as 1, so `layers: true` would quietly build one layer.
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+_Number = BeforeValidator(_refuse_truth_values)
+
+PositiveInt = Annotated[int, Field(gt=0, lt=2**31), _Number]
+NonNegativeInt = Annotated[int, Field(ge=0, lt=2**31), _Number]
+PositiveFloat = Annotated[float, Field(gt=0), _Number]
+NonNegativeFloat = Annotated[float, Field(ge=0), _Number]
+Share = Annotated[float, Field(ge=0, lt=1), _Number]

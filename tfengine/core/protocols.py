@@ -1,0 +1,25 @@
+"""The contracts between the engine, a model and an objective."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.batch import Batch, Outcome
+
+State = Any  # a nest of batch-first tensors with a fixed structure
+
+
+class Objective(Protocol):
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome: ...
+
+
+@runtime_checkable
+class StepwiseModel(Protocol):
+    """A model that search can drive, one token at a time."""
+
+    def start_decoding(self, inputs: dict[str, tf.Tensor]) -> State: ...
+
+    def decode_step(self, tokens: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+        """tokens: int32 [batch]. Returns logits, float32 [batch, vocabulary], and the new state."""
+        ...

@@ -1,0 +1,1 @@
+"""From a config to a run: train, evaluate, predict and export."""

@@ -1,0 +1,1 @@
+"""Each model family's data, model, objective and scorer, wired together."""
