@@ -11,3 +11,11 @@ class UsageError(Error):
 
 class RunError(Error):
     """Work began and could not go on. What was stored before is intact."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """SIGINT or SIGTERM ended the work."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number

@@ -25,3 +25,19 @@ NonNegativeInt = Annotated[int, Field(ge=0, lt=2**31), _Number]
 PositiveFloat = Annotated[float, Field(gt=0), _Number]
 NonNegativeFloat = Annotated[float, Field(ge=0), _Number]
 Share = Annotated[float, Field(ge=0, lt=1), _Number]
+# Names become folders and TensorBoard tags.
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+
+
+def typed(default: str) -> BeforeValidator:
+    """Lets a section leave its `type` out, or be nothing but the type's name."""
+
+    def with_type(value: Any) -> Any:
+        if isinstance(value, str):
+            return {"type": value}
+        if isinstance(value, dict):
+            return {"type": default, **value}
+        return value
+
+    return BeforeValidator(with_type)

@@ -1,0 +1,55 @@
+"""Stable names for a model's variables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def named_weights(model: keras.Model) -> dict[str, tf.Variable]:
+    """Every weight, under `model/` and the path of attributes that leads to it.
+
+    Keras's own paths depend on how many layers the process has built before, and TensorFlow's
+    object graph misses layers in lists and dicts. Seed generators are left out: the step
+    derives their state.
+    """
+    weights = {id(weight) for weight in model.weights}
+    return {
+        path: variable.value
+        for path, variable in _variables_under("model", model, set())
+        if id(variable) in weights
+    }
+
+
+def seed_states(model: keras.Model) -> list[keras.Variable]:
+    """The state of each of the model's seed generators."""
+    weights = {id(weight) for weight in model.weights}
+    return [variable for variable in model.variables if id(variable) not in weights]
+
+
+def _variables_under(path: str, value: Any, seen: set[int]) -> Iterator[tuple[str, keras.Variable]]:
+    if isinstance(value, keras.Variable | keras.Layer):
+        if id(value) in seen:
+            return
+        seen.add(id(value))
+    if isinstance(value, keras.Variable):
+        yield path, value
+    for name, child in _children(value):
+        yield from _variables_under(f"{path}/{name}", child, seen)
+
+
+def _children(value: Any) -> list[tuple[Any, Any]]:
+    if isinstance(value, keras.Layer):
+        public = sorted(item for item in vars(value).items() if not item[0].startswith("_"))
+        # What no public attribute reaches, as in a functional model, goes by its position.
+        rest = [
+            ("weights", [*value._trainable_variables, *value._non_trainable_variables]),
+            ("layers", value._layers),
+        ]
+        return [*public, *((f"_{name}", held) for name, held in rest)]
+    if isinstance(value, Mapping):
+        return list(value.items())
+    if isinstance(value, list | tuple):
+        return list(enumerate(value))
+    return []
