@@ -1,0 +1,43 @@
+"""TensorBoard curves and text."""
+
+import contextlib
+import textwrap
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfengine.storage import atomic, tensors
+
+
+class Board:
+    """One TensorBoard run. Its event file is made at the first write."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._writer: tf.summary.SummaryWriter | None = None
+
+    def scalars(self, step: int, values: Mapping[str, float | None]) -> None:
+        with self._writing(step):
+            for tag, value in values.items():
+                if value is not None:
+                    tf.summary.scalar(tag, value)
+
+    def text(self, step: int, tag: str, text: str) -> None:
+        with self._writing(step):
+            # Indented, so that Markdown shows it as it is.
+            tf.summary.text(tag, textwrap.indent(text, "    "))
+
+    def close(self) -> None:
+        if self._writer is not None:
+            with contextlib.suppress(tf.errors.OpError):  # Each write was flushed or reported.
+                self._writer.close()
+
+    @contextlib.contextmanager
+    def _writing(self, step: int) -> Iterator[None]:
+        with atomic.explaining_failure(self._folder), tensors.as_system_errors():
+            if self._writer is None:
+                self._writer = tf.summary.create_file_writer(str(self._folder), max_queue=100)
+            with self._writer.as_default(step):
+                yield
+            self._writer.flush()
