@@ -1,0 +1,12 @@
+# Learns to pronounce English words from the CMU dictionary. Needs the extra `demo`.
+model: {type: transformer, layers: 2, width: 128, feed_forward: 256, heads: 4, dropout: 0.0}
+data:
+  train: {dataset: cmudict}
+  dev: {examples: 2000}
+  tokenizers: {source: characters, target: words}
+batching: {max_tokens: 1024}
+optimizer: {type: adam, learning_rate: 3e-3}
+schedule: {type: linear, warmup_steps: 150}
+train: {max_steps: 1600, save_every: 400, log_every: 100}
+eval: {every: 800, metrics: [error_rate, loss]}
+decode: {beam_size: 1}
