@@ -1,0 +1,162 @@
+"""JSON Lines: one object on each line, or one array if the columns are positions."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.data.files.names import excerpt, matching_positions, suggest
+from tfengine.data.files.options import Column
+from tfengine.data.files.rows import TableRow
+from tfengine.data.files.text import SURROGATE
+
+MAX_JSON_DEPTH = 100
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_MISSING = object()
+
+
+class _RecordError(Exception):
+    """A cause and its fix, without the place."""
+
+
+def read_json_rows(
+    lines: Iterable[str],
+    name: str,
+    columns: Mapping[str, Column],
+    key: str,
+    *,
+    or_field_names: bool = False,
+) -> Iterator[TableRow]:
+    """With `or_field_names`, a field's own name serves where its column is absent."""
+    warned = False
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = _parse(line, key)
+            if _SURROGATE_ESCAPE.search(line) and (mended := _without_surrogates(record)):
+                record = mended
+                if not warned:
+                    log.warning(f"{name}:{number}: reading half of a \\u pair as U+FFFD")
+                warned = True
+            if not record:
+                continue
+            cells = dict(enumerate(record)) if isinstance(record, list) else record
+            texts = tuple(
+                _field_text(cells, field, column, key, or_field_names)
+                for field, column in columns.items()
+            )
+        except _RecordError as error:
+            raise UsageError(f"{name}:{number}: {error}") from None
+        yield TableRow(number, texts, cells)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        repeated = next(name for name, _ in pairs if record.pop(name, _MISSING) is _MISSING)
+        raise _RecordError(f"the key {excerpt(repeated)} appears twice; remove one")
+    return record
+
+
+def _constant(name: str) -> float | None:
+    # pandas and Python write a missing value as NaN.
+    return None if name == "NaN" else float(name)
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_constant, strict=False)
+
+
+def _parse(line: str, key: str) -> dict[Any, Any] | list[Any]:
+    too_deep = f"nested deeper than the limit of {MAX_JSON_DEPTH} levels; flatten the record"
+    try:
+        record = _DECODER.decode(line.strip())
+    except json.JSONDecodeError as error:
+        if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
+            fix = "put one whole object on each line, as `jq -c` does (`jq -c '.[]'` for an array)"
+        else:
+            fix = f"mend the line, or set {key}.format if the file is not JSON Lines"
+        raise _RecordError(f"not valid JSON ({error.msg}: column {error.colno}); {fix}") from None
+    except RecursionError:
+        raise _RecordError(too_deep) from None
+    except ValueError:
+        raise _RecordError("a number has too many digits; put it in quotes") from None
+    if not isinstance(record, dict | list):
+        raise _RecordError(f'expected an object such as {{"text": "..."}}, not {excerpt(line)}')
+    if line.count("[") + line.count("{") > MAX_JSON_DEPTH and _is_too_deep(record):
+        raise _RecordError(too_deep)
+    return record
+
+
+def _is_too_deep(record: Any) -> bool:
+    level = [record]
+    for _ in range(MAX_JSON_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def _without_surrogates(record: Any) -> Any:
+    """The record with U+FFFD for each half of a pair, as in a cut-off emoji. None if whole."""
+    text, count = SURROGATE.subn("\ufffd", json.dumps(record, ensure_ascii=False))
+    return json.loads(text) if count else None
+
+
+def _field_text(
+    cells: dict[Any, Any], field: str, column: Column, key: str, or_field_name: bool
+) -> str:
+    value = _look_up(cells, column)
+    if value is _MISSING and or_field_name:
+        value = _look_up(cells, field)
+    if isinstance(value, str):
+        return value
+    if value is _MISSING:
+        raise _RecordError(_explain_missing(cells, column, f"{key}.{field}"))
+    if value is None:
+        return ""
+    if isinstance(value, dict):
+        inner = f"{column}.{next(iter(value), 'key')}"
+        raise _RecordError(
+            f"{column!r} holds an object, not text; set {key}.{field} to a key inside it, "
+            f"such as {excerpt(inner)}"
+        )
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return " ".join(value)
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _look_up(cells: dict[Any, Any], column: Column) -> Any:
+    if column in cells:
+        return cells[column]
+    names = [name for name in cells if isinstance(name, str)]
+    matches = [names[position] for position in matching_positions(str(column), names)]
+    if len(matches) > 1:
+        raise _RecordError(
+            f"both {matches[0]!r} and {matches[1]!r} could be {column!r}; spell the key exactly"
+        )
+    if matches:
+        return cells[matches[0]]
+    outer, dot, inner = str(column).partition(".")
+    if dot and isinstance(nested := _look_up(cells, outer), dict):
+        return _look_up(nested, inner)
+    return _MISSING
+
+
+def _explain_missing(cells: dict[Any, Any], column: Column, option: str) -> str:
+    if 0 in cells and isinstance(column, int):
+        return f"too few columns: {len(cells)}, where {option} needs {column + 1}; complete the row"
+    if 0 in cells:
+        return (
+            f"this is an array, which has no key {column!r}; put one object on each line, "
+            f"as `jq -c '.[]'` does, or set {option} to a position"
+        )
+    return (
+        f"no key {column!r} {suggest(str(column), list(cells))}; "
+        f"add it to the line, or set {option} to a key that every line has"
+    )

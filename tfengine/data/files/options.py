@@ -1,0 +1,156 @@
+"""The part of a config that says where one split's fields are."""
+
+import difflib
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, field_validator, model_validator
+
+from tfengine.core.options import Options
+from tfengine.data.files.text import codec_name
+
+Column = int | str
+Format = Literal["tsv", "csv", "jsonl"]
+
+_FORMATS: dict[str, Format] = {
+    ".tsv": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_DELIMITED_KEYS = ("separator", "header", "quoted", "ragged")
+
+
+def format_from_name(path: str | Path) -> Format | None:
+    return _FORMATS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
+
+
+class SplitOptions(Options):
+    """One file for each field, or a table in `file` and a column for each field."""
+
+    model_config = ConfigDict(extra="allow")
+
+    file: str | None = None
+    format: Format | None = None
+    separator: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    ragged: bool | None = None
+    encoding: str | None = None
+
+    @property
+    def fields(self) -> dict[str, Column]:
+        """Each field's path, or its column if the split is a table."""
+        return dict(self.model_extra or {})
+
+    @property
+    def table_format(self) -> Format:
+        return self.format or format_from_name(self.file or "") or "tsv"
+
+    def origin(self, field: str) -> str:
+        """The file that a field comes from."""
+        return self.file or str(self.fields[field])
+
+    def anchored(self, folder: Path) -> Self:
+        """The same split with absolute paths. Relative ones start from `folder`."""
+        paths = {"file": self.file} if self.file else self.fields
+        return self.model_copy(
+            update={key: _absolute(Path(folder), str(path)) for key, path in paths.items()}
+        )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_path_objects(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {
+            key: str(value) if isinstance(value, PurePath) else value for key, value in data.items()
+        }
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        if encoding is not None:
+            codec_name(encoding)
+        return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        if not separator or set(separator) & set('\r\n\0"'):
+            raise ValueError("expected the text between two cells, such as ';' or tab")
+        return _SEPARATOR_NAMES.get(separator, separator)
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if not self.fields:
+            raise ValueError(
+                "names no field; write {source: a.en, target: a.de} "
+                "or {file: pairs.tsv, source: 0, target: 1}"
+            )
+        if self.file is None:
+            self._check_parallel_files()
+        else:
+            self._check_table()
+        return self
+
+    def _check_parallel_files(self) -> None:
+        for field, path in self.fields.items():
+            if not _is_path(path):
+                raise ValueError(
+                    f"{field} is {path!r}, but must be a path, or a column of a table "
+                    f"named by `file`{self._near_miss()}"
+                )
+        self._refuse(("format", *_DELIMITED_KEYS), "is for a table; name one with `file`")
+
+    def _check_table(self) -> None:
+        if not _is_path(self.file):
+            raise ValueError("`file` must be a path")
+        for field, column in self.fields.items():
+            is_position = type(column) is int and column >= 0
+            if not is_position and not (isinstance(column, str) and column.strip()):
+                raise ValueError(
+                    f"{field} is {column!r}, but must be a column: a position from 0 "
+                    f"or a name{self._near_miss()}"
+                )
+            if self.header is False and not is_position:
+                raise ValueError(
+                    f"{field} names the column {column!r}, but `header` is false; "
+                    "give a position from 0, or remove `header`"
+                )
+        if self.table_format == "jsonl":
+            self._refuse(_DELIMITED_KEYS, "does not apply to JSON Lines; remove it")
+        if self.quoted and len(self.separator or ",") > 1:
+            raise ValueError("`quoted` needs a separator of one character")
+
+    def _refuse(self, keys: tuple[str, ...], reason: str) -> None:
+        for key in keys:
+            if getattr(self, key) is not None:
+                raise ValueError(f"`{key}` {reason}{self._near_miss()}")
+
+    def _near_miss(self) -> str:
+        """A misspelt option is taken for a field, and usually fails as one."""
+        for field in self.fields:
+            if nearest := difflib.get_close_matches(field, type(self).model_fields, 1, 0.75):
+                return f" (for `{field}`, did you mean `{nearest[0]}`?)"
+        return ""
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
+
+
+def _absolute(folder: Path, text: str) -> str:
+    path = Path(text)
+    with suppress(RuntimeError):  # `~name` is a plain file name when there is no such user.
+        path = path.expanduser()
+    path = (folder / path).absolute()
+    # The file itself may be a link, whose own name tells the format, so only folders resolve.
+    with suppress(OSError, RuntimeError):
+        path = path.parent.resolve() / path.name
+    return str(path)

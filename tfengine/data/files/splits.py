@@ -1,0 +1,48 @@
+"""A split of the data, or a table to predict from, as rows of text."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tfengine.core.errors import UsageError
+from tfengine.data.files.delimited import read_records
+from tfengine.data.files.json_lines import read_json_rows
+from tfengine.data.files.layout import TableHead
+from tfengine.data.files.lines import read_lines
+from tfengine.data.files.options import SplitOptions
+from tfengine.data.files.parallel import read_parallel
+from tfengine.data.files.prediction import is_table, read_table_for_prediction
+from tfengine.data.files.rows import Row, Table, TableRow
+
+__all__ = [
+    "Row",
+    "SplitOptions",
+    "Table",
+    "TableRow",
+    "is_table",
+    "read_rows",
+    "read_table_for_prediction",
+]
+
+
+def read_rows(split: SplitOptions, fields: Sequence[str], key: str) -> Iterator[Row]:
+    """The texts of `fields` in each row. `key` is the split's place in the config."""
+    for field in fields:
+        if field not in split.fields:
+            kind = "column" if split.file else "file"
+            raise UsageError(f"{key}.{field} is missing; set it to that field's {kind}")
+    if split.file is None:
+        paths = [Path(split.origin(field)) for field in fields]
+        yield from read_parallel(paths, split.encoding, key)
+        return
+
+    columns = {field: split.fields[field] for field in fields}
+    lines = read_lines(Path(split.file), split.encoding, f"{key}.encoding")
+    if split.table_format == "jsonl":
+        for row in read_json_rows(lines, split.file, columns, key):
+            yield Row(row.line, row.texts)
+        return
+
+    head = TableHead(lines, split, key)
+    layout = head.layout(columns)
+    for line, cells in read_records(head, layout):
+        yield Row(line, tuple([cells[position] for position in layout.positions]))
