@@ -1,0 +1,75 @@
+"""Searches that follow one path for each row, and never look back."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tfengine.core.protocols import State, StepwiseModel
+from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.decoding.hypotheses import Hypotheses, final_scores
+from tfengine.decoding.loop import gather_if, repeat_while, true_positions
+from tfengine.decoding.tokens import likeliest
+
+# (log-probabilities [live, vocabulary], their rows in the batch [live], step) -> tokens [live]
+Choose = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
+
+
+class _Paths(NamedTuple):
+    step: tf.Tensor
+    rows: tf.Tensor  # [live]: the unfinished rows of the batch
+    tokens: tf.Tensor  # [live]: their last tokens
+    state: State
+    ids: tf.Tensor  # [batch, step]
+    log_probabilities: tf.Tensor  # [batch]
+
+
+def greedy_search(
+    model: StepwiseModel, state: State, limits: tf.Tensor, length_penalty: float
+) -> Hypotheses:
+    def choose(log_probabilities: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        values, ids = likeliest(log_probabilities, 1)
+        return tf.gather(ids, tf.math.top_k(values).indices[:, 0], batch_dims=1)
+
+    return follow_paths(model, state, limits, length_penalty, choose)
+
+
+def follow_paths(
+    model: StepwiseModel, state: State, limits: tf.Tensor, length_penalty: float, choose: Choose
+) -> Hypotheses:
+    """One hypothesis for each row, made of the tokens that `choose` picks."""
+    batch = tf.shape(limits)[0]
+
+    def advance(paths: _Paths) -> _Paths:
+        logits, state = model.decode_step(paths.tokens, paths.state)
+        log_probabilities = tf.nn.log_softmax(logits)
+        at_limit = paths.step >= tf.gather(limits, paths.rows)
+        tokens = tf.where(at_limit, END_ID, choose(log_probabilities, paths.rows, paths.step))
+        gained = tf.gather(log_probabilities, tokens, batch_dims=1)
+
+        going_on = tf.not_equal(tokens, END_ID)
+        places = paths.rows[:, None]
+        column = tf.scatter_nd(places, tf.where(going_on, tokens, PAD_ID), [batch])
+        kept = true_positions(going_on)
+        leaves = gather_if(~tf.reduce_all(going_on), tf.nest.flatten(state), kept)
+        return _Paths(
+            step=paths.step + 1,
+            rows=tf.gather(paths.rows, kept),
+            tokens=tf.gather(tokens, kept),
+            state=tf.nest.pack_sequence_as(state, leaves),
+            ids=tf.concat([paths.ids, column[:, None]], axis=1),
+            log_probabilities=tf.tensor_scatter_nd_add(paths.log_probabilities, places, gained),
+        )
+
+    start = _Paths(
+        step=tf.constant(0),
+        rows=tf.range(batch),
+        tokens=tf.fill([batch], START_ID),
+        state=state,
+        ids=tf.zeros([batch, 0], tf.int32),
+        log_probabilities=tf.zeros([batch]),
+    )
+    paths = repeat_while(lambda paths: tf.size(paths.rows) > 0, advance, start)
+    lengths = 1 + tf.reduce_sum(tf.cast(tf.not_equal(paths.ids, PAD_ID), tf.int32), axis=1)
+    scores = final_scores(paths.log_probabilities, lengths, length_penalty)
+    return Hypotheses(paths.ids[:, None], scores[:, None])

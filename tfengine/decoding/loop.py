@@ -1,0 +1,43 @@
+"""Running a search's step in the graph, over a state that it does not understand."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import tensorflow as tf
+
+Progress = TypeVar("Progress")
+
+
+def repeat_while(
+    unfinished: Callable[[Progress], tf.Tensor],
+    advance: Callable[[Progress], Progress],
+    start: Progress,
+) -> Progress:
+    """Advances at least once. That first step shows which dimensions grow, as a cache does."""
+    first = advance(start)
+    shapes = tf.nest.map_structure(_lasting_shape, start, first)
+    (last,) = tf.while_loop(
+        unfinished,
+        lambda progress: (advance(progress),),
+        (first,),
+        shape_invariants=(shapes,),
+        parallel_iterations=1,
+    )
+    return last
+
+
+def _lasting_shape(before: tf.Tensor, after: tf.Tensor) -> tf.TensorShape:
+    shape = before.shape.most_specific_compatible_shape(after.shape)
+    return tf.TensorShape([None, *shape[1:]]) if shape.rank else shape
+
+
+def gather_if(needed: tf.Tensor, tensors: list[tf.Tensor], rows: tf.Tensor) -> list[tf.Tensor]:
+    """Takes `rows` of each tensor, or copies nothing."""
+    if not tensors:
+        return []
+    taken = tf.cond(needed, lambda: [tf.gather(x, rows) for x in tensors], lambda: tensors)
+    return tf.nest.flatten(taken)  # tf.cond unwraps a list of one
+
+
+def true_positions(flags: tf.Tensor) -> tf.Tensor:
+    return tf.cast(tf.where(flags)[:, 0], tf.int32)

@@ -1,0 +1,77 @@
+"""Generating sequences from a model, wholly inside the graph."""
+
+from typing import Literal, Self
+
+import tensorflow as tf
+from pydantic import model_validator
+
+from tfengine.core.options import (
+    NonNegativeFloat,
+    NonNegativeInt,
+    Options,
+    PositiveFloat,
+    PositiveInt,
+)
+from tfengine.core.protocols import StepwiseModel
+from tfengine.decoding.beam import beam_search
+from tfengine.decoding.greedy import greedy_search
+from tfengine.decoding.hypotheses import Hypotheses, trimmed
+from tfengine.decoding.noise import row_keys
+from tfengine.decoding.sampling import sample
+
+__all__ = ["DecodeOptions", "Hypotheses", "search"]
+
+
+class DecodeOptions(Options):
+    method: Literal["beam", "sampling"] = "beam"
+    beam_size: PositiveInt = 5  # 1 is greedy search
+    length_penalty: NonNegativeFloat = 1.0  # scores are log-probability / length ** this
+    n_best: PositiveInt = 1
+    temperature: PositiveFloat = 1.0  # for sampling
+    top_k: PositiveInt | None = None  # for sampling
+    seed: NonNegativeInt = 0  # for sampling
+    max_length: PositiveInt | None = None
+    max_length_ratio: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _beam_holds_n_best(self) -> Self:
+        if self.method == "beam" and self.n_best > self.beam_size:
+            raise ValueError(
+                f"n_best ({self.n_best}) exceeds beam_size ({self.beam_size}); "
+                "lower the first or raise the second"
+            )
+        return self
+
+
+def search(
+    model: StepwiseModel, inputs: dict[str, tf.Tensor], options: DecodeOptions, limits: tf.Tensor
+) -> Hypotheses:
+    """Decodes each row of `inputs`, unaffected by the other rows or the padding.
+
+    limits: int32 [batch], the most tokens each row may emit. The end marker is then forced, and
+    its probability counts, so a score is always what teacher forcing would give.
+    """
+    limits = tf.convert_to_tensor(limits, tf.int32)
+    n_best, penalty = options.n_best, options.length_penalty
+
+    def decode() -> Hypotheses:
+        state = model.start_decoding(inputs)
+        if options.method == "sampling":
+            keys = row_keys(inputs, options.seed)
+            found = sample(
+                model, state, limits, penalty, keys, n_best, options.temperature, options.top_k
+            )
+        elif options.beam_size == 1:
+            found = greedy_search(model, state, limits, penalty)
+        else:
+            found = beam_search(model, state, limits, penalty, options.beam_size, n_best)
+        return trimmed(found)
+
+    def nothing() -> Hypotheses:
+        return Hypotheses(tf.zeros([0, n_best, 0], tf.int32), tf.zeros([0, n_best]))
+
+    # No model has to cope with an empty batch.
+    ids, scores = tf.cond(tf.size(limits) > 0, decode, nothing)
+    return Hypotheses(
+        tf.ensure_shape(ids, [None, n_best, None]), tf.ensure_shape(scores, [None, n_best])
+    )

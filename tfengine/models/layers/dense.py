@@ -1,0 +1,39 @@
+"""Linear maps over `[tokens, width]`, so that each is one plain matrix product."""
+
+import keras
+import tensorflow as tf
+
+from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.normalization import standardize
+
+
+class Linear(BuiltLayer):
+    def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
+        """`parts` maps of this size lie side by side, each initialised as if it stood alone."""
+        super().__init__()
+        limit = (6 / (inputs + outputs)) ** 0.5
+        self.kernel = self.add_weight(
+            shape=(inputs, parts * outputs),
+            initializer=keras.initializers.RandomUniform(-limit, limit),
+            name="kernel",
+        )
+        self.bias = self.add_weight(shape=(parts * outputs,), initializer="zeros", name="bias")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.bias_add(tf.matmul(x, self.kernel.value), self.bias.value)
+
+
+class NormalizedLinear(Linear):
+    """Layer normalisation, then a linear map.
+
+    The norm's gain scales the kernel, which is far smaller than the activations. A shift would
+    only repeat the bias, so there is none.
+    """
+
+    def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
+        super().__init__(inputs, outputs, parts)
+        self.gain = self.add_weight(shape=(inputs, 1), initializer="ones", name="gain")
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        kernel = self.gain.value * self.kernel.value
+        return tf.nn.bias_add(tf.matmul(standardize(x, training), kernel), self.bias.value)

@@ -1,0 +1,102 @@
+"""A pre-norm Transformer with sinusoidal positions and tied embeddings."""
+
+from typing import Literal, NamedTuple, Self
+
+import keras
+import tensorflow as tf
+from pydantic import model_validator
+
+from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.spec import ModelSpec
+from tfengine.models.layers.decoder import Decoder, Memory, Past
+from tfengine.models.layers.embedding import Embedding
+from tfengine.models.layers.encoder import Encoder
+
+
+class TransformerOptions(Options):
+    type: Literal["transformer"] = "transformer"
+    layers: PositiveInt = 4  # in the encoder and in the decoder
+    width: PositiveInt = 128
+    feed_forward: PositiveInt = 256
+    heads: PositiveInt = 4
+    dropout: Share = 0.1  # on embeddings, residual branches, attention weights and hidden units
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(
+                f"heads ({self.heads}) must divide width ({self.width}); change one of them"
+            )
+        return self
+
+
+class DecodingState(NamedTuple):
+    memory: Memory
+    past: Past
+
+
+def build_encoder(vocabulary_size: int, options: TransformerOptions) -> Encoder:
+    embedding = Embedding(vocabulary_size, options.width)
+    return Encoder(embedding, options.layers, options.feed_forward, options.heads, options.dropout)
+
+
+class Transformer(keras.Model):
+    """Maps `inputs["source"]` and the shifted `inputs["target"]` to logits.
+
+    It is a `StepwiseModel` and a `ProjectingModel`. Given an `encoder`, it shares that one's
+    weights, and with a shared vocabulary its embeddings too.
+    """
+
+    # The hypotheses of a beam read one copy of their source's memory.
+    shares_constant_state = True
+
+    def __init__(
+        self, spec: ModelSpec, options: TransformerOptions, encoder: Encoder | None = None
+    ) -> None:
+        super().__init__()
+        if encoder is None:
+            encoder = build_encoder(spec.vocabulary_sizes["source"], options)
+        shape = (spec.vocabulary_sizes["target"], options.width)
+        embedding = encoder.embedding if spec.shared_vocabulary else Embedding(*shape)
+        if tuple(embedding.table.shape) != shape:
+            raise ValueError(
+                f"A shared vocabulary ties the target's embeddings, {shape}, to the encoder's, "
+                f"but those are {tuple(embedding.table.shape)}."
+            )
+        self.encoder = encoder
+        self.decoder = Decoder(
+            embedding,
+            encoder.width,
+            options.layers,
+            options.feed_forward,
+            options.heads,
+            options.dropout,
+        )
+        self.built = True
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        """Returns logits, float32 [batch, time, vocabulary]."""
+        features = self.output_features(inputs, training)
+        return tf.matmul(features, self.output_table(), transpose_b=True)
+
+    def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
+        memory = self._read(inputs["source"], training)
+        return self.decoder(inputs["target"], memory=memory, training=training)
+
+    def output_table(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.decoder.embedding.table.value)
+
+    def start_decoding(self, inputs: dict[str, tf.Tensor]) -> DecodingState:
+        source = inputs["source"]
+        past = self.decoder.empty_past(tf.shape(source)[0])
+        return DecodingState(self._read(source, training=False), past)
+
+    def decode_step(
+        self, tokens: tf.Tensor, state: DecodingState
+    ) -> tuple[tf.Tensor, DecodingState]:
+        features, past = self.decoder.step(tokens, state.memory, state.past)
+        logits = tf.matmul(features, self.output_table(), transpose_b=True)
+        return logits, DecodingState(state.memory, past)
+
+    def _read(self, source: tf.Tensor, training: bool) -> Memory:
+        return self.decoder.read(source, self.encoder(source, training=training))

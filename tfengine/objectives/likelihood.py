@@ -1,0 +1,34 @@
+"""Maximum likelihood, with label smoothing."""
+
+from typing import Literal
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.options import Options, Share
+from tfengine.objectives.cross_entropy import token_losses
+
+
+class LikelihoodOptions(Options):
+    type: Literal["likelihood"] = "likelihood"
+    label_smoothing: Share = 0.1  # the share of each label that is spread over all classes
+
+
+class Likelihood:
+    """Trains on the smoothed loss, and always logs the plain negative log-likelihood."""
+
+    def __init__(self, options: LikelihoodOptions) -> None:
+        self.options = options
+
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+        smoothing = self.options.label_smoothing if training else 0.0
+        tokens = token_losses(model, batch.inputs, batch.targets, batch.mask, training, smoothing)
+        count = tf.reduce_sum(tokens.weights)
+        loss = tokens.total(tokens.smoothed)
+        for mean_penalty in model.losses:
+            loss += count * tf.reduce_sum(tf.cast(mean_penalty, tf.float32))
+        logged = {"loss": Total(tokens.total(tokens.negative_log_likelihood), count)}
+        if not training:
+            logged["accuracy"] = Total(100 * tokens.total(tokens.correct), count)
+        return Outcome(Total(loss, count), logged)
