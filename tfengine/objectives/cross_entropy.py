@@ -1,12 +1,12 @@
-"""Cross-entropy for each token, from logits or fused with the output layer."""
+"""Each target's cross-entropy, for any model and any weights."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfengine.core.projection import ProjectingModel
+from tfengine.objectives.fused_output import fused_cross_entropy
 
 
 class TokenLosses(NamedTuple):
@@ -15,7 +15,7 @@ class TokenLosses(NamedTuple):
     weights: tf.Tensor
     negative_log_likelihood: tf.Tensor
     smoothed: tf.Tensor  # the cross-entropy with the smoothed labels
-    correct: tf.Tensor  # 1 where no logit is above the target's; computed only when it is used
+    correct: tf.Tensor  # 1 where the target is the likeliest class; a graph computes it if used
 
     def total(self, values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.weights * values)
@@ -29,53 +29,26 @@ def token_losses(
     training: bool,
     smoothing: float = 0.0,
 ) -> TokenLosses:
-    """Runs the model. `weights` is shaped like `targets` and may hold any numbers."""
+    """Runs the model. `weights` is shaped like `targets`, and may be negative, as advantages are."""
     weights = tf.reshape(tf.cast(weights, tf.float32), [-1])
     real = tf.where(tf.not_equal(weights, 0))[:, 0]
-    labels = tf.gather(tf.reshape(targets, [-1]), real)
+    labels = tf.gather(tf.reshape(tf.cast(targets, tf.int32), [-1]), real)
 
     def real_rows(x: tf.Tensor) -> tf.Tensor:
-        rows = tf.reshape(x, [-1, x.shape[-1] or tf.shape(x)[-1]])
-        return tf.cast(_gather_distinct(rows, real), tf.float32)
+        # Naming the number of rows makes an output of the wrong shape an error.
+        rows = tf.reshape(x, [tf.size(weights), x.shape[-1] or tf.shape(x)[-1]])
+        return tf.gather(tf.cast(rows, tf.float32), real)
 
     if isinstance(model, ProjectingModel):
         features = real_rows(model.output_features(inputs, training))
-        losses = _from_features(features, model.output_table(), labels, smoothing)
+        plain, smoothed, logits = fused_cross_entropy(
+            features, model.output_table(), labels, smoothing
+        )
     else:
-        losses = _from_logits(real_rows(model(inputs, training=training)), labels, smoothing)
-    return TokenLosses(tf.gather(weights, real), *losses)
-
-
-def _from_logits(logits, labels, smoothing):
-    plain = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-    chosen = tf.gather(logits, labels, batch_dims=1)
-    smoothed = plain
-    if smoothing:
-        smoothed += smoothing * (chosen - tf.reduce_mean(logits, axis=1))
-    return plain, smoothed, _correct(logits, labels)
-
-
-def _correct(logits, labels):
-    return tf.cast(
-        tf.equal(tf.argmax(logits, axis=1, output_type=labels.dtype), labels), tf.float32
-    )
-
-
-def _from_features(features, table, labels, smoothing):
-    logits = tf.matmul(features, table, transpose_b=True)
-    plain = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
-    smoothed = plain
-    if smoothing:
-        away = tf.gather(table, labels) - tf.reduce_mean(table, axis=0)
-        smoothed += smoothing * tf.reduce_sum(features * away, axis=1)
-    return plain, smoothed, _correct(logits, labels)
-
-
-@tf.custom_gradient
-def _gather_distinct(rows: tf.Tensor, indices: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    """`tf.gather` with a dense gradient."""
-
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, None]:
-        return tf.scatter_nd(indices[:, None], upstream, tf.shape(rows, indices.dtype)), None
-
-    return tf.gather(rows, indices), gradient
+        logits = real_rows(model(inputs, training=training))
+        plain = smoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        if smoothing:
+            lead = tf.gather(logits, labels, batch_dims=1) - tf.reduce_mean(logits, axis=1)
+            smoothed = plain + smoothing * lead
+    correct = tf.equal(tf.math.top_k(logits).indices[:, 0], labels)
+    return TokenLosses(tf.gather(weights, real), plain, smoothed, tf.cast(correct, tf.float32))

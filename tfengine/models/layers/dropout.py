@@ -7,6 +7,8 @@ import tensorflow as tf
 
 Dropout = Callable[[tf.Tensor], tf.Tensor]
 
+_LEVELS = 2**16
+
 
 def no_dropout(x: tf.Tensor) -> tf.Tensor:
     return x
@@ -24,8 +26,7 @@ def pooled_dropout(
     if rate == 0:
         return no_dropout
     batch, *example_shape = shape
-    noise = keras.random.uniform(tf.stack([batch + (sites - 1), *example_shape]), seed=seeds)
-    masks = tf.cast(noise >= rate, noise.dtype) * (1 / (1 - rate))
+    masks = _draw_masks(rate, seeds, tf.stack([batch + (sites - 1), *example_shape]))
     unused_sites = list(range(sites))
 
     def drop(x: tf.Tensor) -> tf.Tensor:
@@ -33,3 +34,15 @@ def pooled_dropout(
         return x * tf.reshape(masks[site : site + batch], tf.shape(x))
 
     return drop
+
+
+def _draw_masks(rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor) -> tf.Tensor:
+    """Spends 16 random bits on each value, half of what a random float takes."""
+    size = tf.reduce_prod(shape)
+    words = tf.random.stateless_uniform(
+        [(size + 1) // 2], seeds.next(), minval=None, maxval=None, dtype=tf.int32
+    )
+    noise = tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size]
+    dropped = int(rate * _LEVELS)
+    kept = tf.cast(noise >= dropped - _LEVELS // 2, tf.float32)
+    return tf.reshape(kept * (_LEVELS / (_LEVELS - dropped)), shape)
