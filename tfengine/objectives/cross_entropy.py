@@ -29,7 +29,7 @@ def token_losses(
     training: bool,
     smoothing: float = 0.0,
 ) -> TokenLosses:
-    """Runs the model. `weights` is shaped like `targets`, and may be negative, as advantages are."""
+    """Runs the model. `weights` is shaped like `targets`, and may be negative."""
     weights = tf.reshape(tf.cast(weights, tf.float32), [-1])
     real = tf.where(tf.not_equal(weights, 0))[:, 0]
     labels = tf.gather(tf.reshape(tf.cast(targets, tf.int32), [-1]), real)

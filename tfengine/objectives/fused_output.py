@@ -30,17 +30,24 @@ def fused_cross_entropy(
         lead = label_rows - tf.reduce_mean(table, axis=0)
         smoothed = plain + smoothing * tf.reduce_sum(features * lead, axis=1)
 
-        def gradient(to_plain: tf.Tensor, to_smoothed: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        def gradient(
+            to_plain: tf.Tensor, to_smoothed: tf.Tensor
+        ) -> tuple[tf.Tensor, tf.IndexedSlices]:
             # For the logits it is `weight * probabilities - (weight - spread) * one_hot`,
             # less `spread / vocabulary`.
             weight = (to_plain + to_smoothed)[:, None]
             spread = smoothing * to_smoothed[:, None]
             to_features = weight * (tf.matmul(probabilities, table) - label_rows) + spread * lead
-            size = tf.cast(tf.shape(table)[0], table.dtype)
-            to_table = tf.matmul(probabilities, weight * features, transpose_a=True)
-            to_table -= tf.reduce_sum(spread * features, axis=0) / size
-            to_labels = (spread - weight) * features
-            return to_features, tf.tensor_scatter_nd_add(to_table, labels[:, None], to_labels)
+            size = tf.shape(table)[0]
+            to_all = tf.matmul(probabilities, weight * features, transpose_a=True)
+            to_all -= tf.reduce_sum(spread * features, axis=0) / tf.cast(size, table.dtype)
+            # As slices, this joins the gradients of tied embeddings in a fixed order. Dense, the
+            # three would meet in an AddN, whose order depends on which buffer it can reuse.
+            return to_features, tf.IndexedSlices(
+                tf.concat([to_all, (spread - weight) * features], axis=0),
+                tf.concat([tf.range(size), labels], axis=0),
+                tf.shape(table),
+            )
 
         return (plain, smoothed), gradient
 
