@@ -77,17 +77,31 @@ def typing_slip(line: str) -> str | None:
     line = line.partition(" #")[0]
     if line.lstrip().startswith("#"):
         return None
+    if line.startswith("```"):
+        return "this is a Markdown fence, not YAML; remove it"
     if re.match(r" *\t", line):
         return "YAML cannot be indented with tabs; use spaces"
     if _MISPLACED_SPACE.search(line):
         return _SPACE_ADVICE
     if re.search(_CURLY_QUOTE, line):
         return _QUOTE_ADVICE
-    if match := re.match(r" *([A-Za-z_][\w.]+)(:(?=[^\s/])| ?=)", line):
+    if match := re.match(r" *([A-Za-z_][\w.]{0,60})(:(?=[^\s/])| ?=)", line):
         return f"write `{match[1]}: value`, with a colon and a space"
     if "\t" in line:
         return "a tab stands where YAML expects a space; replace it"
     return None
+
+
+def without_harmless_tabs(text: str) -> str:
+    """YAML allows a tab after a key, before a comment and at a line's end. The parser does not."""
+    lines = []
+    for line in text.split("\n"):
+        line = re.sub(r"^( *(?:- +)?[\w.]+:| *-)[ \t]*\t", r"\1 ", line.rstrip(" \t"))
+        code, mark, comment = line.partition("#")
+        if mark and code.endswith((" ", "\t")) and not code.count('"') % 2 + code.count("'") % 2:
+            line = code.rstrip(" \t") + " #" + comment
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _with_pairs_joined(text: str) -> str:

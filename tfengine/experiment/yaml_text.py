@@ -18,6 +18,7 @@ from tfengine.experiment.yaml_scalars import (
     is_safe_unquoted,
     read_scalar,
     typing_slip,
+    without_harmless_tabs,
     write_scalar,
 )
 
@@ -72,10 +73,7 @@ def load_yaml(path: Path) -> Document:
                 raise _TextError(len(lines), _past_limit(f"{MAX_CHARACTERS:,} characters"))
         root = _parse("\n".join(lines) + "\n")
         if not isinstance(root.value, dict):
-            found = "nothing" if root.value is None else "something else"
-            raise _TextError(
-                root.line, f"expected `key: value` lines, such as `seed: 1`, but found {found}"
-            )
+            raise _TextError(root.line, _explain_top_level(root, lines))
     except _TextError as error:
         raise UsageError(f"{path}:{error.line}: {error}") from None
     return Document(_unshared(root.value), root)
@@ -98,7 +96,8 @@ def dump_yaml(data: Any) -> str:
     yaml.indent(mapping=2, sequence=4, offset=2)
     text = io.StringIO()
     yaml.serialize(_to_node(data), text)
-    return text.getvalue().removesuffix("...\n")
+    # A value that stands alone is followed by an end marker.
+    return text.getvalue().removesuffix("\n...\n").removesuffix("\n") + "\n"
 
 
 def _to_node(value: Any) -> nodes.Node:
@@ -131,6 +130,8 @@ def _parse(text: str) -> _Node:
     try:
         return _Builder(yaml.parse(text)).only_document()
     except MarkedYAMLError as error:
+        if "'\\t'" in str(error.problem) and (spaced := without_harmless_tabs(text)) != text:
+            return _parse(spaced)
         raise _explain_syntax(error, text.split("\n")) from None
     except ReaderError as error:
         raise _TextError(
@@ -142,8 +143,17 @@ def _parse(text: str) -> _Node:
         raise _TextError(1, "not valid YAML; check its % directives and \\U escapes") from None
 
 
+def _explain_top_level(root: _Node, lines: list[str]) -> str:
+    expected = "expected `key: value` lines, such as `seed: 1`"
+    if root.value is None:
+        return f"the file is empty; {expected}"
+    if isinstance(root.value, list):
+        return f"{expected}, not a list; remove the dashes or brackets"
+    return typing_slip(lines[min(root.line, len(lines)) - 1]) or f"{expected}, not plain text"
+
+
 def _explain_syntax(error: MarkedYAMLError, lines: list[str]) -> _TextError:
-    problem = f"{error.context or ''}, {error.problem or ''}".strip(", ")
+    problem = f"{error.context or ''}, {error.problem or ''}".strip(", ")[:200]
     marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
     numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
     # A slip often shows only on the next line.
@@ -160,8 +170,8 @@ def _explain_syntax(error: MarkedYAMLError, lines: list[str]) -> _TextError:
         )
     return _TextError(
         numbers[-1] if "simple key" in problem else numbers[0],
-        f"not valid YAML ({problem}); write `key: value`, indent the keys of a section alike, "
-        "and put quotes around text that holds `: ` or starts with punctuation",
+        f"not valid YAML ({problem}); write `key: value` here and above, indent a section's keys "
+        "alike, and put quotes around text that holds `: ` or starts with punctuation",
     )
 
 

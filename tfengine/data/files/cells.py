@@ -27,13 +27,8 @@ class QuoteError(Exception):
 def split_cells(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[Record]:
     """Every row that is not wholly empty."""
     if dialect.quoted:
-        records = _split_quoted(lines, dialect, first_line)
-    else:
-        records = (
-            Record(number, line.split(dialect.separator))
-            for number, line in enumerate(lines, first_line)
-        )
-    return (record for record in records if any(map(str.strip, record.cells)))
+        return _split_quoted(lines, dialect, first_line)
+    return _split_plain(lines, dialect.separator, first_line)
 
 
 def filled_width(cells: list[str]) -> int:
@@ -42,6 +37,13 @@ def filled_width(cells: list[str]) -> int:
     while width and not cells[width - 1].strip():
         width -= 1
     return width
+
+
+def _split_plain(lines: Iterable[str], separator: str, first_line: int) -> Iterator[Record]:
+    for number, line in enumerate(lines, first_line):
+        cells = line.split(separator)
+        if cells[0].strip() or filled_width(cells):
+            yield Record(number, cells)
 
 
 def _split_quoted(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[Record]:
@@ -74,7 +76,8 @@ def _split_quoted(lines: Iterable[str], dialect: Dialect, first_line: int) -> It
         for cells in reader:
             if has_returns:
                 cells = [cell.replace("\0", "\r") for cell in cells]
-            yield Record(start, cells)
+            if filled_width(cells):
+                yield Record(start, cells)
             start, row_characters, has_returns = first_line + reader.line_num, 0, False
     except csv.Error:
         end = first_line + reader.line_num - 1

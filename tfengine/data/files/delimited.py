@@ -6,39 +6,32 @@ from collections.abc import Iterator
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.files.cells import Record, filled_width
-from tfengine.data.files.layout import Layout, TableHead
+from tfengine.data.files.head import TableHead
+from tfengine.data.files.layout import Layout
 from tfengine.data.files.names import excerpt
+from tfengine.data.files.options import or_set
 
-# What a spreadsheet makes of a cell that holds a quote, and what prose hardly ever looks like.
-_SPREADSHEET_QUOTING = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
+_QUOTED_CELL = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
 def read_records(head: TableHead, layout: Layout) -> Iterator[Record]:
     """The rows below the header. Each has a cell at all of `layout.positions`."""
     dialect, header, width, positions = layout
-    needed = max(positions, default=0) + 1
-    watch_quotes = not dialect.quoted and head.split.quoted is None
-    for record in head.records(dialect):
+    last = max(positions, default=0)
+    records = head.records(dialect)
+    if not dialect.quoted and head.split.quoted is None:
+        records = _warn_of_quoting(head, records)
+    for record in records:
         line, cells = record
         if header and line <= header.line:
             continue
         if header and width > 1 and cells == header.cells:
-            log.info(f"{head.split.file}:{line}: skipping a repeat of the header")
+            log.info(f"{head.place(line)}: skipping a repeat of the header")
             continue
-        if len(cells) < needed:
+        if len(cells) <= last:
             raise _too_few_cells(head, layout, record)
-        if len(cells) > width > 0 and not head.split.ragged:
-            if header and width == 1 and dialect.separator == ",":
-                # A table of one column has no use for a separator, so this is punctuation.
-                record = Record(line, [",".join(cells[: filled_width(cells)])])
-            elif filled_width(cells) > width:
-                raise _too_many_cells(head, layout, record)
-        if watch_quotes and _has_spreadsheet_quoting(cells):
-            watch_quotes = False
-            log.warning(
-                f"{head.split.file}:{line}: keeping quotes as text, though they look like a "
-                f"spreadsheet's; set {head.key}.quoted to true or false"
-            )
+        if len(cells) != width and width and not head.split.ragged:
+            record = _fit_to_width(head, layout, record)
         yield record
 
 
@@ -53,35 +46,62 @@ def column_names(header: Record) -> list[str]:
     return list(names)
 
 
-def _has_spreadsheet_quoting(cells: list[str]) -> bool:
-    return any(cell[:1] == '"' and _SPREADSHEET_QUOTING.fullmatch(cell) for cell in cells)
+def _warn_of_quoting(head: TableHead, records: Iterator[Record]) -> Iterator[Record]:
+    """Quotes are plain text in TSV, but spreadsheets, R and pandas quote it as they do CSV."""
+    for index, record in enumerate(records):
+        yield record
+        with_quotes = [cell for cell in record.cells if '"' in cell]
+        if not with_quotes:
+            continue
+        if not all(map(_QUOTED_CELL.fullmatch, with_quotes)):
+            break  # No such program leaves a bare quote.
+        all_quoted = index == 0 and len(with_quotes) == len(record.cells)
+        if all_quoted or any('""' in cell[1:-1] for cell in with_quotes):
+            fix = f"; set {head.key}.quoted to true or false" if head.key else ""
+            log.warning(
+                f"{head.place(record.line)}: keeping the quotes as text, though they look like "
+                f"a spreadsheet's{fix}"
+            )
+            break
+    yield from records
+
+
+def _fit_to_width(head: TableHead, layout: Layout, record: Record) -> Record:
+    """A row of another width may have a separator in its text, which moves or cuts its cells."""
+    filled = filled_width(record.cells)
+    if filled <= layout.width and (layout.header or len(record.cells) > layout.width):
+        return record
+    separator = layout.dialect.separator
+    if layout.header and layout.width == 1 and separator == ",":
+        # A table of one column has no use for a separator, so this is punctuation.
+        return Record(record.line, [",".join(record.cells[:filled])])
+    others = "the header has" if layout.header else "most rows have"
+    mend = "put its cell in double quotes" if layout.dialect.quoted else "remove it"
+    raise UsageError(
+        f"{head.place(record.line)}: {_columns(len(record.cells))}, but {others} {layout.width}; "
+        f"if a {separator!r} is part of a text, {mend}"
+        f"{or_set(head.key, 'ragged', 'to true if rows may differ in width')}"
+    )
 
 
 def _too_few_cells(head: TableHead, layout: Layout, record: Record) -> UsageError:
-    last = max(layout.positions)
-    if layout.width > last:
+    needed = max(layout.positions) + 1
+    if layout.width >= needed:
         fix = "complete the row or remove it"
         if not layout.dialect.quoted and any(cell.count('"') % 2 for cell in record.cells):
-            fix += f", or set {head.key}.quoted to true if quoted cells span lines"
-        elif layout.header is None:
-            fix += f", or set {head.key}.header to true if it is a title above a header"
+            fix += or_set(head.key, "quoted", "to true if quoted cells span lines")
+        elif layout.header is None and record.line == head.sampled(layout.dialect)[0].line:
+            fix += or_set(head.key, "header", "to true if it is a title above a header")
     elif layout.width > 1:
-        fix = f"positions count from 0, so check the columns in {head.key}"
+        fix = "positions count from 0, so check the ones in the config"
     else:
-        fix = f"set {head.key}.separator or {head.key}.format to match the file"
-    count = len(record.cells)
+        fix = f"check the file's format{or_set(head.key, 'separator')}"
     return UsageError(
-        f"{head.split.file}:{record.line}: too few columns: splitting at "
-        f"{layout.dialect.separator!r} gives {count}, starting with {excerpt(record.cells[0])}, "
-        f"where {last + 1} are needed; {fix}"
+        f"{head.place(record.line)}: too few columns: {layout.dialect.separator!r} splits "
+        f"{excerpt(layout.dialect.separator.join(record.cells))} into {len(record.cells)}, "
+        f"where {needed} are needed; {fix}"
     )
 
 
-def _too_many_cells(head: TableHead, layout: Layout, record: Record) -> UsageError:
-    others = "the header has" if layout.header else "other rows have"
-    mend = "put that cell in double quotes" if layout.dialect.quoted else "remove it"
-    return UsageError(
-        f"{head.split.file}:{record.line}: {filled_width(record.cells)} columns, but {others} "
-        f"{layout.width}; if a {layout.dialect.separator!r} is part of the text, {mend}; "
-        f"to ignore the extra columns, set {head.key}.ragged to true"
-    )
+def _columns(count: int) -> str:
+    return "1 column" if count == 1 else f"{count} columns"

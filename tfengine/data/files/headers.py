@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from tfengine.data.files.cells import Record, filled_width
+from tfengine.data.files.cells import Record
 from tfengine.data.files.names import plain_name
 
 _USUAL_NAME = re.compile(
     r"(source|target|src|tgt|trg|input|output|text|textpair|sentence|sent|label|goldlabel|class"
     r"|category|tags?|tokens|words|tree|value|features|score|sentiment|review|tweet|question"
     r"|answer|prompt|response|completion|premise|hypothesis|reference|translation|summary|article"
-    r"|document|content|message|intent|utterance|id|index)(text|sentence|[ab12])?"
+    r"|document|content|message|intent|utterance)(text|sentence|[ab12])?"
 )
 _LANGUAGE = re.compile(
     r"en|de|fr|es|it|pt|nl|ru|zh|ja|ko|ar|cs|pl|ro|tr|eng|deu|fra|spa"
@@ -22,20 +22,18 @@ _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{0,30})?([eE][-+]?\d{1,3})?")
 _ENOUGH_ROWS = 10
 
 
-def count_titles(records: Sequence[Record]) -> int:
-    """The opening rows that fill only their first cell, above a wider table."""
-    return next((i for i, record in enumerate(records) if filled_width(record.cells) > 1), 0)
-
-
-def is_surely_header(cells: Sequence[str], positions: Sequence[int]) -> bool:
-    """The wanted columns hold names, such as `source` and `target`, that no example would."""
+def is_surely_header(records: Sequence[Record], positions: Sequence[int]) -> bool:
+    """The wanted columns bear names that no example would, or a name heads many numbers."""
+    for _, _, below in _named_columns(records):
+        if len(below) >= _ENOUGH_ROWS and all(map(_NUMBER.fullmatch, below)):
+            return True
+    cells = records[0].cells
     names = [plain_name(cells[position]) for position in set(positions) if position < len(cells)]
     if not names or len(set(names)) < len(names):
         return False
-    if all(_USUAL_NAME.fullmatch(name) for name in names):
-        return True
     # `de` and `en` are words too, but hardly translations of each other.
-    return len(names) > 1 and all(_LANGUAGE.fullmatch(name) for name in names)
+    is_language_pair = len(names) > 1 and all(map(_LANGUAGE.fullmatch, names))
+    return is_language_pair or all(map(_USUAL_NAME.fullmatch, names))
 
 
 def sign_of_header(records: Sequence[Record]) -> str | None:
@@ -44,19 +42,20 @@ def sign_of_header(records: Sequence[Record]) -> str | None:
         if len(below) >= 2 and all(_NUMBER.fullmatch(cell) for cell in below):
             return f"column {position} holds {name!r} here and numbers below"
         repeats = Counter(below)
-        is_label = len(below) >= _ENOUGH_ROWS and min(repeats.values()) > 1 < len(repeats)
-        if is_label and name not in repeats and _USUAL_NAME.search(plain_name(name)):
+        is_label = len(below) >= _ENOUGH_ROWS and min(repeats.values()) > 1
+        if is_label and _USUAL_NAME.search(plain_name(name)):
             return f"column {position} holds {name!r} here and a few repeated values below"
     return None
 
 
 def might_be_header(records: Sequence[Record]) -> bool:
-    """A row of short names stands above longer text, or above labels that it is not among."""
+    """A row of short names stands above longer text or above labels, none of which use them."""
     for _, name, below in _named_columns(records):
-        sentences = sum(len(cell.split()) > len(name.split()) + 1 for cell in below)
-        if len(below) >= 2 and sentences >= 0.8 * len(below):
-            return True
-        if len(below) >= max(_ENOUGH_ROWS, 4 * len(set(below))) and name not in below:
+        words = [cell.split() for cell in below]
+        if len(below) < 2 or any(set(name.split()) & set(cell) for cell in words):
+            continue
+        longer = sum(len(cell) > len(name.split()) + 1 for cell in words)
+        if longer >= 0.8 * len(below) or len(below) >= max(_ENOUGH_ROWS, 4 * len(set(below))):
             return True
     return False
 
@@ -71,4 +70,5 @@ def _named_columns(records: Sequence[Record]) -> list[tuple[int, str, list[str]]
         below = [row.cells[position].strip() for row in records[1:] if position < len(row.cells)]
         if name:
             columns.append((position, name, [cell for cell in below if cell]))
-    return columns
+    # A value that comes again further down is an example's.
+    return [] if any(name in below for _, name, below in columns) else columns

@@ -8,7 +8,7 @@ from typing import Any
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.files.names import excerpt, matching_positions, suggest
-from tfengine.data.files.options import Column
+from tfengine.data.files.options import Column, or_set
 from tfengine.data.files.rows import TableRow
 from tfengine.data.files.text import SURROGATE
 
@@ -25,11 +25,9 @@ def read_json_rows(
     lines: Iterable[str],
     name: str,
     columns: Mapping[str, Column],
-    key: str,
-    *,
-    or_field_names: bool = False,
+    key: str | None,
 ) -> Iterator[TableRow]:
-    """With `or_field_names`, a field's own name serves where its column is absent."""
+    """Without a `key`, no config describes the file, and a field's own name serves as well."""
     warned = False
     for number, line in enumerate(lines, 1):
         if not line.strip():
@@ -45,8 +43,7 @@ def read_json_rows(
                 continue
             cells = dict(enumerate(record)) if isinstance(record, list) else record
             texts = tuple(
-                _field_text(cells, field, column, key, or_field_names)
-                for field, column in columns.items()
+                _field_text(cells, field, column, key) for field, column in columns.items()
             )
         except _RecordError as error:
             raise UsageError(f"{name}:{number}: {error}") from None
@@ -69,7 +66,7 @@ def _constant(name: str) -> float | None:
 _DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_constant, strict=False)
 
 
-def _parse(line: str, key: str) -> dict[Any, Any] | list[Any]:
+def _parse(line: str, key: str | None) -> dict[Any, Any] | list[Any]:
     too_deep = f"nested deeper than the limit of {MAX_JSON_DEPTH} levels; flatten the record"
     try:
         record = _DECODER.decode(line.strip())
@@ -77,7 +74,7 @@ def _parse(line: str, key: str) -> dict[Any, Any] | list[Any]:
         if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
             fix = "put one whole object on each line, as `jq -c` does (`jq -c '.[]'` for an array)"
         else:
-            fix = f"mend the line, or set {key}.format if the file is not JSON Lines"
+            fix = f"mend the line{or_set(key, 'format', 'if the file is not JSON Lines')}"
         raise _RecordError(f"not valid JSON ({error.msg}: column {error.colno}); {fix}") from None
     except RecursionError:
         raise _RecordError(too_deep) from None
@@ -108,23 +105,21 @@ def _without_surrogates(record: Any) -> Any:
     return json.loads(text) if count else None
 
 
-def _field_text(
-    cells: dict[Any, Any], field: str, column: Column, key: str, or_field_name: bool
-) -> str:
+def _field_text(cells: dict[Any, Any], field: str, column: Column, key: str | None) -> str:
     value = _look_up(cells, column)
-    if value is _MISSING and or_field_name:
+    if value is _MISSING and key is None:
         value = _look_up(cells, field)
     if isinstance(value, str):
         return value
     if value is _MISSING:
-        raise _RecordError(_explain_missing(cells, column, f"{key}.{field}"))
+        raise _RecordError(_explain_missing(cells, column, field, key))
     if value is None:
         return ""
     if isinstance(value, dict):
-        inner = f"{column}.{next(iter(value), 'key')}"
+        inner = excerpt(f"{column}.{next(iter(value), 'key')}")
         raise _RecordError(
-            f"{column!r} holds an object, not text; set {key}.{field} to a key inside it, "
-            f"such as {excerpt(inner)}"
+            f"{column!r} holds an object; put the text itself there"
+            f"{or_set(key, field, f'to a key inside it, such as {inner}')}"
         )
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return " ".join(value)
@@ -148,15 +143,17 @@ def _look_up(cells: dict[Any, Any], column: Column) -> Any:
     return _MISSING
 
 
-def _explain_missing(cells: dict[Any, Any], column: Column, option: str) -> str:
-    if 0 in cells and isinstance(column, int):
-        return f"too few columns: {len(cells)}, where {option} needs {column + 1}; complete the row"
-    if 0 in cells:
+def _explain_missing(cells: dict[Any, Any], column: Column, field: str, key: str | None) -> str:
+    is_array = 0 in cells
+    if is_array and isinstance(column, int):
+        return f"too few columns: {len(cells)}, where {column + 1} are needed; complete the row"
+    if is_array:
         return (
             f"this is an array, which has no key {column!r}; put one object on each line, "
-            f"as `jq -c '.[]'` does, or set {option} to a position"
+            f"as `jq -c '.[]'` does{or_set(key, field, 'to a position')}"
         )
+    name = field if key is None and isinstance(column, int) else str(column)
     return (
-        f"no key {column!r} {suggest(str(column), list(cells))}; "
-        f"add it to the line, or set {option} to a key that every line has"
+        f"no key {name!r} {suggest(name, list(cells))}; "
+        f"add it to the line{or_set(key, field, 'to a key that every line has')}"
     )

@@ -28,6 +28,11 @@ def format_from_name(path: str | Path) -> Format | None:
     return _FORMATS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
 
 
+def or_set(key: str | None, option: str, how: str = "") -> str:
+    """The end of a message's fix. Empty for a file that no config describes."""
+    return f", or set {key}.{option} {how}".rstrip() if key else ""
+
+
 class SplitOptions(Options):
     """One file for each field, or a table in `file` and a column for each field."""
 

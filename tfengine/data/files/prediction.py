@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.files.delimited import column_names, read_records
+from tfengine.data.files.head import TableHead, usual_width
 from tfengine.data.files.json_lines import read_json_rows
-from tfengine.data.files.layout import Layout, TableHead
+from tfengine.data.files.layout import Layout, find_layout, layout_by_name, layout_by_position
 from tfengine.data.files.lines import read_lines
+from tfengine.data.files.names import excerpt
 from tfengine.data.files.options import Column, SplitOptions, format_from_name
 from tfengine.data.files.rows import Table, TableRow
-
-_KEY = "data.train"
 
 
 def is_table(path: Path, training_split: SplitOptions | None = None) -> bool:
@@ -28,7 +29,7 @@ def read_table_for_prediction(
     training_split: SplitOptions | None,
     fields: Sequence[str],
     encoding: str | None = None,
-    option: str = "--encoding",
+    option: str | None = "--encoding",
 ) -> Table:
     """Reads the input `fields` from the columns that training used, or from their own names."""
     trained = training_split.fields if training_split and training_split.file else {}
@@ -36,16 +37,16 @@ def read_table_for_prediction(
     split = _split_like_training(path, training_split)
     lines = read_lines(path, encoding, option)
     if split.table_format == "jsonl":
-        return Table(None, read_json_rows(lines, str(path), columns, _KEY, or_field_names=True))
+        return Table(None, read_json_rows(lines, str(path), columns, key=None))
 
-    head = TableHead(lines, split, _KEY)
-    by_position = all(isinstance(column, int) for column in columns.values())
-    layout = None if by_position else head.layout_by_name(columns)
-    layout = layout or head.layout_by_name({field: field for field in fields})
-    if layout is None:
-        layout = head.layout(columns)
-        if by_position:
-            layout = _allow_for_absent_targets(layout, trained, path)
+    head = TableHead(lines, split, key=None)
+    own_names = {field: field for field in fields}
+    if any(isinstance(column, str) for column in columns.values()):
+        layout = layout_by_name(head, columns) or layout_by_name(head, own_names)
+        layout = layout or find_layout(head, columns)
+    else:
+        layout = layout_by_name(head, own_names, title_rows=0)
+        layout = layout or _layout_by_trained_positions(head, fields, trained)
     names = column_names(layout.header) if layout.header else None
     return Table(names, _rows(head, layout, names))
 
@@ -55,25 +56,43 @@ def _split_like_training(path: Path, training: SplitOptions | None) -> SplitOpti
     table_format = format_from_name(path) or "tsv"
     if training and training.file and training.table_format == table_format:
         return training.model_copy(update={"file": str(path), "format": table_format})
-    return SplitOptions.model_construct(file=str(path), format=table_format)
+    header = training.header if training else None
+    return SplitOptions.model_construct(file=str(path), format=table_format, header=header)
 
 
-def _allow_for_absent_targets(layout: Layout, trained: dict[str, Column], path: Path) -> Layout:
-    """A table that is narrower than in training has lost columns, which may move the others."""
-    inputs = layout.positions
+def _layout_by_trained_positions(
+    head: TableHead, fields: Sequence[str], trained: dict[str, Column]
+) -> Layout:
+    width = usual_width(head.sampled(head.likeliest_dialect()))
+    inputs = [int(trained[field]) for field in fields]
     every = {column for column in trained.values() if isinstance(column, int)}
+    positions = _without_absent_targets(inputs, every, width)
+    if positions is None:
+        raise UsageError(
+            f"{head.place(1)}: the rows have fewer columns than in training, so the inputs cannot "
+            f"be told by position; add a header that names them {', '.join(fields)}"
+        )
+    layout = layout_by_position(head, positions)
+    if layout.header and max(positions) < layout.width:
+        # Nothing ties these names to training's, and the row may not be a header at all.
+        taken = ", ".join(excerpt(layout.header.cells[position]) for position in positions)
+        log.warning(
+            f"{head.place(layout.header.line)}: reading {', '.join(fields)} by position, as in "
+            f"training, below the header {taken}; name the columns as the fields to be sure"
+        )
+    return layout
+
+
+def _without_absent_targets(inputs: list[int], every: set[int], width: int) -> list[int] | None:
+    """A table that is narrower than in training has lost columns, which may move the others."""
+    if width == 0 or width > max(every):
+        return inputs
+    if width == len(set(inputs)):
+        return [sorted(set(inputs)).index(position) for position in inputs]
     targets = every - set(inputs)
-    if layout.width == 0 or layout.width > max(every):
-        return layout
-    if layout.width == len(set(inputs)):
-        return layout._replace(positions=[sorted(set(inputs)).index(i) for i in inputs])
     moved = [position - sum(target < position for target in targets) for position in inputs]
-    if moved == inputs or layout.width == max(every) + 1 - len(targets):
-        return layout._replace(positions=moved)
-    raise UsageError(
-        f"{path}:1: {layout.width} columns, where training had at least {max(every) + 1}, so the "
-        "inputs cannot be told by position; add a header that names them as the config's fields"
-    )
+    only_targets_are_gone = width == max(every) + 1 - len(targets)
+    return moved if only_targets_are_gone or (moved == inputs and width > max(inputs)) else None
 
 
 def _rows(head: TableHead, layout: Layout, names: list[str] | None) -> Iterator[TableRow]:

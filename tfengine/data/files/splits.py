@@ -5,8 +5,9 @@ from pathlib import Path
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.delimited import read_records
+from tfengine.data.files.head import TableHead
 from tfengine.data.files.json_lines import read_json_rows
-from tfengine.data.files.layout import TableHead
+from tfengine.data.files.layout import find_layout
 from tfengine.data.files.lines import read_lines
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.files.parallel import read_parallel
@@ -43,6 +44,6 @@ def read_rows(split: SplitOptions, fields: Sequence[str], key: str) -> Iterator[
         return
 
     head = TableHead(lines, split, key)
-    layout = head.layout(columns)
+    layout = find_layout(head, columns)
     for line, cells in read_records(head, layout):
         yield Row(line, tuple([cells[position] for position in layout.positions]))

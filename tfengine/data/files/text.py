@@ -153,7 +153,7 @@ def _decode(pieces: Iterator[bytes], codec: str, option: str | None) -> Iterator
             fault = f"{codec} gives half a character here; {fix}"
         if "\0" in text:
             text = text[: text.index("\0")]
-            fault = f"a zero byte, so the file is binary, damaged or unmarked UTF-16; {fix}"
+            fault = f"a zero byte, as in binary data or UTF-16; remove it if it is a stray, {fix}"
         yield text
         if fault:
             raise UnreadableError(fault)
