@@ -1,0 +1,1 @@
+"""Measurements of tfengine, run from a checkout."""

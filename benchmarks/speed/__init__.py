@@ -1,0 +1,1 @@
+"""Training speed of tfengine beside other trainers, on the same data and model."""
