@@ -19,3 +19,7 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+class Paused(Error):
+    """The time limit passed, and the run has been saved."""

@@ -1,7 +1,10 @@
 """Every random draw is a function of the run's seed and its purpose, so none needs saving."""
 
+import contextlib
 import hashlib
 import json
+import random
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,3 +17,17 @@ def derive_seed(*parts: int | str) -> int:
 
 def random_generator(*parts: int | str) -> np.random.Generator:
     return np.random.default_rng(derive_seed(*parts))
+
+
+@contextlib.contextmanager
+def seeded_globally(seed: int) -> Iterator[None]:
+    """For code that draws from the global generators, as Keras's initializers do."""
+    import keras
+
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    keras.utils.set_random_seed(seed % 2**31)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

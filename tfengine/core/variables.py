@@ -1,25 +1,40 @@
 """Stable names for a model's variables."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+WEIGHTS_PREFIX = "model/"
 
-def named_weights(model: keras.Model) -> dict[str, tf.Variable]:
-    """Every weight, under `model/` and the path of attributes that leads to it.
 
-    Keras's own paths depend on how many layers the process has built before, and TensorFlow's
-    object graph misses layers in lists and dicts. Seed generators are left out: the step
-    derives their state.
-    """
-    weights = {id(weight) for weight in model.weights}
-    return {
-        path: variable.value
-        for path, variable in _variables_under("model", model, set())
-        if id(variable) in weights
-    }
+@dataclass(frozen=True)
+class Network:
+    """Each task's model. Tasks may share a whole model, or some of its layers."""
+
+    models: Mapping[str, keras.Model]
+
+    def weights(self, trainable: bool | None = None) -> dict[str, tf.Variable]:
+        """Each weight once, under `model/` and the path of attributes that leads to it.
+
+        Keras's own paths depend on how many layers the process has built before, and
+        TensorFlow's object graph misses layers in lists and dicts. Seed generators are left
+        out: the step derives their state.
+        """
+        models = self.models.values()
+        wanted = {id(weight) for model in models for weight in model.weights}
+        learnt = {id(weight) for model in models for weight in model.trainable_weights}
+        seen: set[int] = set()
+        return {
+            path: variable.value
+            for position, (task, model) in enumerate(self.models.items())
+            for path, variable in _variables_under(
+                f"model/_heads/{task}" if position else "model", model, seen
+            )
+            if id(variable) in wanted and trainable in (None, id(variable) in learnt)
+        }
 
 
 def seed_states(model: keras.Model) -> list[keras.Variable]:

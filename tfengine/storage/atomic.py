@@ -29,14 +29,14 @@ def explaining_failure(path: Path) -> Iterator[None]:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    with _staged(path) as staging:
+    with staged(path) as staging:
         staging.write_bytes(content)
 
 
 @contextlib.contextmanager
 def staged_directory(path: Path) -> Iterator[Path]:
     """Yields a hidden folder to fill, which becomes `path` if the block ends well."""
-    with _staged(path) as staging:
+    with staged(path) as staging:
         staging.mkdir()
         yield staging
 
@@ -76,7 +76,8 @@ def clear_leftovers(folder: Path) -> None:
 
 
 @contextlib.contextmanager
-def _staged(path: Path) -> Iterator[Path]:
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a hidden name to write to, which becomes `path` if the block ends well."""
     staging = _temporary_name(path)
     try:
         with explaining_failure(path):

@@ -85,6 +85,7 @@ def write_checkpoint(
         **state,
         "earlier": earlier,
     }
+    stored["checksum"] = _checksum(stored)
     (folder / STATE_FILE).write_text(records.to_json(stored, indent=1), "utf-8", "backslashreplace")
     return stored
 
@@ -102,8 +103,8 @@ def reading(path: Path) -> Iterator[Checkpoint]:
         if state is None:
             raise DamagedError(f"{path} is damaged, or no checkpoint: it has no {STATE_FILE}.")
         records.check_format_version(state, state_file)
-        if not {"step", "id", "earlier"} <= state.keys():
-            raise DamagedError(f"{state_file} is damaged: some of its keys are missing.")
+        if state.get("checksum") != _checksum(state):
+            raise DamagedError(f"{state_file} is damaged: it fails its checksum.")
         yield Checkpoint(path, state)
 
 
@@ -152,6 +153,11 @@ def steps_in(folder: Path, suffix: str = "") -> list[int]:
     """The steps that name entries of a folder, in order."""
     names = (path.name.removesuffix(suffix) for path in folder.glob(f"[0-9]*{suffix}"))
     return sorted(int(name) for name in names if name.isdecimal() and name == str(int(name)))
+
+
+def _checksum(state: Record) -> str:
+    text = records.to_json({key: value for key, value in state.items() if key != "checksum"})
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
 
 def _index_digest(folder: Path) -> str:

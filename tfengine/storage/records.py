@@ -18,7 +18,7 @@ class DamagedError(UsageError):
     """Something stored no longer reads as it was written."""
 
 
-def to_json(record: Record, indent: int | None = None) -> str:
+def to_json(record: Record | list[Any], indent: int | None = None) -> str:
     """Strict JSON, which has no NaN or infinity: those become null."""
     return json.dumps(_finite(record), ensure_ascii=False, indent=indent)
 

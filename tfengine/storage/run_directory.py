@@ -14,6 +14,17 @@ from tfengine.storage.records import Record
 from tfengine.storage.watchers import WatcherFolder
 
 
+def local_path(path: str | os.PathLike[str]) -> Path:
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", os.fspath(path)):
+        raise UsageError(
+            f"{path} is in an object store, which has neither locks nor atomic renames. Use a "
+            "local or mounted folder, and copy it afterwards."
+        )
+    if not os.fspath(path):  # as an unset shell variable gives
+        raise UsageError("The folder's name is empty. For the working directory, write `.`.")
+    return Path(path).expanduser()
+
+
 class ScoreFolder:
     """One score record for each step."""
 
@@ -35,12 +46,7 @@ class ScoreFolder:
 
 class RunDirectory:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", os.fspath(path)):
-            raise UsageError(
-                f"{path} is in an object store, which has neither locks nor atomic renames. "
-                "Use a local or mounted folder, and copy the run afterwards."
-            )
-        self.path = Path(path).expanduser()
+        self.path = local_path(path)
         self.config_file = self.path / "config.yaml"
         self.metadata_file = self.path / "metadata.json"
         self.log_file = self.path / "train.jsonl"

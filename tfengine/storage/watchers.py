@@ -66,8 +66,8 @@ class WatcherFolder:
                 atomic.move(self.best, self._former_best)
         atomic.remove(self._former_best)
 
-    def set_aside_all_but(self, lineage: Lineage) -> None:
-        """Follows a run that has gone back to an earlier checkpoint."""
+    def set_aside_all_but(self, lineage: Lineage) -> bool:
+        """Follows a run that has gone back to an earlier checkpoint, and says whether it had."""
         ledger, best = self.ledger(), self.best_record()
         stale = [record for record in ledger if not belongs(record, lineage)]
         folder = atomic.next_numbered(self.path / "set_aside")
@@ -76,3 +76,4 @@ class WatcherFolder:
         if stale:
             records.write_log(folder / self.ledger_file.name, stale)
             records.write_log(self.ledger_file, [r for r in ledger if belongs(r, lineage)])
+        return folder.exists()

@@ -1,0 +1,47 @@
+"""One field of every example, as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    values: np.ndarray  # all examples, end to end
+    starts: np.ndarray
+    lengths: np.ndarray  # as stored: cut to the limit, with any end marker
+    tokens: np.ndarray  # as read: uncut, without a marker
+
+    @classmethod
+    def of(cls, values: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> Self:
+        return cls(values, np.cumsum(lengths) - lengths, lengths, tokens)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls.of(
+            np.concatenate([part.values for part in parts]),
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.tokens for part in parts]),
+        )
+
+    def select(self, indices: np.ndarray) -> Self:
+        lengths = self.lengths[indices]
+        offsets = np.repeat(self.starts[indices] - (np.cumsum(lengths) - lengths), lengths)
+        return self.of(
+            self.values[offsets + np.arange(len(offsets))], lengths, self.tokens[indices]
+        )
+
+    def padded(self, indices: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
+        """Values [batch, time, ...] padded with zeros, and bool [batch, time] marking real ones."""
+        lengths = self.lengths[indices]
+        positions = np.arange(rounded_up(lengths.max(initial=1), multiple))
+        real = positions < lengths[:, None]
+        padded = np.zeros(real.shape + self.values.shape[1:], self.values.dtype)
+        padded[real] = self.values[(self.starts[indices, None] + positions)[real]]
+        return padded, real
+
+
+def rounded_up(lengths: np.ndarray, multiple: int) -> np.ndarray:
+    return -(-lengths // multiple) * multiple

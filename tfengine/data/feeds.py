@@ -1,0 +1,105 @@
+"""Training batches, gathered ahead of the step by `tf.data`."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.batch import Batch
+from tfengine.data.corpus import Corpus, batch_spec
+from tfengine.data.plans import BatchPlan
+
+_BATCHES_AHEAD = 4
+
+
+class Cursor(NamedTuple):
+    """The next batch to train on. It counts batches consumed, never those prefetched."""
+
+    epoch: int = 1
+    batch: int = 0
+
+    def next_epoch(self) -> "Cursor":
+        return Cursor(self.epoch + 1) if self.batch else self
+
+    @property
+    def last_epoch(self) -> int:
+        """That of the batch before."""
+        return self.epoch if self.batch else max(1, self.epoch - 1)
+
+
+class Delivery(NamedTuple):
+    """A batch, with the means to gather it again in parts and to say where it came from."""
+
+    batch: Batch
+    indices: np.ndarray
+    corpus: Corpus
+    epoch: int
+
+
+class Feed:
+    """One task's batches, from epoch to epoch, up to the end of `last_epoch`."""
+
+    def __init__(self, corpus: Corpus, plan: BatchPlan, last_epoch: int | None = None) -> None:
+        self.cursor = Cursor()
+        self._corpus = corpus
+        self._plan = plan
+        self._last_epoch = last_epoch
+        self._pipeline: Iterator[tuple[Batch, tf.Tensor]] | None = None
+
+    def seek(self, cursor: Cursor) -> None:
+        self.close()
+        self.cursor = cursor
+
+    def take(self, count: int) -> list[Delivery]:
+        return [self._next() for _ in range(count) if not self.exhausted]
+
+    @property
+    def exhausted(self) -> bool:
+        return self._last_epoch is not None and self.cursor.epoch > self._last_epoch
+
+    def close(self) -> None:
+        """Ends the prefetching thread, which must not outlive the interpreter."""
+        self._pipeline = None
+
+    def _next(self) -> Delivery:
+        if self._pipeline is None:
+            self._pipeline = iter(batch_dataset(self._corpus, self._plan, self.cursor))
+        batch, ends_epoch = next(self._pipeline)
+        epoch, position = self.cursor
+        self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
+        return Delivery(batch, batch.indices.numpy(), self._corpus, epoch)
+
+
+class Feeds(dict[str, Feed]):
+    """Every task's feed, by name."""
+
+    def take(self, draw: Mapping[str, int]) -> dict[str, list[Delivery]]:
+        return {task: self[task].take(count) for task, count in draw.items()}
+
+    def state(self) -> dict[str, Any]:
+        return {task: feed.cursor._asdict() for task, feed in self.items()}
+
+    def load(self, state: dict[str, Any]) -> None:
+        for task, feed in self.items():
+            feed.seek(Cursor(**state[task]))
+
+    def close(self) -> None:
+        for feed in self.values():
+            feed.close()
+
+
+def batch_dataset(corpus: Corpus, plan: BatchPlan, start: Cursor) -> tf.data.Dataset:
+    """Endless pairs of a batch and whether it is the last of its epoch."""
+
+    def generate() -> Iterator[tuple[Batch, bool]]:
+        for epoch in itertools.count(start.epoch):
+            batches = plan.batches(epoch)
+            for position in range(start.batch if epoch == start.epoch else 0, len(batches)):
+                yield corpus.batch(batches[position]), position == len(batches) - 1
+
+    signature = (batch_spec(corpus.schema), tf.TensorSpec([], tf.bool))
+    with tf.device("/CPU:0"):
+        dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
+        return dataset.prefetch(_BATCHES_AHEAD)

@@ -1,0 +1,64 @@
+"""Which examples are trained on. Whatever is left out is counted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfengine.core.errors import UsageError
+from tfengine.data.corpus import Corpus
+from tfengine.data.options import DataOptions
+from tfengine.data.plans import BatchPlan
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """What a corpus holds that is out of the ordinary."""
+
+    read: int
+    blank: np.ndarray  # bool [examples]: a field has no tokens
+    long: np.ndarray  # bool [examples]: not blank, and a field is over the limit
+    longest: int  # tokens in one field
+    longest_place: str
+
+    @classmethod
+    def of(cls, corpus: Corpus, max_length: int) -> "Census":
+        tokens = np.stack([column.tokens for column in corpus.columns.values()], axis=1)
+        blank = tokens.min(axis=1) == 0
+        index, field = np.unravel_index(tokens.argmax(), tokens.shape)
+        place = corpus.examples.place(int(index), list(corpus.columns)[field])
+        long = (tokens.max(axis=1) > max_length) & ~blank
+        return cls(len(corpus), blank, long, int(tokens.max()), place)
+
+
+def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus, Census]:
+    census = Census.of(corpus, options.max_length)
+    too_long = census.long & (options.too_long != "truncate")
+    kept = np.flatnonzero(~census.blank & ~too_long)
+    if not len(kept):
+        raise nothing_left(key, census.read, int(census.blank.sum()), options.max_length)
+    return corpus.select(kept), census
+
+
+def nothing_left(key: str, read: int, blank: int, max_length: int) -> UsageError:
+    fix = "Check the files." if blank == read else f"Raise it, or set {key}.too_long to truncate."
+    return UsageError(
+        f"Nothing is left of {key}.train: {read} examples read and {read} dropped, {blank} with "
+        f"an empty field and {read - blank} longer than {key}.max_length={max_length}. {fix}"
+    )
+
+
+def check_plan(plan: BatchPlan, corpus: Corpus, prefix: str) -> None:
+    """`prefix` leads to the task's `data` and `batching` in the config."""
+    options, costs = plan.options, plan.costs(plan.widths)
+    if options.max_tokens and costs.max() > options.max_tokens:
+        raise UsageError(
+            f"{corpus.place(int(costs.argmax()))}: {costs.max()} tokens exceed "
+            f"{prefix}batching.max_tokens={options.max_tokens}; raise it, or lower "
+            f"{prefix}data.max_length."
+        )
+    examples = min(len(corpus), plan.sample or len(corpus))
+    if options.exact and options.size and examples < options.size:
+        raise UsageError(
+            f"{prefix}batching.exact needs one full batch of {options.size}, and an epoch has only "
+            f"{examples} examples. Lower {prefix}batching.size, or turn exact off."
+        )

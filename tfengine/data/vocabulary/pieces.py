@@ -1,0 +1,94 @@
+"""SentencePiece vocabularies."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+import sentencepiece
+import tensorflow as tf
+
+from tfengine.core.errors import UsageError
+from tfengine.core.seeds import random_generator
+from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, UNKNOWN_ID
+from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
+
+_DEFAULT_SIZE = 8_000
+_MOST_TEXTS = 2_000_000
+# The learner passes over long texts without a word, so it is given them in parts.
+_PART = re.compile(r".{1,1000}(?=\s|\Z)|.{1,1000}", re.DOTALL)
+
+
+class Pieces(Vocabulary):
+    suffix = ".model"
+
+    def __init__(self, content: bytes, name: str) -> None:
+        import tensorflow_text  # Late, since it is slow and only this vocabulary needs it.
+
+        super().__init__()
+        self.content = content
+        theirs = _ids_in_our_order(content, name)
+        self.size = len(theirs)
+        ours = np.full(max(theirs) + 1, UNKNOWN_ID, np.int32)
+        ours[theirs[RESERVED_IDS:]] = np.arange(RESERVED_IDS, self.size)
+        with tf.device("/CPU:0"):
+            self._ours, self._theirs = tf.constant(ours), tf.constant(theirs)
+            # FastSentencepieceTokenizer gives other ids than the library that learnt them.
+            self._tokenizer = tensorflow_text.SentencepieceTokenizer(content)
+
+    @classmethod
+    def learn(cls, texts: Sequence[str], size: int | None, algorithm: str, key: str) -> Self:
+        size = size or _DEFAULT_SIZE
+        model = io.BytesIO()
+        try:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=_parts(texts),
+                model_writer=model,
+                model_type=algorithm,
+                vocab_size=size,
+                hard_vocab_limit=False,
+                character_coverage=1.0,
+                pad_id=PAD_ID,
+                unk_id=UNKNOWN_ID,
+                bos_id=START_ID,
+                eos_id=END_ID,
+                minloglevel=2,
+            )
+        except (RuntimeError, ValueError) as error:
+            if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
+                raise UsageError(
+                    f"{key}.size is {size}, and the characters of the training data alone need "
+                    f"{needed[1]} ids. Raise it."
+                ) from None
+            raise UsageError(
+                f"SentencePiece could not learn from the training data: {error}. Check the data, "
+                f"or set {key} to words or characters."
+            ) from None
+        return cls(model.getvalue(), key)
+
+    def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        ids = self._tokenizer.tokenize(emptied_if_blank(texts))
+        return ids.with_flat_values(tf.gather(self._ours, ids.flat_values))
+
+    def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
+        return self._tokenizer.detokenize(ids.with_values(tf.gather(self._theirs, ids.values)))
+
+
+def _ids_in_our_order(content: bytes, name: str) -> list[int]:
+    """A supplied model has reserved ids of its own, which give way to ours."""
+    try:
+        model = sentencepiece.SentencePieceProcessor(model_proto=content or b"?")
+    except (RuntimeError, OSError, ValueError):
+        raise UsageError(
+            f"{name} is not a SentencePiece model. Name the .model file, or for a list of tokens "
+            "set the tokenizer's type to words or characters."
+        ) from None
+    ordinary = [i for i in range(len(model)) if not (model.is_control(i) or model.is_unknown(i))]
+    return [model.unk_id()] * RESERVED_IDS + ordinary
+
+
+def _parts(texts: Sequence[str]) -> Iterator[str]:
+    chosen = random_generator("sentencepiece").permutation(len(texts))[:_MOST_TEXTS]
+    for index in np.sort(chosen):
+        yield from _PART.findall(texts[index])
