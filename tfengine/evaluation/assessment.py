@@ -1,0 +1,56 @@
+"""Several data sets scored together, into one score record."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tfengine.data.corpus import Corpus
+from tfengine.evaluation.formula import COMBINED, Formula
+from tfengine.evaluation.metrics import Criterion, Metric
+from tfengine.evaluation.scorer import Scorer, Trace
+from tfengine.storage.records import Record
+
+
+class ScoredSet(NamedTuple):
+    scorer: Scorer
+    corpus: Corpus
+    metrics: Sequence[Metric]
+
+
+class Finding(NamedTuple):
+    record: Record
+    traces: dict[str, list[Trace]]  # by data set
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The first data set decides. The rest are recorded under `others`."""
+
+    sets: Mapping[str, ScoredSet]
+    criterion: Criterion
+    traces: int = 0
+    formula: Formula | None = None
+
+    def __call__(self, step: int, between_batches: Callable[[], None] = lambda: None) -> Finding:
+        parts: dict[str, Record] = {}
+        traces = {}
+        for name, (scorer, corpus, metrics) in self.sets.items():
+            scores = scorer(corpus, metrics, self.traces, between_batches)
+            parts[name] = {"examples": scores.examples, "metrics": scores.metrics}
+            if settings := {m.name: m.settings for m in metrics if m.settings}:
+                parts[name]["settings"] = settings
+            traces[name] = scores.traces
+        first = next(iter(parts))
+        if self.formula is not None:
+            figures = {name: part["metrics"] for name, part in parts.items()}
+            parts[first]["metrics"][COMBINED] = self.formula(figures)
+        record = {"step": step, "data": first, **parts.pop(first)}
+        return Finding(record | ({"others": parts} if parts else {}), traces)
+
+    def value(self, record: Record | None) -> float | None:
+        """The figure that decides."""
+        return None if record is None else record.get("metrics", {}).get(self.criterion.name)
+
+
+def by_data_set(record: Record) -> dict[str, Record]:
+    return {record["data"]: record, **record.get("others", {})}

@@ -1,0 +1,114 @@
+"""Metrics, each with its direction."""
+
+import math
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import sacrebleu
+
+from tfengine.core.errors import UsageError
+
+
+class Evidence(NamedTuple):
+    """What a model did on a whole data set."""
+
+    means: Mapping[str, float]  # of all that the objective logs
+    outputs: Sequence[str]
+    references: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    compute: Callable[[Evidence], float]
+    higher_is_better: bool
+    reads_outputs: bool
+    settings: str = ""  # whatever another tool needs to reach the same figure
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """The metric that chooses the best model."""
+
+    name: str
+    higher_is_better: bool
+    ties_win: bool = False
+
+    def beats(self, value: float | None, best: float | None, margin: float = 0.0) -> bool:
+        if value is None or not math.isfinite(value):
+            return False
+        if best is None:
+            return True
+        gain = value - best if self.higher_is_better else best - value
+        return gain >= margin if self.ties_win else gain > margin
+
+
+def logged(name: str, higher_is_better: bool) -> Metric:
+    """A mean that the objective logs."""
+    return Metric(name, lambda evidence: evidence.means[name], higher_is_better, False)
+
+
+def perplexity() -> Metric:
+    def compute(evidence: Evidence) -> float:
+        loss = evidence.means["loss"]
+        return math.inf if loss > 700 else math.exp(loss)
+
+    return Metric("perplexity", compute, False, False)
+
+
+def exact_match(spacing_counts: bool) -> Metric:
+    def compared(text: str) -> object:
+        return text.strip() if spacing_counts else text.split()
+
+    def compute(evidence: Evidence) -> float:
+        pairs = zip(evidence.outputs, evidence.references, strict=True)
+        return 100 * statistics.fmean(compared(a) == compared(b) for a, b in pairs)
+
+    return Metric("exact_match", compute, True, True)
+
+
+def error_rate(spacing_counts: bool) -> Metric:
+    matches = exact_match(spacing_counts).compute
+    return Metric("error_rate", lambda evidence: 100 - matches(evidence), False, True)
+
+
+def bleu(tokenize: str) -> Metric:
+    return _corpus_metric("bleu", _bleu_scorer(tokenize, effective_order=False))
+
+
+def chrf() -> Metric:
+    return _corpus_metric("chrf", sacrebleu.CHRF())
+
+
+def sentence_bleu(tokenize: str) -> Metric:
+    scorer = _bleu_scorer(tokenize, effective_order=True)
+
+    def compute(evidence: Evidence) -> float:
+        pairs = zip(evidence.outputs, evidence.references, strict=True)
+        return statistics.fmean(scorer.sentence_score(a, [b]).score for a, b in pairs)
+
+    return Metric("sentence_bleu", compute, True, True, _signature(scorer))
+
+
+def _bleu_scorer(tokenize: str, effective_order: bool) -> sacrebleu.BLEU:
+    if tokenize not in sacrebleu.BLEU.TOKENIZERS:
+        known = ", ".join(sacrebleu.BLEU.TOKENIZERS)
+        raise UsageError(f"eval.bleu_tokenize is {tokenize!r}; sacreBLEU offers {known}.")
+    try:
+        return sacrebleu.BLEU(tokenize=tokenize, force=True, effective_order=effective_order)
+    except (RuntimeError, ImportError, OSError) as error:
+        raise UsageError(f"eval.bleu_tokenize: {str(error).strip()}") from None
+
+
+def _corpus_metric(name: str, scorer: sacrebleu.metrics.base.Metric) -> Metric:
+    def compute(evidence: Evidence) -> float:
+        return scorer.corpus_score(evidence.outputs, [evidence.references]).score
+
+    return Metric(name, compute, True, True, _signature(scorer))
+
+
+def _signature(scorer: sacrebleu.metrics.base.Metric) -> str:
+    scorer.corpus_score(["a"], [["a"]])  # A signature counts the references that it has seen.
+    return str(scorer.get_signature())

@@ -1,0 +1,51 @@
+"""When to score, by what, and what counts as an improvement."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from tfengine.core.options import Name, NonNegativeInt, Options, PositiveFloat, PositiveInt
+
+# The evaluation that chooses the best model. The others are named under `eval.samples`.
+DEV = "dev"
+
+MetricNames = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda names: [names] if isinstance(names, str) else names),
+]
+
+
+class SampleOptions(Options):
+    every: PositiveInt
+    examples: PositiveInt
+    metrics: MetricNames | None = None
+
+
+class EvalOptions(Options):
+    every: PositiveInt | None = 500
+    every_examples: PositiveInt | None = None
+    every_epochs: PositiveInt | None = None
+    at_start: bool = False
+    metrics: MetricNames | None = None
+    combine: Annotated[str, Field(max_length=500)] | None = None
+    bleu_tokenize: str = "13a"
+    traces: NonNegativeInt = 3
+    samples: dict[Name, SampleOptions] = Field(default_factory=dict)
+    lag: NonNegativeInt | None = None
+    ties_win: bool = False
+    threshold: PositiveFloat = 1.0
+    grace: NonNegativeInt = 0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_default_interval(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (given.get("every_examples") or given.get("every_epochs")):
+            return {"every": None, **given}
+        return given
+
+    @model_validator(mode="after")
+    def _samples_have_their_own_names(self) -> "EvalOptions":
+        if DEV in self.samples:
+            raise ValueError(f"the name {DEV!r} is taken; give that sample another")
+        return self

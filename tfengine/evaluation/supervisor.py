@@ -1,0 +1,120 @@
+"""The thread that scores checkpoints on a private replica while training goes on."""
+
+import concurrent.futures
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from typing import Self
+
+from tfengine.evaluation.assessment import Assessment, Finding
+from tfengine.evaluation.options import DEV
+from tfengine.storage import atomic, records
+from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.run_directory import RunDirectory, ScoreFolder
+
+_POLL_SECONDS = 0.05
+
+# Given an evaluation's name, what it found, and whether that is the new best.
+Announce = Callable[[str, Finding, bool], None]
+
+
+class _Cancelled(Exception):
+    pass
+
+
+class Supervisor:
+    """Its methods belong to the training thread. An interrupted evaluation stores nothing."""
+
+    def __init__(
+        self, run: RunDirectory, load: Callable[[Checkpoint], None], announce: Announce
+    ) -> None:
+        self._run = run
+        self._load = load
+        self._announce = announce
+        self._assessments: Mapping[str, Assessment] = {}
+        self._jobs: dict[tuple[int, str], concurrent.futures.Future[None]] = {}
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "supervisor")
+        self._cancelled = threading.Event()
+        self.best: Record | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cancelled.set()
+        self._thread.shutdown(cancel_futures=True)
+
+    def begin(self, assessments: Mapping[str, Assessment], first_step: int) -> None:
+        """Takes charge of the checkpoints from `first_step` on, and makes good after a crash."""
+        self._assessments = assessments
+        self.best = None
+        steps = [step for step in self._run.checkpoints.steps() if step >= first_step]
+        for step in steps if DEV in assessments else ():
+            self.best = self._pointer_if_best(self._run.scores.read(step)) or self.best
+        if self.best:
+            records.write_record(self._run.best_file, self.best)
+        else:
+            atomic.remove(self._run.best_file)
+        for step in steps:
+            with contextlib.suppress(DamagedError), self._run.checkpoints.reading(step) as stored:
+                self.submit(step, stored.state["evaluations"])
+
+    def submit(self, step: int, names: Iterable[str]) -> None:
+        """Queues those of these evaluations that are neither done nor queued."""
+        for name in names:
+            wanted = name in self._assessments and (step, name) not in self._jobs
+            if wanted and not self._folder(name).path(step).exists():
+                self._jobs[step, name] = self._thread.submit(self._score, step, name)
+
+    def check(self) -> None:
+        """Raises what the thread has raised."""
+        for key, job in list(self._jobs.items()):
+            if job.done():
+                job.result()
+                del self._jobs[key]
+
+    def wait(self, through_step: int, meanwhile: Callable[[], None]) -> None:
+        """Until every evaluation up to that step is done. `meanwhile` may raise to give up."""
+        while jobs := [job for (step, _), job in self._jobs.items() if step <= through_step]:
+            meanwhile()
+            concurrent.futures.wait(jobs, _POLL_SECONDS, concurrent.futures.FIRST_COMPLETED)
+            self.check()
+
+    def queued_steps(self) -> list[int]:
+        self.check()
+        return sorted({step for step, _ in self._jobs})
+
+    def pinned(self) -> set[int]:
+        # In this order: a job that leaves the queue has already moved the pointer.
+        queued, best = self.queued_steps(), self.best
+        return {*queued, *([best["step"]] if best else [])}
+
+    def record(self, step: int) -> Record | None:
+        return self._run.scores.read(step)
+
+    def _score(self, step: int, name: str) -> None:
+        with self._run.checkpoints.reading(step) as checkpoint:
+            self._load(checkpoint)
+        finding = self._assessments[name](step, self._give_up_if_cancelled)
+        traces = {} if name == DEV else {"traces": finding.traces}
+        self._folder(name).write(finding.record | traces)
+        pointer = self._pointer_if_best(finding.record) if name == DEV else None
+        if pointer:
+            records.write_record(self._run.best_file, pointer)
+            self.best = pointer
+        self._announce(name, finding, pointer is not None)
+
+    def _pointer_if_best(self, record: Record | None) -> Record | None:
+        assessment = self._assessments[DEV]
+        value, best = assessment.value(record), self.best["value"] if self.best else None
+        if record is None or not assessment.criterion.beats(value, best):
+            return None
+        return {"step": record["step"], "metric": assessment.criterion.name, "value": value}
+
+    def _folder(self, name: str) -> ScoreFolder:
+        return self._run.scores if name == DEV else self._run.samples(name)
+
+    def _give_up_if_cancelled(self) -> None:
+        if self._cancelled.is_set():
+            raise _Cancelled

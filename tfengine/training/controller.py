@@ -1,0 +1,133 @@
+"""Everything that happens between two updates."""
+
+from tfengine.core.errors import Paused
+from tfengine.data.feeds import Feeds
+from tfengine.evaluation.options import DEV
+from tfengine.evaluation.supervisor import Supervisor
+from tfengine.training.archive import Archive
+from tfengine.training.decisions import Point
+from tfengine.training.dumps import Dumps
+from tfengine.training.interruptions import Interruptions
+from tfengine.training.journal import Journal
+from tfengine.training.learner import Learner, Update
+from tfengine.training.steering import Steering
+from tfengine.training.tasks import Phase
+from tfengine.training.timetable import Timetable
+
+# Each queued evaluation keeps a checkpoint on disk.
+_MOST_STEPS_QUEUED = 4
+
+
+class Controller:
+    def __init__(
+        self,
+        learner: Learner,
+        feeds: Feeds,
+        timetable: Timetable,
+        steering: Steering,
+        supervisor: Supervisor,
+        archive: Archive,
+        journal: Journal,
+        dumps: Dumps,
+        interruptions: Interruptions,
+    ) -> None:
+        self._learner = learner
+        self._feeds = feeds
+        self._timetable = timetable
+        self._steering = steering
+        self._supervisor = supervisor
+        self._archive = archive
+        self._journal = journal
+        self._dumps = dumps
+        self._interruptions = interruptions
+        self._evaluations: list[str] = []  # due at the current step
+        self._pausing = False
+        # A resume repeats the newest checkpoint's decisions, and needs all that they may read.
+        self._needed_on_resume = steering.pinned()
+
+    def begin(self, phase: Phase) -> None:
+        self._phase = phase
+        self._epochs = self._completed_epochs()
+        self._steering.enter(phase, self._learner.step, self._supervisor.best)
+        first_step = self._steering.now.phase_start + (phase.index > 0)
+        self._supervisor.begin(phase.assessments, first_step)
+        if self._archive.newest_step is None:
+            self._plan_evaluations(range(0))
+            if self._evaluations or self.reason_to_end():
+                self.commit()
+
+    def reason_to_end(self) -> str | None:
+        """Why the phase is over, if it is."""
+        return self._limit_reached() or ("early_stopping" if self._steering.stopped else None)
+
+    def learning_rate(self) -> float:
+        return self._steering.learning_rate(self._learner.step + 1)
+
+    def report(self, update: Update) -> None:
+        leader, steering = self._phase.leader, self._steering
+        before, self._epochs = self._epochs, self._completed_epochs()
+        ended_epochs = range(before + 1, self._epochs + 1)
+        for epochs in ended_epochs:
+            steering.epoch_ended(epochs)
+        examples = update.tallies[leader].counts["examples"] if leader in update.tallies else 0
+        steering.change(examples_since_evaluation=steering.now.examples_since_evaluation + examples)
+        self._plan_evaluations(ended_epochs)
+        self._journal.add(update, leader, self._feeds[leader].cursor.last_epoch)
+        self._dumps.note(update)
+        self._supervisor.check()
+
+    def checkpoint_due(self) -> bool:
+        """After a signal or the time limit, the `settle` that follows ends the run."""
+        ending = self.reason_to_end() is not None
+        self._pausing = self._interruptions.out_of_time and not (ending and self._phase.is_last)
+        leaving = self._pausing or self._interruptions.signal_number is not None
+        scored = bool(self._evaluations)
+        return ending or leaving or scored or self._timetable.save_due(self._learner.step)
+
+    def commit(self) -> None:
+        self._archive.commit(self._evaluations)
+        self._needed_on_resume = self._steering.pinned()
+        self._timetable.note_save()
+        self._supervisor.submit(self._learner.step, self._evaluations)
+
+    def settle(self) -> None:
+        """Acts on the scores that are due. The newest checkpoint holds the state before this."""
+        self._prune()
+        self._leave_if_asked()
+        if not self._limit_reached():
+            self._steering.act_on_due_scores(
+                self._phase, self._learner, self._supervisor, self._leave_if_asked
+            )
+        if backlog := self._supervisor.queued_steps()[:-_MOST_STEPS_QUEUED]:
+            self._supervisor.wait(backlog[-1], self._leave_if_asked)
+
+    def drain(self) -> None:
+        """Scores the last step too. No score decides anything now, so a run can be extended."""
+        self._journal.flush()
+        self._supervisor.submit(self._learner.step, [DEV])
+        self._supervisor.wait(self._learner.step, self._leave_if_asked)
+        self._prune()
+
+    def _limit_reached(self) -> str | None:
+        if self._phase.last_step is not None and self._learner.step >= self._phase.last_step:
+            return "max_steps"
+        return "max_epochs" if self._feeds[self._phase.leader].exhausted else None
+
+    def _completed_epochs(self) -> int:
+        return self._feeds[self._phase.leader].cursor.epoch - 1
+
+    def _plan_evaluations(self, ended_epochs: range) -> None:
+        step, examples = self._learner.step, self._steering.now.examples_since_evaluation
+        due = self._timetable.evaluations_due(step, examples, ended_epochs)
+        self._evaluations = [name for name in due if name in self._phase.assessments]
+        if DEV in self._evaluations:
+            self._steering.expect(Point(step, self._epochs))
+
+    def _prune(self) -> None:
+        pinned = self._needed_on_resume | self._steering.pinned() | self._supervisor.pinned()
+        self._archive.prune(pinned)
+
+    def _leave_if_asked(self) -> None:
+        self._interruptions.raise_if_signalled()
+        if self._pausing:
+            raise Paused(f"Paused at step {self._learner.step} by train.max_minutes.")

@@ -1,0 +1,66 @@
+"""What is kept of a step whose loss or gradient was not finite."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from tfengine.core.console import log
+from tfengine.core.errors import RunError
+from tfengine.storage import atomic, records
+from tfengine.storage.checkpoints import write_checkpoint
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.archive import Archive
+from tfengine.training.guard import Guard
+from tfengine.training.learner import Update
+
+TEXT_FILE = "batch.txt"
+EXAMPLES_FILE = "batch.json"
+
+
+class Dumps:
+    """A dump is a checkpoint of the weights that met the batches, with those batches beside it."""
+
+    def __init__(self, run: RunDirectory, archive: Archive, guard: Guard, most: int) -> None:
+        self._run = run
+        self._archive = archive
+        self._guard = guard
+        self._most = most
+
+    def note(self, update: Update) -> None:
+        if update.verdict.kind != "nonfinite":
+            return
+        path, kept = self._run.nonfinite.path(update.step), self._run.nonfinite.steps()
+        if update.step not in kept and len(kept) < self._most:
+            self._write(path, update)
+        found = f" Its examples are in {path / TEXT_FILE}." if path.exists() else ""
+        log.warning(f"step {update.step} was skipped: its loss or gradient is not finite.{found}")
+        if self._guard.has_seen_too_many:
+            raise RunError(self._reason_to_stop(update.step))
+
+    def _write(self, path: Path, update: Update) -> None:
+        variables, state = self._archive.snapshot()
+        batches, lines = [], []
+        for task, deliveries in update.work.items():
+            for _, indices, corpus, _ in deliveries:
+                examples = corpus.examples.select(np.asarray(indices))
+                batches.append({"task": task, **examples.as_record()})
+                lines += [f"# batch {len(batches)}", *(f"{corpus.show(i)}\n" for i in indices)]
+        with atomic.staged_directory(path) as staging:
+            write_checkpoint(staging, update.step, variables, state, {})
+            records.write_record(staging / EXAMPLES_FILE, {"batches": batches})
+            (staging / TEXT_FILE).write_text("\n".join(lines), "utf-8", "backslashreplace")
+
+    def _reason_to_stop(self, step: int) -> str:
+        steps = self._guard.nonfinite_steps
+        reason = (
+            f"Stopped at step {step}: {len(steps)} of the last {min(step, self._guard.window)} "
+            f"steps were not finite ({', '.join(map(str, steps[-10:]))}), which is more than "
+            "train.max_nonfinite. Lower optimizer.learning_rate or mend the data."
+        )
+        if dumped := self._run.nonfinite.steps():
+            reason += (
+                " To see what went wrong:\n  tfengine_train --model_dir "
+                f"{shlex.quote(str(self._run.path))} --replay {dumped[-1]}"
+            )
+        return reason

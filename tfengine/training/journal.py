@@ -1,0 +1,108 @@
+"""The training log. Its partial sums are state, so a resumed run logs what any other would."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+from tfengine.core.tally import Tally
+from tfengine.storage.records import LogWriter, Record
+from tfengine.training.learner import Update
+
+_VERDICTS = ("clipped", "noisy", "nonfinite")
+
+
+class Observer(Protocol):
+    def updated(self, update: Update) -> None: ...
+
+    def logged(self, record: Record) -> None: ...
+
+
+class Journal:
+    def __init__(self, path: Path, every: int, names_tasks: bool) -> None:
+        self._path = path
+        self._every = every
+        self._names_tasks = names_tasks
+        self._length = 0
+        self._heading: Record = {}
+        self._clear()
+
+    def open(self, observers: Sequence[Observer]) -> None:
+        """Cuts off whatever was logged after the checkpoint that was loaded."""
+        self._observers = observers
+        self._writer = LogWriter(self._path, self._length)
+        self._clock = time.monotonic()
+
+    def add(self, update: Update, leader: str, epoch: int) -> None:
+        self._heading = {"step": update.step, "epoch": epoch, "task": leader}
+        self._heading["learning_rate"] = update.learning_rate
+        self._steps.counts[update.verdict.kind] += 1
+        # One non-finite step would hide the losses of all the others.
+        finite = update.verdict.kind != "nonfinite"
+        self._steps.add({"gradient_norm": (update.gradient_norm, 1) if finite else (0, 0)})
+        for task, tally in update.tallies.items():
+            self._tasks[task].counts.update(tally.counts)
+            self._tasks[task].add(tally.totals if finite else {})
+        for observer in self._observers:
+            observer.updated(update)
+        if update.step % self._every == 0:
+            self.flush()
+
+    def flush(self) -> None:
+        """Writes a record, if there has been an update since the last."""
+        if not self._steps.counts:
+            return
+        record = self._record()
+        self._writer.append(record)
+        self._clear()
+        for observer in self._observers:
+            observer.logged(record)
+
+    def state(self) -> Record:
+        """Syncs the log, so that no checkpoint counts on lines that a power cut could take."""
+        self._writer.sync()
+        return {
+            "length": self._writer.length,
+            "heading": self._heading,
+            "seconds": self._elapsed(),
+            "steps": self._steps.state(),
+            "tasks": {task: tally.state() for task, tally in self._tasks.items()},
+        }
+
+    def load(self, state: Record) -> None:
+        self._length = state["length"]
+        self._heading = state["heading"]
+        self._seconds = state["seconds"]
+        self._steps = Tally.from_state(state["steps"])
+        self._tasks.update({task: Tally.from_state(each) for task, each in state["tasks"].items()})
+
+    def _record(self) -> Record:
+        heading = dict(self._heading)
+        leader = self._tasks.get(heading["task"] if self._names_tasks else heading.pop("task"))
+        counts: Counter[str] = Counter()
+        for tally in self._tasks.values():
+            counts.update(tally.counts)
+        record = {
+            **heading,
+            "loss": None,
+            **(leader.means() if leader else {}),
+            **self._steps.means(),
+            **counts,
+            **{f"{kind}_steps": self._steps.counts[kind] for kind in _VERDICTS},
+            "seconds": round(self._elapsed(), 6),
+        }
+        if self._names_tasks:
+            tasks = sorted(self._tasks.items())
+            record["tasks"] = {name: tally.means() | tally.counts for name, tally in tasks}
+        return record
+
+    def _elapsed(self) -> float:
+        now = time.monotonic()
+        self._seconds, self._clock = self._seconds + now - self._clock, now
+        return self._seconds
+
+    def _clear(self) -> None:
+        self._seconds = 0.0
+        self._steps = Tally()
+        self._tasks: defaultdict[str, Tally] = defaultdict(Tally)

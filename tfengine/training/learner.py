@@ -1,0 +1,129 @@
+"""The weights, and one update of them."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.batch import Outcome
+from tfengine.core.memory import in_parts_that_fit
+from tfengine.core.seeds import derive_seed
+from tfengine.core.tally import Tally
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.data.feeds import Delivery
+from tfengine.storage.checkpoints import Checkpoint
+from tfengine.training.guard import Guard, Verdict
+from tfengine.training.optimizers import UpdateRule
+from tfengine.training.step import Differentiator, Optimizer
+from tfengine.training.tasks import Task
+
+Work = Mapping[str, Sequence[Delivery]]  # the batches of one update, by task
+
+# The name under which the differentiated loss is logged.
+OBJECTIVE = "objective"
+
+
+class Slope(NamedTuple):
+    loss: float
+    gradient: tf.Tensor | None  # None when nothing in the batches counts
+    reached: frozenset[str]
+    tallies: dict[str, Tally]
+
+    def norm(self) -> float:
+        return 0.0 if self.gradient is None else math.sqrt(2 * float(tf.nn.l2_loss(self.gradient)))
+
+
+class Update(NamedTuple):
+    step: int
+    work: Work
+    tallies: dict[str, Tally]
+    learning_rate: float
+    gradient_norm: float  # before clipping
+    verdict: Verdict
+
+
+class Learner:
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        network: Network,
+        tasks: Sequence[Task],
+        rule: UpdateRule,
+        guard: Guard,
+        seed: int,
+    ) -> None:
+        self.step = 0
+        self.seed = seed
+        self.guard = guard
+        self.network = network
+        self.tasks = {task.name: task for task in tasks}
+        self.trainable = network.weights(trainable=True)
+        self._statistics = list(network.weights(trainable=False).values())
+        self.optimizer = Optimizer(strategy, rule, self.trainable)
+        self.differentiators = {
+            task.name: Differentiator(
+                strategy, network.models[task.name], task.objective, task.spec, self.trainable
+            )
+            for task in tasks
+        }
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return self.network.weights() | self.optimizer.variables()
+
+    def update(self, work: Work, rate: float) -> Update:
+        """Advances the step, whether or not the guard lets the gradient through."""
+        self.step += 1
+        statistics = [tf.identity(variable) for variable in self._statistics]
+        slope = self.slope(work, self.step)
+        gradient, norm = slope.gradient, slope.norm()
+        verdict = self.guard.judge(self.step, slope.loss, norm)
+        if not verdict.applies:
+            for variable, before in zip(self._statistics, statistics, strict=True):
+                variable.assign(before)
+        elif gradient is not None:
+            clipped = gradient if verdict.scale == 1 else gradient * verdict.scale
+            self.optimizer.apply(clipped, rate, slope.reached)
+        return Update(self.step, work, slope.tallies, rate, norm, verdict)
+
+    def slope(self, work: Work, step: int) -> Slope:
+        """Each task's sums, divided once by its own count and then weighed."""
+        loss, gradient, reached, tallies = 0.0, None, frozenset[str](), {}
+        for name, deliveries in work.items():
+            task, summed, tally = self.tasks[name], None, Tally()
+            for position, delivery in enumerate(deliveries):
+                tally.counts.update(delivery.corpus.tally(delivery.indices))
+                for part, outcome in self._differentiate(name, delivery, step, position):
+                    summed = _plus(summed, part)
+                    tally.add({**outcome.logged, OBJECTIVE: outcome.loss})
+            tallies[name] = tally
+            total, count = tally.totals.get(OBJECTIVE, (0.0, 0.0))
+            if summed is not None and count != 0 and task.weight:
+                factor = task.weight / (1 if task.summed else count)
+                loss += total * factor
+                gradient = _plus(gradient, summed * factor)
+                reached |= self.differentiators[name].reached
+        return Slope(loss, gradient, reached, tallies)
+
+    def reload(self, checkpoint: Checkpoint, with_optimizer: bool) -> None:
+        """Goes back to earlier weights, though not to an earlier step."""
+        if with_optimizer:
+            checkpoint.restore(self.variables())
+        else:
+            checkpoint.restore(self.network.weights(), WEIGHTS_PREFIX)
+
+    def _differentiate(
+        self, task: str, delivery: Delivery, step: int, position: int
+    ) -> Iterator[tuple[tf.Tensor, Outcome]]:
+        def differentiate(indices: np.ndarray) -> tuple[tf.Tensor, Outcome]:
+            whole = len(indices) == len(delivery.indices)
+            batch = delivery.batch if whole else delivery.corpus.batch(indices)
+            seed = derive_seed(self.seed, step, task, position, 0 if whole else int(indices[0]))
+            return self.differentiators[task](batch, seed)
+
+        return in_parts_that_fit(differentiate, delivery.indices, delivery.corpus.place)
+
+
+def _plus(total: tf.Tensor | None, addend: tf.Tensor) -> tf.Tensor:
+    return addend if total is None else total + addend

@@ -1,0 +1,132 @@
+"""Keras's optimizers, with its options and arithmetic, as one fused op for each variable."""
+
+import abc
+from typing import Annotated, Literal
+
+import tensorflow as tf
+from pydantic import Field
+
+from tfengine.core.options import NonNegativeFloat, Options, PositiveFloat, Share, typed
+
+Slots = dict[str, tf.Tensor]  # resource handles, under the op's own names
+
+
+class UpdateRule(Options, abc.ABC):
+    type: str
+    learning_rate: NonNegativeFloat
+    clip_norm: NonNegativeFloat | Literal["adaptive"] | None = 1.0
+    skip_noisy: bool = False
+    weight_decay: NonNegativeFloat | None = None
+
+    @abc.abstractmethod
+    def slots(self) -> dict[str, float]:
+        """The state kept for each variable, with its first value."""
+
+    @abc.abstractmethod
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        """`slots` includes the variable as `var`. `count` is its updates, this one included."""
+
+
+class Adam(UpdateRule):
+    type: Literal["adam"] = "adam"
+    learning_rate: NonNegativeFloat = 2e-3
+    beta_1: Share = 0.9
+    beta_2: Share = 0.98
+    epsilon: PositiveFloat = 1e-7
+    amsgrad: bool = False
+
+    def slots(self) -> dict[str, float]:
+        return {"m": 0.0, "v": 0.0} | ({"vhat": 0.0} if self.amsgrad else {})
+
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        ops = tf.raw_ops
+        (ops.ResourceApplyAdamWithAmsgrad if self.amsgrad else ops.ResourceApplyAdam)(
+            **slots,
+            beta1_power=tf.pow(self.beta_1, count),
+            beta2_power=tf.pow(self.beta_2, count),
+            lr=rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
+
+
+class AdamW(Adam):
+    type: Literal["adamw"] = "adamw"  # type: ignore[assignment]
+    weight_decay: NonNegativeFloat | None = 0.004
+
+
+class Sgd(UpdateRule):
+    type: Literal["sgd"] = "sgd"
+    learning_rate: NonNegativeFloat = 0.1
+    momentum: Share = 0.0
+    nesterov: bool = False
+
+    def slots(self) -> dict[str, float]:
+        return {"accum": 0.0} if self.momentum else {}
+
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        if self.momentum:
+            tf.raw_ops.ResourceApplyKerasMomentum(
+                **slots, lr=rate, grad=gradient, momentum=self.momentum, use_nesterov=self.nesterov
+            )
+        else:
+            tf.raw_ops.ResourceApplyGradientDescent(**slots, alpha=rate, delta=gradient)
+
+
+class Adagrad(UpdateRule):
+    type: Literal["adagrad"] = "adagrad"
+    learning_rate: NonNegativeFloat = 0.05
+    initial_accumulator_value: NonNegativeFloat = 0.1
+    epsilon: PositiveFloat = 1e-7
+
+    def slots(self) -> dict[str, float]:
+        # Keras adds epsilon under the root, which comes to the same as starting that much higher.
+        return {"accum": self.initial_accumulator_value + self.epsilon}
+
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        tf.raw_ops.ResourceApplyAdagrad(**slots, lr=rate, grad=gradient)
+
+
+class Adadelta(UpdateRule):
+    type: Literal["adadelta"] = "adadelta"
+    learning_rate: NonNegativeFloat = 1.0
+    rho: Share = 0.95
+    epsilon: PositiveFloat = 1e-7
+
+    def slots(self) -> dict[str, float]:
+        return {"accum": 0.0, "accum_update": 0.0}
+
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        tf.raw_ops.ResourceApplyAdadelta(
+            **slots, lr=rate, rho=self.rho, epsilon=self.epsilon, grad=gradient
+        )
+
+
+class RmsProp(UpdateRule):
+    type: Literal["rmsprop"] = "rmsprop"
+    learning_rate: NonNegativeFloat = 1e-3
+    rho: Share = 0.9
+    momentum: Share = 0.0
+    epsilon: PositiveFloat = 1e-7
+    centered: bool = False
+
+    def slots(self) -> dict[str, float]:
+        return {"ms": 0.0, "mom": 0.0} | ({"mg": 0.0} if self.centered else {})
+
+    def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
+        ops = tf.raw_ops
+        (ops.ResourceApplyCenteredRMSProp if self.centered else ops.ResourceApplyRMSProp)(
+            **slots,
+            lr=rate,
+            rho=self.rho,
+            momentum=self.momentum,
+            epsilon=self.epsilon,
+            grad=gradient,
+        )
+
+
+OptimizerOptions = Annotated[
+    Adam | AdamW | Sgd | Adagrad | Adadelta | RmsProp, Field(discriminator="type"), typed("adam")
+]

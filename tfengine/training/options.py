@@ -1,0 +1,29 @@
+"""How long to train, and how often to log and save."""
+
+from typing import Any
+
+from pydantic import model_validator
+
+from tfengine.core.options import NonNegativeInt, Options, PositiveFloat, PositiveInt
+
+
+class TrainOptions(Options):
+    max_steps: NonNegativeInt | None = 4000
+    max_epochs: NonNegativeInt | None = None
+    max_minutes: PositiveFloat | None = None
+    stop_after_misses: PositiveInt | None = None
+    update_every: PositiveInt = 1
+    log_every: PositiveInt = 50
+    save_every: PositiveInt | None = 500
+    save_every_minutes: PositiveFloat | None = None
+    keep: PositiveInt = 5
+    keep_every: PositiveInt | None = None
+    max_nonfinite: NonNegativeInt = 5
+    max_dumps: NonNegativeInt = 3
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_default_limit(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("max_epochs") is not None:
+            return {"max_steps": None, **given}
+        return given

@@ -1,0 +1,109 @@
+"""Scores taking effect on the learning rate and the weights, at steps that timing cannot move."""
+
+import dataclasses
+from collections.abc import Callable
+
+from pydantic import TypeAdapter
+
+from tfengine.core.console import log
+from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.options import DEV, EvalOptions
+from tfengine.evaluation.supervisor import Supervisor
+from tfengine.storage.checkpoints import CheckpointFolder, MissingCheckpointError
+from tfengine.storage.records import Record
+from tfengine.training.decisions import ControllerState, Decision, Point, Rules, decide
+from tfengine.training.learner import Learner
+from tfengine.training.schedules import Plateau, Schedule
+from tfengine.training.tasks import Phase
+
+_STATE = TypeAdapter(ControllerState)
+
+
+class Steering:
+    def __init__(
+        self,
+        schedule: Schedule,
+        peak_rate: float,
+        options: EvalOptions,
+        stop_after_misses: int | None,
+        checkpoints: CheckpointFolder,
+    ) -> None:
+        self.now = ControllerState()
+        self.stopped = False
+        self._schedule = schedule
+        self._plateau = schedule if isinstance(schedule, Plateau) else None
+        self._peak_rate = peak_rate
+        self._options = options
+        self._stop_after_misses = stop_after_misses
+        self._checkpoints = checkpoints
+        # Whatever is trained while a score is pending would be thrown away by a reload.
+        reloads = self._plateau is not None and self._plateau.reload_best
+        self._lag = int(not reloads) if options.lag is None else options.lag
+
+    def learning_rate(self, step: int) -> float:
+        return self._schedule.rate(self._peak_rate, step, self.now.rate_scale)
+
+    def change(self, **changes: object) -> None:
+        self.now = dataclasses.replace(self.now, **changes)  # type: ignore[arg-type]
+
+    def enter(self, phase: Phase, step: int, best: Record | None) -> None:
+        """A new phase inherits the decayed rate and nothing else."""
+        self.stopped = False
+        if phase.index > self.now.phase:
+            kept = (*self.now.kept_steps, *([best["step"]] if best else []))
+            self.now = ControllerState(phase.index, step, kept, rate_scale=self.now.rate_scale)
+
+    def expect(self, point: Point) -> None:
+        self.change(pending=(*self.now.pending, point), examples_since_evaluation=0)
+
+    def epoch_ended(self, epochs: int) -> None:
+        if self._plateau is not None and self._plateau.decays_after(epochs):
+            self.change(rate_scale=self.now.rate_scale * self._plateau.factor)
+
+    def act_on_due_scores(
+        self, phase: Phase, learner: Learner, supervisor: Supervisor, meanwhile: Callable[[], None]
+    ) -> None:
+        while len(self.now.pending) > self._lag and not self.stopped:
+            point, *later = self.now.pending
+            supervisor.wait(point.step, meanwhile)
+            self.change(pending=tuple(later))
+            if (record := supervisor.record(point.step)) is not None:
+                self._act(phase.assessments[DEV], point, record, learner)
+
+    def pinned(self) -> set[int]:
+        best = [] if self.now.best_step is None else [self.now.best_step]
+        return {*best, *self.now.kept_steps, *(point.step for point in self.now.pending)}
+
+    def state(self) -> Record:
+        return _STATE.dump_python(self.now, mode="json")
+
+    def load(self, state: Record) -> None:
+        self.now = _STATE.validate_python(state)
+
+    def _act(self, assessment: Assessment, point: Point, record: Record, learner: Learner) -> None:
+        rules = Rules(
+            assessment.criterion,
+            self._plateau,
+            self._peak_rate,
+            self._stop_after_misses,
+            self._options.threshold,
+            self._options.grace,
+        )
+        self.now, decision = decide(rules, self.now, point, assessment.value(record), learner.step)
+        self.stopped = decision is Decision.STOP
+        if decision is Decision.DECAY and self._plateau is not None:
+            rate = self.learning_rate(learner.step + 1)
+            log.info(f"step {learner.step}: no improvement; the learning rate falls to {rate:.3g}.")
+            if self._plateau.reload_best and self.now.best_step is not None:
+                self._reload(self._plateau, self.now.best_step, learner)
+            if self._plateau.optimizer_state == "reset":
+                learner.optimizer.reset()
+
+    def _reload(self, plateau: Plateau, step: int, learner: Learner) -> None:
+        try:
+            with self._checkpoints.reading(step) as checkpoint:
+                learner.reload(checkpoint, with_optimizer=plateau.optimizer_state == "restore")
+        except MissingCheckpointError:  # Possible after going back to an earlier checkpoint.
+            log.warning(f"The best weights, of step {step}, are gone and cannot be reloaded.")
+        else:
+            log.info(f"step {learner.step}: reloaded the best weights, of step {step}.")

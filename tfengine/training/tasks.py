@@ -1,0 +1,30 @@
+"""What is trained, and for how long."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from tfengine.core.batch import Batch
+from tfengine.core.protocols import Objective
+from tfengine.evaluation.assessment import Assessment
+from tfengine.training.regimens import Regimen
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    objective: Objective
+    spec: Batch
+    weight: float = 1.0
+    summed: bool = False  # whether the loss stays undivided
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A stretch of a run under one regimen. The leader's epochs and dev scores govern it."""
+
+    index: int
+    leader: str
+    regimen: Regimen
+    assessments: Mapping[str, Assessment]  # by evaluation
+    last_step: int | None
+    is_last: bool = True
