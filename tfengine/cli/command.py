@@ -1,0 +1,89 @@
+"""What the four commands share: common flags, help, and exit statuses."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
+
+from absl import flags
+
+from tfengine.core.console import log, printable
+from tfengine.core.errors import Error, Interrupted, UsageError
+from tfengine.core.runtime import DEVICES, start_tensorflow
+
+FINISHED, FAILED, REFUSED, PAUSED = 0, 1, 2, 75
+_SIGNALLED = 128
+
+
+class Command:
+    """Has flags of its own, so that those of TensorFlow and of other commands stay out."""
+
+    def __init__(self, name: str, summary: str) -> None:
+        self._name = name
+        self._summary = summary
+        self.flags = flags.FlagValues()
+        self.define(flags.DEFINE_string, "model_dir", None, "The run directory. Required.")
+        self.define(
+            flags.DEFINE_multi_string,
+            "set",
+            [],
+            "KEY=VALUE: a dotted config key and a YAML value, such as train.max_steps=500",
+        )
+        self.define(
+            flags.DEFINE_enum, "device", "auto", DEVICES, "auto takes a GPU if there is one."
+        )
+        flags.mark_flag_as_required("model_dir", self.flags)
+
+    def define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:
+        define(*arguments, flag_values=self.flags, module_name=self._name, **options)
+
+    def define_task(self) -> None:
+        self.define(flags.DEFINE_string, "task", None, "One of several tasks; else the first.")
+
+    def define_checkpoint(self, purpose: str) -> None:
+        choices = "best, latest, a step or a checkpoint's path"
+        self.define(flags.DEFINE_string, "checkpoint", None, f"{purpose}: {choices}.")
+
+    def run(self, main: Callable[[flags.FlagValues], int]) -> NoReturn:
+        # Bazel starts a target in a folder of its own.
+        os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
+        signal.signal(signal.SIGTERM, _raise_interrupted)
+        sys.exit(self.status(main, sys.argv[1:]))
+
+    def status(self, main: Callable[[flags.FlagValues], int], arguments: Sequence[str]) -> int:
+        if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
+            print(f"{self._summary}\n{self.flags.module_help(self._name)}")
+            return FINISHED
+        try:
+            self.flags.unparse_flags()
+            if stray := self.flags([self._name, *arguments])[1:]:
+                raise flags.Error(f"{stray[0]!r} belongs to no flag.")
+        except flags.Error as error:
+            log.error(f"{error}\nSee {self._name} --help.")
+            return FAILED
+        try:
+            start_tensorflow()
+            return main(self.flags)
+        except Error as error:
+            log.error(str(error))
+            return REFUSED if isinstance(error, UsageError) else FAILED
+        except KeyboardInterrupt as interrupt:
+            return _SIGNALLED + getattr(interrupt, "signal_number", signal.SIGINT)
+        except BrokenPipeError:  # The reader has seen enough, as `head` does.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return _SIGNALLED + signal.SIGPIPE
+        except OSError as error:
+            if error.filename is None and error.strerror is None:
+                raise
+            log.error(f"{error.filename or 'Output'}: {error.strerror}.")
+            return FAILED
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        print(printable(line), flush=True)
+
+
+def _raise_interrupted(signal_number: int, frame: object) -> None:
+    raise Interrupted(signal_number)

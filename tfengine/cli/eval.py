@@ -1,0 +1,63 @@
+"""tfengine_eval"""
+
+from absl import flags
+
+from tfengine.cli.command import FINISHED, Command
+
+command = Command(
+    "tfengine_eval", "Scores every checkpoint of a run, and exits when training has finished."
+)
+command.define(
+    flags.DEFINE_string, "name", "dev", "This watcher's name. Each keeps its own ledger and best."
+)
+command.define(flags.DEFINE_bool, "once", False, "Score what is unscored, and exit.")
+command.define_checkpoint("Score only this one, print its record and store nothing")
+command.define_task()
+command.define(flags.DEFINE_bool, "latest_only", False, "At each poll, score only the newest.")
+command.define(
+    flags.DEFINE_float,
+    "eval_interval_secs",
+    None,
+    "Seconds from one poll to the next: 1, or 120 with --latest_only.",
+    lower_bound=0,
+)
+command.define(
+    flags.DEFINE_float,
+    "timeout_secs",
+    None,
+    "Fail after waiting this long for a new checkpoint.",
+    lower_bound=0,
+)
+
+
+def main(given: flags.FlagValues) -> int:
+    # Late, so that --help answers without TensorFlow.
+    from tfengine.experiment import evaluate
+    from tfengine.storage.records import to_json
+
+    common = {"task": given.task, "device": given.device}
+    if given.checkpoint is not None:
+        record = evaluate.evaluate(
+            given.model_dir, given.set, checkpoint=given.checkpoint, **common
+        )
+        print(to_json(record))
+    else:
+        evaluate.watch(
+            given.model_dir,
+            given.set,
+            name=given.name,
+            once=given.once,
+            latest_only=given.latest_only,
+            interval_seconds=given.eval_interval_secs,
+            timeout_seconds=given.timeout_secs,
+            **common,
+        )
+    return FINISHED
+
+
+def run() -> None:
+    command.run(main)
+
+
+if __name__ == "__main__":
+    run()

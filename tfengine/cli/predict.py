@@ -1,0 +1,48 @@
+"""tfengine_predict"""
+
+from pathlib import Path
+
+from absl import flags
+
+from tfengine.cli.command import FINISHED, Command
+
+command = Command("tfengine_predict", "Writes one output for each input, in order.")
+command.define_checkpoint("The weights, by default the best")
+command.define_task()
+command.define(
+    flags.DEFINE_string,
+    "input",
+    None,
+    "An example on each line, or a .csv or .jsonl table. Without it, standard input.",
+)
+command.define(flags.DEFINE_string, "encoding", None, "The input's, unless UTF-8 or UTF-16.")
+command.define(flags.DEFINE_string, "output", None, "A file. Without it, standard output.")
+command.define(
+    flags.DEFINE_enum,
+    "format",
+    None,
+    ["text", "jsonl", "csv"],
+    "The output's: text, unless --output ends in .jsonl or .csv. Those two add scores.",
+)
+
+
+def main(given: flags.FlagValues) -> int:
+    # Late, so that --help answers without TensorFlow.
+    from tfengine.experiment.predict import Model
+    from tfengine.experiment.predict_files import predict_file
+
+    model = Model(given.model_dir, given.set, given.checkpoint, given.task, given.device)
+    predict_file(model, _file(given.input), _file(given.output), given.format, given.encoding)
+    return FINISHED
+
+
+def _file(name: str | None) -> Path | None:
+    return None if name is None or name == "-" else Path(name).expanduser()
+
+
+def run() -> None:
+    command.run(main)
+
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,48 @@
+"""tfengine_train"""
+
+from absl import flags
+
+from tfengine.cli.command import FINISHED, PAUSED, Command, print_lines
+
+command = Command("tfengine_train", "Trains a model. The same command run again resumes.")
+command.define(
+    flags.DEFINE_string,
+    "config",
+    None,
+    "A YAML file, or the name of a shipped config such as demo. Without it, the run's own.",
+)
+command.define(
+    flags.DEFINE_bool, "dry_run", False, "Check the config, data and model, and store nothing."
+)
+command.define(
+    flags.DEFINE_integer,
+    "resume_from",
+    None,
+    "Go back to the checkpoint of this step, and set the later ones aside.",
+)
+command.define(
+    flags.DEFINE_integer, "replay", None, "Run this dumped non-finite step again, and report on it."
+)
+
+
+def main(given: flags.FlagValues) -> int:
+    # Late, so that --help answers without TensorFlow.
+    from tfengine.experiment import dry_run, replay, train
+
+    run = (given.model_dir, given.config, given.set)
+    options = {"resume_from": given.resume_from, "device": given.device}
+    if given.replay is not None:
+        print_lines(replay.replay(given.model_dir, given.replay, given.device))
+    elif given.dry_run:
+        print_lines(dry_run.dry_run(*run, **options))
+    elif train.train(*run, **options).reason == train.PAUSED:
+        return PAUSED
+    return FINISHED
+
+
+def run() -> None:
+    command.run(main)
+
+
+if __name__ == "__main__":
+    run()

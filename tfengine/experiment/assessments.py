@@ -1,0 +1,67 @@
+"""The evaluations of a run, built on one replica of its network."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from tfengine.core.seeds import random_generator
+from tfengine.core.variables import WEIGHTS_PREFIX
+from tfengine.data.corpus import Corpus
+from tfengine.data.options import UNNAMED_DEV
+from tfengine.evaluation.assessment import Assessment, ScoredSet
+from tfengine.evaluation.formula import COMBINED, Formula
+from tfengine.evaluation.metrics import Criterion
+from tfengine.evaluation.options import SampleOptions
+from tfengine.experiment.parts import Parts
+from tfengine.storage.checkpoints import Checkpoint
+
+DevCorpora = Mapping[str, Mapping[str, Corpus]]  # by task, then by the dev set's name
+
+
+class Replica:
+    """A network of its own to load checkpoints into. Build it on the main thread."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.network = parts.network()
+        self._weights = self.network.weights()
+        self.scorer = functools.cache(lambda task: parts.scorer(self.network, task))
+
+    def load(self, checkpoint: Checkpoint) -> None:
+        checkpoint.restore(self._weights, WEIGHTS_PREFIX)
+
+    def dev_assessment(self, leader: str, dev: DevCorpora) -> Assessment:
+        """The leader's first dev set decides, unless a formula does."""
+        options, sets = self._parts.config.eval, {}
+        for task in sorted(dev, key=lambda name: name != leader):
+            for name, corpus in dev[task].items():
+                scored = ScoredSet(self.scorer(task), corpus, self._parts.metrics(task))
+                sets[self._name_of(task, name)] = scored
+        if options.combine is not None:
+            names = {name: [metric.name for metric in each.metrics] for name, each in sets.items()}
+            criterion = Criterion(COMBINED, True, options.ties_win)
+            return Assessment(sets, criterion, options.traces, Formula(options.combine, names))
+        return Assessment(sets, self._criterion(sets), options.traces)
+
+    def sample_assessment(
+        self, task: str, train: Corpus, dev: DevCorpora, options: SampleOptions
+    ) -> Assessment:
+        """The same examples every time. A smaller sample is a part of a larger one."""
+        config, sets = self._parts.config, {}
+        corpora = {UNNAMED_DEV: next(iter(dev[task].values()))} if dev[task] else {}
+        for name, corpus in {**corpora, "train": train}.items():
+            order = random_generator(config.seed, "evaluation sample").permutation(len(corpus))
+            sample = corpus.select(np.sort(order[: options.examples]))
+            metrics = self._parts.metrics(task, options.metrics)
+            sets[name] = ScoredSet(self.scorer(task), sample, metrics)
+        return Assessment(sets, self._criterion(sets), config.eval.traces)
+
+    def _criterion(self, sets: Mapping[str, ScoredSet]) -> Criterion:
+        first = next(iter(sets.values())).metrics[0]
+        return Criterion(first.name, first.higher_is_better, self._parts.config.eval.ties_win)
+
+    def _name_of(self, task: str, dev_set: str) -> str:
+        if not self._parts.config.tasks:
+            return dev_set
+        return task if dev_set == UNNAMED_DEV else f"{task}.{dev_set}"

@@ -1,0 +1,1 @@
+"""A config, from its text to checked options."""

@@ -1,0 +1,72 @@
+"""Changes to a config that would make a checkpoint mean something else."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfengine.core.errors import UsageError
+from tfengine.experiment.config.schema import Config
+from tfengine.storage.checkpoints import Checkpoint
+
+_TASK = r"(tasks\..+\.)?"
+# Files may move, so data and supplied vocabularies are compared by fingerprint instead.
+_OF_WEIGHTS = re.compile(
+    rf"(model|tasks\..+\.head)(?!(\.options)?\.dropout$)(\..+)?|tasks"
+    rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm)"
+)
+_OF_PROGRESS = re.compile(
+    r"seed|optimizer\.(type|amsgrad|centered)|schedule\.type|regimen\.type"
+    r"|eval\.(metrics|combine|bleu_tokenize)|tasks\..+\.metrics"
+    rf"|{_TASK}(objective\.type|data\.(max_length|too_long|first))"
+)
+_DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
+
+
+def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:
+    _refuse_changes(config, checkpoint, _OF_WEIGHTS, "Change it back.")
+
+
+def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
+    fix = "Change it back, or train in a new --model_dir"
+    _refuse_changes(config, checkpoint, _OF_WEIGHTS, f"{fix}.")
+    _refuse_changes(
+        config, checkpoint, _OF_PROGRESS, f"{fix}; init_from takes these weights along."
+    )
+
+
+def with_derived_keys_of(earlier: Mapping[str, Any], config: Config) -> Config:
+    """What the first start worked out from the data and the limits stays as it was."""
+    before, now = dict(_flattened(earlier)), dict(_flattened(config.as_data()))
+    return config.changed({k: before.get(k) for k in _DERIVED if k in now and now[k] is None})
+
+
+def _refuse_changes(
+    config: Config, checkpoint: Checkpoint, keys: re.Pattern[str], fix: str
+) -> None:
+    # Validating fills in the options that were added since the checkpoint was written.
+    earlier = Config.model_validate(checkpoint.state["config"])
+    before, now = _compared(earlier), _compared(config)
+    for key in before | now:
+        if keys.fullmatch(key) and before.get(key) != now.get(key):
+            raise UsageError(
+                f"{key} is {_shown(now.get(key))}, but was {_shown(before.get(key))} when "
+                f"{checkpoint.path} was trained. {fix}"
+            )
+
+
+def _compared(config: Config) -> dict[str, Any]:
+    flat = {"tasks": ", ".join(config.tasks or ()) or None} | dict(_flattened(config.as_data()))
+    # Only the first metric decides anything.
+    return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}
+
+
+def _flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in data.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else str(value)

@@ -1,0 +1,116 @@
+"""Defaults and rules that span several sections."""
+
+from collections.abc import Collection
+from typing import Any
+
+from tfengine.core.errors import UsageError
+from tfengine.experiment.config.mistakes import nearest
+from tfengine.experiment.config.schema import Config, task_sections
+from tfengine.training.schedules import Plateau
+
+
+def completed(config: Config) -> Config:
+    """Checks the whole, and fills in every default that needs no data."""
+    for task in config.all_tasks:
+        _check_fields(config, task)
+    _check_regimen(config)
+    _check_dev_data(config)
+
+    data = config.as_data()
+    first_recipe = config.recipe(config.first_task)
+    data["eval"]["metrics"] = data["eval"]["metrics"] or list(first_recipe.default_metrics)
+    for task, sections in task_sections(data).items():
+        recipe = config.recipe(task)
+        sections["batching"] = sections.get("batching") or {}
+        sections["objective"] = sections.get("objective") or {}
+        sections["data"]["too_long"] = sections["data"]["too_long"] or recipe.default_too_long
+        if type(recipe) is not type(first_recipe):
+            sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
+        if recipe.text_fields and not sections["data"]["tokenizers"]:
+            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or {}
+    if config.tasks:
+        data.setdefault("regimen", {})
+    _share_tokenizers(config, data)
+    return Config.model_validate(data)
+
+
+def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
+    """A task that names no tokenizer takes those of the first that does."""
+    stating = [n for n, t in config.all_tasks.items() if t.data.tokenizer or t.data.tokenizers]
+    sections = task_sections(data)
+    for task in sections.keys() - stating if stating else ():
+        stated, own = sections[stating[0]]["data"], sections[task]["data"]
+        fields = config.recipe(task).text_fields
+        if fields and stated["tokenizers"]:
+            first = next(iter(stated["tokenizers"].values()))
+            own["tokenizers"] = {name: stated["tokenizers"].get(name, first) for name in fields}
+        own["tokenizer"] = stated["tokenizer"] if fields else None
+
+
+def _check_fields(config: Config, task: str) -> None:
+    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
+    _check_names(f"{key}data.train", data.train.fields, recipe.fields)
+    for name, split in data.dev_files().items():
+        _check_names(f"{key}data.dev" + (f".{name}" if name else ""), split.fields, recipe.fields)
+    if data.tokenizers:
+        _check_names(f"{key}data.tokenizers", data.tokenizers, recipe.text_fields)
+
+
+def _check_names(key: str, given: Collection[str], wanted: Collection[str]) -> None:
+    for name in given:
+        if name not in wanted:
+            options = ["file", "format", "separator", "header", "quoted", "encoding", "fraction"]
+            close = nearest(name, [*wanted, *options])
+            hint = close if close.endswith("?") else f"this model reads {', '.join(wanted)}."
+            raise UsageError(f"{key}.{name}: unknown key; {hint}")
+    for name in wanted:
+        if name not in given:
+            raise UsageError(f"{key}.{name} is missing; this model reads {', '.join(wanted)}.")
+
+
+def _check_regimen(config: Config) -> None:
+    tasks = config.all_tasks
+    if tasks[config.first_task].head is not None:
+        raise UsageError(
+            f"tasks.{config.first_task}.head: the first task trains `model` itself, and heads go "
+            "on its encoder. Remove this one, or reorder the tasks."
+        )
+    for name, task in tasks.items():
+        if (task.max_steps or task.max_epochs) and not config.is_serial:
+            raise UsageError(
+                f"tasks.{name} has limits of its own, which need regimen.type: serial. Otherwise "
+                "set train.max_steps or train.max_epochs."
+            )
+    if config.regimen is None or config.regimen.weights is None:
+        return
+    weights = config.regimen.weights
+    if config.regimen.type != "alternating":
+        raise UsageError(
+            "regimen.weights are the chances of a draw, which need regimen.type: alternating. To "
+            "weigh a task's loss, set tasks.NAME.weight."
+        )
+    if len(weights) != len(tasks) or (isinstance(weights, dict) and weights.keys() != tasks.keys()):
+        raise UsageError(f"regimen.weights needs one weight for each of {', '.join(tasks)}.")
+    if not (weights[config.first_task] if isinstance(weights, dict) else weights[0]):
+        raise UsageError("regimen.weights: the first task governs the run, so give it a weight.")
+
+
+def _check_dev_data(config: Config) -> None:
+    tasks = config.all_tasks
+    with_dev = [name for name, task in tasks.items() if task.data.dev is not None]
+    if config.first_task in with_dev or (with_dev and config.is_serial):
+        return
+    key = f"{config.prefix(config.first_task)}data.dev"
+    if with_dev:
+        raise UsageError(
+            f"The first task's dev scores govern a run, and only {with_dev[0]} has dev data. Set "
+            f"{key}, or put {with_dev[0]} first."
+        )
+    needing = {
+        "schedule.patience": isinstance(config.schedule, Plateau) and config.schedule.patience,
+        "train.stop_after_misses": config.train.stop_after_misses,
+        "eval.combine": config.eval.combine,
+    }
+    for option, is_set in needing.items():
+        if is_set:
+            raise UsageError(f"{option} acts on dev scores. Set {key}, such as {{fraction: 0.05}}.")

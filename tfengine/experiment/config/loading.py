@@ -1,0 +1,115 @@
+"""Finding a config, reading it, and anchoring its paths."""
+
+import copy
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from tfengine.core.errors import UsageError
+from tfengine.data.files.options import SplitOptions
+from tfengine.experiment.config.completion import completed
+from tfengine.experiment.config.mistakes import explain, nearest
+from tfengine.experiment.config.overrides import Keys, Overrides, apply_override, parse_overrides
+from tfengine.experiment.config.schema import Config, task_sections
+from tfengine.experiment.yaml_text import Document, load_yaml
+
+ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
+
+_PACKAGE = Path(__file__).parents[2]
+
+
+class Draft:
+    """A config as it was written, with its overrides, before it is checked."""
+
+    def __init__(self, source: ConfigSource, overrides: Overrides = ()) -> None:
+        self.folder = Path.cwd()
+        self._file: Path | None = None
+        self._document: Document | None = None
+        if isinstance(source, Mapping):
+            self.data = copy.deepcopy(dict(source))
+        else:
+            self._file = _find(source)
+            self._document = load_yaml(self._file)
+            self.data = self._document.data
+            if self._file == Path(source).expanduser():
+                self.folder = self._file.absolute().parent
+        self._overridden: list[Keys] = []
+        for keys, value in parse_overrides(overrides):
+            apply_override(self.data, keys, copy.deepcopy(value))
+            self._overridden.append(keys)
+
+    def config(self) -> Config:
+        try:
+            data = Config.model_validate(self.data).as_data()
+            for keys, section in _paths_in(data):
+                section[keys[-1]] = str(self.path(keys, section[keys[-1]]))
+            return completed(Config.model_validate(data))
+        except ValidationError as error:
+            raise explain(error, self.data, self._place_of) from None
+
+    def path(self, keys: Keys, text: str) -> Path:
+        """The absolute path for a key, which starts from wherever that key was written."""
+        if "\0" in text:
+            raise UsageError(f"{'.'.join(keys)}: a path cannot hold a NUL character.")
+        folder = Path.cwd() if self._is_overridden(keys) else self.folder
+        path = folder / os.path.expanduser(text)  # noqa: PTH111  Leaves an unknown ~name alone.
+        # A link's own name tells the file's format, so only the folder is resolved.
+        return Path(os.path.realpath(path.parent)) / path.name
+
+    def _is_overridden(self, keys: Keys) -> bool:
+        return any(keys[: len(changed)] == changed for changed in self._overridden)
+
+    def _place_of(self, keys: Keys) -> str:
+        within = keys and any(changed[: len(keys)] == keys for changed in self._overridden)
+        line = self._document.line_of(keys) if self._document else None
+        if self._is_overridden(keys) or within:
+            return "--set"
+        return f"{self._file or ''}" + (f":{line}" if line else "")
+
+
+def shipped_configs() -> dict[str, Path]:
+    """A wheel holds them inside the package, and a checkout beside it."""
+    inside = _PACKAGE / "shipped_configs"
+    folder = inside if inside.is_dir() else _PACKAGE.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def _find(source: str | os.PathLike[str]) -> Path:
+    path, name, shipped = Path(source).expanduser(), os.fspath(source), shipped_configs()
+    if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112  They never raise.
+        return path
+    if name.removesuffix(".yaml") in shipped:
+        return shipped[name.removesuffix(".yaml")]
+    if path.name == name and not path.suffix:
+        raise UsageError(f"--config {name} is no file or shipped config; {nearest(name, shipped)}")
+    return path
+
+
+def _paths_in(data: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
+    """The keys of each path in a checked config, with the mapping that holds it."""
+    if data.get("init_from"):
+        yield ("init_from",), data
+    for task, sections in task_sections(data).items():
+        keys = ("tasks", task, "data") if "tasks" in data else ("data",)
+        yield from _paths_under(keys, sections["data"])
+
+
+def _paths_under(keys: Keys, section: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
+    for name in _names_of_paths(keys, section):
+        if isinstance(section[name], str):
+            yield (*keys, name), section
+    for name, value in section.items():
+        if isinstance(value, dict):
+            yield from _paths_under((*keys, name), value)
+
+
+def _names_of_paths(keys: Keys, section: dict[str, Any]) -> list[str]:
+    part = keys[3:4] if keys[0] == "tasks" else keys[1:2]
+    if part not in (("train",), ("dev",)):
+        return ["vocabulary"] if "vocabulary" in section else []
+    if "file" in section:
+        return ["file"]
+    return [name for name in section if name not in (*SplitOptions.model_fields, "dataset")]

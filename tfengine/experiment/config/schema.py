@@ -1,0 +1,125 @@
+"""Every key of a config. Each section's options live beside the code that reads them."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from tfengine.core.options import (
+    Name,
+    NonNegativeFloat,
+    NonNegativeInt,
+    Options,
+    PositiveInt,
+    typed,
+)
+from tfengine.data.options import DataOptions
+from tfengine.data.plans import BatchingOptions
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.options import EvalOptions, MetricNames
+from tfengine.recipes.families import ModelOptions, recipe_for
+from tfengine.recipes.objectives import ObjectiveOptions
+from tfengine.recipes.recipe import Recipe
+from tfengine.training.optimizers import Adam, OptimizerOptions
+from tfengine.training.options import TrainOptions
+from tfengine.training.regimens import RegimenOptions
+from tfengine.training.schedules import Linear, ScheduleOptions
+
+ONLY_TASK = "main"
+TASK_SECTIONS = ("data", "batching", "objective")
+
+
+class TaskOptions(Options):
+    data: DataOptions
+    batching: BatchingOptions = BatchingOptions()
+    objective: ObjectiveOptions | None = None
+    head: ModelOptions | None = None
+    metrics: MetricNames | None = None
+    weight: NonNegativeFloat = 1.0
+    batches: PositiveInt = 1
+    max_steps: PositiveInt | None = None
+    max_epochs: PositiveInt | None = None
+
+
+class Config(Options):
+    seed: NonNegativeInt = 1
+    init_from: Path | None = None
+    model: ModelOptions
+    data: DataOptions | None = None
+    batching: BatchingOptions | None = None
+    objective: ObjectiveOptions | None = None
+    tasks: Annotated[dict[Name, TaskOptions], Field(min_length=1)] | None = None
+    regimen: Annotated[RegimenOptions, typed("same_batch")] | None = None
+    optimizer: OptimizerOptions = Adam()
+    schedule: ScheduleOptions = Linear()
+    train: TrainOptions = TrainOptions()
+    eval: EvalOptions = EvalOptions()
+    decode: DecodeOptions = DecodeOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_sections_take_defaults(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
+        return given
+
+    @model_validator(mode="after")
+    def _one_task_or_several(self) -> Self:
+        if self.tasks is None and self.data is None:
+            raise ValueError("data.train is missing; name the training files there")
+        if self.tasks is None and self.regimen is not None:
+            raise ValueError("regimen is for several tasks; list them under `tasks`, or remove it")
+        for section in TASK_SECTIONS if self.tasks else ():
+            if getattr(self, section) is not None:
+                raise ValueError(f"with `tasks`, {section} belongs under each task; move it there")
+        return self
+
+    @property
+    def all_tasks(self) -> dict[str, TaskOptions]:
+        """A config without `tasks` is the short form of one with a single task."""
+        sections = {name: getattr(self, name) for name in TASK_SECTIONS}
+        given = {name: section for name, section in sections.items() if section is not None}
+        return self.tasks or {ONLY_TASK: TaskOptions.model_construct(**given)}
+
+    @property
+    def first_task(self) -> str:
+        return next(iter(self.all_tasks))
+
+    @property
+    def is_serial(self) -> bool:
+        return self.regimen is not None and self.regimen.type == "serial"
+
+    def prefix(self, task: str) -> str:
+        """What comes before `data`, `batching` and `objective` in a task's keys."""
+        return f"tasks.{task}." if self.tasks else ""
+
+    def recipe(self, task: str) -> Recipe:
+        options = self.all_tasks[task]
+        return recipe_for(options.head or self.model, options.data.train.fields)
+
+    def as_data(self) -> dict[str, Any]:
+        """Plain data that validates to an equal config."""
+        data = {k: v for k, v in self.model_dump(mode="json").items() if v is not None}
+        for task in task_sections(data).values():
+            for split in ("train", "dev"):
+                task["data"][split] = _without_nulls(task["data"][split])
+        return data
+
+    def changed(self, changes: dict[str, Any]) -> "Config":
+        """The keys are a section and one of its options, such as `schedule.decay_steps`."""
+        data = self.as_data()
+        for key, value in changes.items():
+            section, option = key.split(".")
+            data[section][option] = value
+        return Config.model_validate(data)
+
+
+def task_sections(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """In a config's plain data, the mapping that holds each task's `data` and `batching`."""
+    return data.get("tasks") or {ONLY_TASK: data}
+
+
+def _without_nulls(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_nulls(item) for key, item in value.items() if item is not None}

@@ -1,0 +1,172 @@
+"""Scoring one checkpoint, or watching a run."""
+
+import contextlib
+import os
+
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.core.runtime import choose_device
+from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.options import DEV
+from tfengine.evaluation.watcher import POLL_SECONDS, Vigil, Watcher
+from tfengine.experiment.assessments import Replica
+from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.parts import Parts, choose_task, splits_of
+from tfengine.experiment.reports.scores import ScoreReport, score_text
+from tfengine.experiment.stored import Which, opening, parts_for, stored_config
+from tfengine.storage import records
+from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError
+from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.storage.watchers import WatcherFolder
+
+_LATEST_ONLY_SECONDS = 120.0
+
+
+def evaluate(
+    model_dir: str | os.PathLike[str],
+    overrides: Overrides = (),
+    *,
+    checkpoint: Which | None = None,
+    task: str | None = None,
+    device: str = "auto",
+) -> Record:
+    """The score record of one checkpoint: by default the best. Nothing is stored."""
+    choose_device(device)
+    run = RunDirectory(model_dir)
+    config = stored_config(run, overrides)
+    task = _task_to_score(config, task)
+    with opening(run, checkpoint) as chosen:
+        replica, assessment = _assessment(parts_for(run, config, chosen), task)
+        replica.load(chosen)
+    return assessment(chosen.step).record
+
+
+def watch(
+    model_dir: str | os.PathLike[str],
+    overrides: Overrides = (),
+    *,
+    name: str = DEV,
+    task: str | None = None,
+    once: bool = False,
+    latest_only: bool = False,
+    interval_seconds: float | None = None,
+    timeout_seconds: float | None = None,
+    device: str = "auto",
+) -> list[Record]:
+    """Scores checkpoints until training has finished, and returns the watcher's ledger."""
+    choose_device(device)
+    run, vigil = RunDirectory(model_dir), Vigil(timeout_seconds)
+    folder = run.watcher(name)
+    if interval_seconds is None:
+        interval_seconds = _LATEST_ONLY_SECONDS if latest_only else POLL_SECONDS
+    # Polling for the latest passes over step 0, unless it is a single look.
+    single_look = latest_only and interval_seconds == 0
+    if once or run.config_file.exists():
+        _task_to_score(stored_config(run, overrides), task)
+    # The lock comes before the wait, since it is what keeps checkpoints from being pruned.
+    with folder.owning():
+        if once and not run.checkpoints.steps():
+            log.info(f"{run.path} has no checkpoint to score yet.")
+            return []
+        parts = _await_first_checkpoint(run, overrides, task, vigil)
+        task = _task_to_score(parts.config, task)
+        replica, assessment = _assessment(parts, task)
+        _claim_name(folder, _settings(parts.config, task, assessment))
+
+        def load(checkpoint: Checkpoint) -> None:
+            parts.vocabularies.check(run.vocabulary, checkpoint)
+            replica.load(checkpoint)
+
+        with contextlib.closing(ScoreReport(run.tensorboard / "watchers" / name)) as report:
+            watcher = Watcher(
+                run,
+                folder,
+                load,
+                assessment,
+                lambda finding, is_best: report.announce(DEV, finding, is_best),
+                latest_only,
+                lowest_step=int(latest_only and not single_look),
+            )
+            vigil.restart()
+            if once or single_look:
+                watcher.poll()
+            else:
+                watcher.watch(interval_seconds, vigil)
+        if best := folder.best_record():
+            figure = f"{assessment.criterion.name}: {score_text(assessment.value(best))}"
+            log.info(f"Best {figure}, at step {best['step']}, kept in {folder.best}.")
+        return folder.ledger()
+
+
+def _task_to_score(config: Config, task: str | None) -> str:
+    task = choose_task(config, task)
+    if config.all_tasks[task].data.dev is None:
+        key, fields = f"{config.prefix(task)}data.dev", config.recipe(task).fields
+        files = ", ".join(f"{field}: FILE" for field in fields)
+        raise UsageError(f"This run has no dev data. Name some: --set '{key}={{{files}}}'")
+    return task
+
+
+def _assessment(parts: Parts, task: str) -> tuple[Replica, Assessment]:
+    """The first task is scored as the supervisor scores it, with the other tasks beside it."""
+    config, splits = parts.config, splits_of(parts.config)
+    if task != config.first_task:
+        parts = Parts(config.changed({"eval.combine": None}), parts.vocabularies)
+    dev = {
+        each: {name: parts.corpus(each, examples) for name, examples in splits[each].dev.items()}
+        for each in (config.all_tasks if task == config.first_task else [task])
+    }
+    replica = Replica(parts)
+    return replica, replica.dev_assessment(task, dev)
+
+
+def _await_first_checkpoint(
+    run: RunDirectory, overrides: Overrides, task: str | None, vigil: Vigil
+) -> Parts:
+    """Until there is one, a restarted trainer may still replace the config and the vocabulary."""
+    while True:
+        steps = run.checkpoints.steps()
+        if run.metadata() is not None and run.config_file.exists():
+            config = stored_config(run, overrides)
+            _task_to_score(config, task)
+            for step in reversed(steps):
+                with (
+                    contextlib.suppress(MissingCheckpointError, DamagedError),
+                    run.checkpoints.reading(step) as checkpoint,
+                ):
+                    return parts_for(run, config, checkpoint)
+        if steps and steps == run.checkpoints.steps():
+            with run.checkpoints.reading(steps[-1]) as checkpoint:
+                return parts_for(run, stored_config(run, overrides), checkpoint)
+        vigil.wait(f"the first checkpoint in {run.checkpoints.folder}")
+
+
+def _settings(config: Config, task: str, assessment: Assessment) -> Record:
+    """All that must stay the same for two scores to be compared."""
+    first, data = next(iter(assessment.sets.values())), config.all_tasks[task].data
+    return {
+        "--task": task,
+        "data.dev": first.corpus.examples.fingerprint,
+        "data.too_long": data.max_length if data.too_long == "truncate" else None,
+        "eval.metrics": assessment.criterion.name,
+        "eval.combine": config.eval.combine,
+        "eval.bleu_tokenize": config.eval.bleu_tokenize,
+        **{f"decode.{key}": value for key, value in config.as_data()["decode"].items()},
+    }
+
+
+def _claim_name(folder: WatcherFolder, settings: Record) -> None:
+    stored = records.read_record(folder.settings_file, "Delete it.")
+    if stored is None or not folder.ledger():
+        stamped = {"format_version": records.FORMAT_VERSION, "settings": settings}
+        records.write_record(folder.settings_file, stamped)
+        return
+    records.check_format_version(stored, folder.settings_file)
+    for key, before in stored["settings"].items():
+        if settings.get(key, before) != before:
+            raise UsageError(
+                f"The watcher {folder.name!r} has scored this run with another {key}, so its "
+                f"scores would not be comparable. Choose another --name, or delete {folder.path}."
+            )

@@ -1,0 +1,115 @@
+"""A model as a SavedModel that takes text, and needs nothing of tfengine."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.core.runtime import choose_device
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.metadata import package_versions
+from tfengine.experiment.parts import Parts, choose_task
+from tfengine.experiment.predict import cannot_answer
+from tfengine.experiment.stored import Which, opening, parts_for, stored_config
+from tfengine.storage import atomic, records, tensors
+from tfengine.storage.checkpoints import Checkpoint, assign
+from tfengine.storage.run_directory import RunDirectory, local_path
+
+
+def export(
+    model_dir: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    overrides: Overrides = (),
+    *,
+    checkpoint: Which | None = None,
+    average: int = 1,
+    task: str | None = None,
+    device: str = "auto",
+) -> Path:
+    """Writes `output`, from the mean of the `average` checkpoints that end at `checkpoint`."""
+    choose_device(device)
+    run, folder = RunDirectory(model_dir), _empty_folder(output)
+    config = stored_config(run, overrides)
+    task = choose_task(config, task)
+    with contextlib.ExitStack() as stack:
+        last = stack.enter_context(opening(run, checkpoint))
+        steps = _steps_before(run, last, average)
+        chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
+        parts = parts_for(run, config, last)
+        network = parts.network()
+        assign(network.weights(), _mean_weights(chosen), last.path)
+    module = _serving_module(parts, network, task)
+    description = {
+        "format_version": records.FORMAT_VERSION,
+        "steps": [each.step for each in chosen],
+        "decode": config.as_data()["decode"],
+        "versions": package_versions(),
+    }
+    with atomic.staged_directory(folder) as staging:
+        with tensors.plain_path(staging) as plain, tensors.as_system_errors():
+            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+            tf.saved_model.save(module, str(plain), {"serving_default": module.serve}, options)
+        records.write_record(staging / "assets.extra" / "tfengine.json", description)
+    source = "the mean of steps" if steps else "step"
+    log.info(f"Exported {source} {', '.join(str(each.step) for each in chosen)} to {output}.")
+    return folder
+
+
+def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
+    model, fields = network.models[task], parts.schema(task).inputs
+    answerer = parts.answerer(network, task)
+    if answerer is None:
+        raise cannot_answer()
+
+    def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
+        pairs = zip(fields.items(), given, strict=True)
+        return answerer(model, {name: field.serve(texts) for (name, field), texts in pairs})
+
+    module = tf.Module()
+    # Plain variables, since saving Keras layers would bring their Python along.
+    module.weights = [variable.value for variable in model.variables]
+    module.vocabularies = parts.vocabularies.of_task(task)
+    signature = [tf.TensorSpec([None], tf.string, name) for name in fields]
+    module.serve = tf.function(serve, input_signature=signature, autograph=False)
+    return module
+
+
+def _empty_folder(output: str | os.PathLike[str]) -> Path:
+    folder = local_path(output).resolve()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"--output {output} exists and is not an empty folder. Name a new one.")
+    return folder
+
+
+def _steps_before(run: RunDirectory, last: Checkpoint, average: int) -> list[int]:
+    if average < 1:
+        raise UsageError(f"--average must be 1 or more, not {average}.")
+    if average == 1:
+        return []
+    in_run, its_own = run.checkpoints.lineage(), last.lineage
+    steps = [
+        s for s in run.checkpoints.steps() if s < last.step and in_run.get(s) == its_own.get(s)
+    ]
+    if len(steps) + 1 < average:
+        raise UsageError(
+            f"--average {average} needs that many checkpoints up to step {last.step}, and only "
+            f"{len(steps) + 1} survive ({', '.join(map(str, [*steps, last.step]))}). Lower it, "
+            "choose a later --checkpoint, or train with a higher train.keep."
+        )
+    return steps[1 - average :]
+
+
+def _mean_weights(checkpoints: Sequence[Checkpoint]) -> dict[str, np.ndarray]:
+    """Counters and other whole numbers stay those of the last."""
+    last = checkpoints[-1].read(WEIGHTS_PREFIX)
+    sums = {name: v.astype(np.float64) for name, v in last.items() if v.dtype.kind == "f"}
+    for checkpoint in checkpoints[:-1]:
+        values = checkpoint.read(WEIGHTS_PREFIX)
+        sums = {name: total + values[name] for name, total in sums.items()}
+    return last | {n: (total / len(checkpoints)).astype(last[n].dtype) for n, total in sums.items()}

@@ -1,0 +1,70 @@
+"""A run's data, read, checked and planned, before anything is written."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfengine.core.errors import UsageError
+from tfengine.data.corpus import Corpus
+from tfengine.data.examples import Examples
+from tfengine.data.filtering import Census, check_plan, for_training
+from tfengine.data.plans import BatchPlan
+from tfengine.data.reading import Splits
+from tfengine.experiment.parts import Parts
+from tfengine.recipes.sequences import SPARE_TOKENS
+from tfengine.storage.checkpoints import Checkpoint
+
+
+@dataclass(frozen=True)
+class Material:
+    """One task's."""
+
+    train: Corpus
+    census: Census
+    plan: BatchPlan
+    dev: dict[str, Corpus]
+
+    @classmethod
+    def prepare(cls, parts: Parts, task: str, splits: Splits) -> "Material":
+        config, options = parts.config, parts.config.all_tasks[task]
+        train, census = for_training(parts.corpus(task, splits.train), options.data, splits.key)
+        # Tasks with equal data should still not march through it in step.
+        seed = config.seed + list(config.all_tasks).index(task) * 2**31
+        plan = BatchPlan(options.batching, train.widths(), seed, options.data.sample)
+        check_plan(plan, train, config.prefix(task))
+        dev = {name: parts.corpus(task, examples) for name, examples in splits.dev.items()}
+        return cls(train, census, plan, dev)
+
+    def length_ratio(self) -> float:
+        """One that lets search produce every training target."""
+        widths = np.stack([column.tokens for column in self.train.columns.values()], axis=1)
+        ratio = ((widths[:, -1] - SPARE_TOKENS) / widths[:, 0]).max()
+        return max(2.0, math.ceil(ratio * 10) / 10)
+
+
+def fingerprints(splits: Mapping[str, Splits]) -> dict[str, str]:
+    return {key: examples.fingerprint for key, examples in _by_key(splits).items()}
+
+
+def check_unchanged(splits: Mapping[str, Splits], checkpoint: Checkpoint) -> None:
+    """A cursor means nothing in other training data, nor a best score on another dev set."""
+    before, now = checkpoint.state["corpora"], _by_key(splits)
+    for key, fingerprint in before.items():
+        if key not in now or now[key].fingerprint != fingerprint:
+            change = f"({now[key].files}) has changed" if key in now else "has been removed"
+            raise UsageError(
+                f"{key} {change} since {checkpoint.path} was trained. Restore it to resume. To "
+                "go on with other data, train in a new --model_dir, with init_from naming this run."
+            )
+
+
+def _by_key(splits: Mapping[str, Splits]) -> dict[str, Examples]:
+    """Only a task's first dev set decides anything, so the others may come and go."""
+    by_key = {}
+    for each in splits.values():
+        by_key[f"{each.key}.train"] = each.train
+        if each.dev:
+            by_key[f"{each.key}.dev"] = next(iter(each.dev.values()))
+    return by_key

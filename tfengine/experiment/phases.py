@@ -1,0 +1,77 @@
+"""The stretches of a run. There is one, unless the regimen is serial."""
+
+import math
+from collections.abc import Mapping
+
+from tfengine.core.errors import UsageError
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.material import Material
+from tfengine.training.regimens import Alternating, Regimen, SameBatch
+from tfengine.training.schedules import Descent
+
+
+def leaders(config: Config) -> list[str]:
+    """The task that governs each phase."""
+    return list(config.all_tasks) if config.is_serial else [config.first_task]
+
+
+def regimen_of(config: Config, leader: str) -> Regimen:
+    batches = {name: task.batches for name, task in config.all_tasks.items()}
+    rounds = config.train.update_every
+    if config.is_serial:
+        return SameBatch({leader: batches[leader]}, rounds)
+    if config.regimen is None or config.regimen.type == "same_batch":
+        return SameBatch(batches, rounds)
+    weights = config.regimen.weights or [1.0] * len(batches)
+    by_task = weights if isinstance(weights, dict) else dict(zip(batches, weights, strict=True))
+    return Alternating(batches, by_task, rounds)
+
+
+def last_epoch(config: Config, task: str) -> int | None:
+    if task not in leaders(config):
+        return None
+    return config.all_tasks[task].max_epochs or config.train.max_epochs
+
+
+def last_step(config: Config, index: int, start: int) -> int | None:
+    """A serial task with no limit of its own gets an equal share of the steps that are left."""
+    remaining = leaders(config)[index:]
+    task, limit = config.all_tasks[remaining[0]], config.train.max_steps
+    if task.max_steps is not None:
+        return start + task.max_steps if limit is None else min(limit, start + task.max_steps)
+    if limit is None or last_epoch(config, remaining[0]) is not None:
+        return limit
+    return start + math.ceil((limit - start) / len(remaining))
+
+
+def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | None:
+    """Where the limits will end the run, if they ever do."""
+    step = 0
+    for index, leader in enumerate(leaders(config)):
+        ends = [last_step(config, index, step)]
+        if (epochs := last_epoch(config, leader)) is not None:
+            batches = epochs * len(materials[leader].plan.batches(1))
+            ends.append(step + math.ceil(batches / regimen_of(config, leader).mean_draw(leader)))
+        if ends == [None] * len(ends):
+            return None
+        step = min(end for end in ends if end is not None)
+    return step
+
+
+def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Config:
+    """Fills in the defaults that depend on the data."""
+    changes: dict[str, object] = {}
+    if isinstance(config.schedule, Descent) and config.schedule.decay_steps is None:
+        steps = expected_steps(config, materials)
+        if steps is None:
+            raise UsageError(
+                f"The {config.schedule.type} schedule needs to know where the run ends. Set "
+                "train.max_steps, train.max_epochs or schedule.decay_steps."
+            )
+        changes["schedule.decay_steps"] = min(steps, 2**31 - 1) or None
+    if config.decode.max_length is None:
+        changes["decode.max_length"] = max(t.data.max_length for t in config.all_tasks.values())
+        # A limit that the user has chosen is not to be undercut by one that they have not.
+        if config.decode.max_length_ratio is None:
+            changes["decode.max_length_ratio"] = max(m.length_ratio() for m in materials.values())
+    return config.changed(changes)

@@ -1,0 +1,119 @@
+"""Everything that can refuse a run, done before the run directory is touched."""
+
+import contextlib
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from tfengine.core.errors import UsageError
+from tfengine.data.corpus import batch_spec
+from tfengine.experiment import material, phases
+from tfengine.experiment.config.compatibility import check_resumable, with_derived_keys_of
+from tfengine.experiment.config.loading import ConfigSource, Draft
+from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.material import Material
+from tfengine.experiment.parts import Parts, splits_of
+from tfengine.experiment.vocabularies import Vocabularies
+from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.guard import Guard
+from tfengine.training.learner import Learner
+from tfengine.training.tasks import Task
+
+
+@dataclass(frozen=True)
+class Prepared:
+    parts: Parts
+    materials: dict[str, Material]
+    corpora: dict[str, str]  # fingerprints
+    checkpoint: Checkpoint | None  # to resume from
+
+    @property
+    def config(self) -> Config:
+        return self.parts.config
+
+    def identity(self) -> Record:
+        return {
+            "config": self.config.as_data(),
+            "vocabularies": self.parts.vocabularies.fingerprints(),
+            "corpora": self.corpora,
+        }
+
+
+def draft_for(run: RunDirectory, source: ConfigSource | None, overrides: Overrides) -> Draft:
+    if source is None and (run.metadata() is None or not run.config_file.exists()):
+        raise UsageError(f"{run.path} holds no run to resume. Give --config to start one.")
+    return Draft(run.config_file if source is None else source, overrides)
+
+
+def prepare(config: Config, run: RunDirectory, checkpoint: Checkpoint | None) -> Prepared:
+    splits = splits_of(config)
+    if checkpoint is None:
+        corpora = material.fingerprints(splits)  # Reads every file before the slow learning.
+        vocabularies = Vocabularies.learn(config, splits)
+    else:
+        check_resumable(config, checkpoint)
+        config = with_derived_keys_of(checkpoint.state["config"], config)
+        vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
+        vocabularies.check_supplied(checkpoint)
+        material.check_unchanged(splits, checkpoint)
+        corpora = material.fingerprints(splits)
+    parts = Parts(config, vocabularies)
+    for task in config.all_tasks:
+        parts.metrics(task)  # A misspelt metric is refused even without dev data.
+    materials = {task: Material.prepare(parts, task, splits[task]) for task in config.all_tasks}
+    parts = Parts(phases.with_derived_keys(config, materials), vocabularies)
+    return Prepared(parts, materials, corpora, checkpoint)
+
+
+def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
+    config = parts.config
+    with strategy.scope():
+        network = parts.network()
+    tasks = [
+        Task(name, parts.objective(name), batch_spec(parts.schema(name)), options.weight)
+        for name, options in config.all_tasks.items()
+    ]
+    guard = Guard(config.optimizer, config.train.max_nonfinite)
+    return Learner(strategy, network, tasks, config.optimizer, guard, config.seed)
+
+
+def checkpoint_to_resume(run: RunDirectory, step: int | None) -> Checkpoint | None:
+    run.metadata()
+    steps = run.checkpoints.steps()
+    if step is not None and step not in steps:
+        raise UsageError(
+            f"--resume_from {step}: {run.checkpoints.folder} has no such checkpoint. It has "
+            f"{', '.join(map(str, steps)) or 'none'}."
+        )
+    if not steps and (run.scores.steps() or run.best_file.exists() or run.finished_file.exists()):
+        raise UsageError(
+            f"{run.path} has been trained, but {run.checkpoints.folder} is empty. Restore the "
+            "checkpoints, or train in a new --model_dir."
+        )
+    if not steps:
+        return None
+    step = steps[-1] if step is None else step
+    with offering_earlier(run, step), run.checkpoints.reading(step) as checkpoint:
+        return checkpoint
+
+
+@contextlib.contextmanager
+def offering_earlier(run: RunDirectory, step: int) -> Iterator[None]:
+    """Falling back without a word would attach the later scores to other weights."""
+    try:
+        yield
+    except DamagedError as error:
+        earlier = [each for each in run.checkpoints.steps() if each < step]
+        if not earlier:
+            raise DamagedError(
+                f"{error} There is no earlier one. Restore it, or train in a new --model_dir."
+            ) from None
+        raise DamagedError(
+            f"{error} To set it aside and go on from the one before:\n  tfengine_train "
+            f"--model_dir {shlex.quote(str(run.path))} --resume_from {earlier[-1]}"
+        ) from None

@@ -1,0 +1,70 @@
+"""Running a dumped step again, to see where it stops being finite."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfengine.core.errors import UsageError
+from tfengine.core.runtime import choose_device, strategy_for
+from tfengine.data.examples import Examples
+from tfengine.data.feeds import Delivery
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.preparation import build_learner
+from tfengine.experiment.stored import parts_for
+from tfengine.storage import records
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.dumps import EXAMPLES_FILE
+from tfengine.training.learner import Learner, Slope
+from tfengine.training.step import by_weight
+
+_MOST_LISTED = 20
+
+
+def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -> Iterator[str]:
+    """Yields the lines of a report. It needs no data files, and changes nothing."""
+    run, strategy = RunDirectory(model_dir), strategy_for(choose_device(device))
+    if step not in run.nonfinite.steps():
+        dumped = ", ".join(map(str, run.nonfinite.steps())) or "none"
+        raise UsageError(f"--replay {step}: no such dump. {run.nonfinite.folder} has {dumped}.")
+    with run.nonfinite.reading(step) as dump:
+        parts = parts_for(run, Config.model_validate(dump.state["config"]), dump)
+        learner = build_learner(parts, strategy)
+        dump.restore(learner.variables())
+    work: dict[str, list[Delivery]] = defaultdict(list)
+    for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
+        corpus = parts.corpus(batch["task"], Examples.from_record(batch))
+        indices = np.arange(len(corpus))
+        work[batch["task"]].append(Delivery(corpus.batch(indices), indices, corpus, 1))
+
+    slope = learner.slope(work, step)
+    yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm():g}"
+    if _is_finite(slope):
+        yield "Both are finite this time: the model's code or the device has changed."
+        return
+    gradients = by_weight(slope.gradient, learner.trainable)
+    broken = [name for name, part in gradients.items() if not np.isfinite(part).all()]
+    yield from _listed(f"Of {len(gradients)} gradients, not finite", broken)
+    yield from _listed("Examples that fail in a batch of their own", _culprits(learner, work, step))
+
+
+def _culprits(learner: Learner, work: dict[str, list[Delivery]], step: int) -> list[str]:
+    found = []
+    for task, deliveries in work.items():
+        for _, indices, corpus, _ in deliveries:
+            for one in indices[:, None]:
+                alone = {task: [Delivery(corpus.batch(one), one, corpus, 1)]}
+                if not _is_finite(learner.slope(alone, step)):
+                    found.append(corpus.show(int(one[0])).replace("\n", "\n  "))
+    return found
+
+
+def _is_finite(slope: Slope) -> bool:
+    return math.isfinite(slope.loss) and math.isfinite(slope.norm())
+
+
+def _listed(title: str, items: list[str]) -> Iterator[str]:
+    yield f"{title}: {len(items)}"
+    yield from (f"  {item}" for item in items[:_MOST_LISTED])

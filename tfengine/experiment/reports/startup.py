@@ -1,0 +1,106 @@
+"""The report before training."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfengine.core.console import log
+from tfengine.data.filtering import Census
+from tfengine.data.options import UNNAMED_DEV, DataOptions
+from tfengine.experiment import phases
+from tfengine.experiment.material import Material
+from tfengine.experiment.parts import count_parameters
+from tfengine.experiment.preparation import Prepared
+from tfengine.training.learner import Learner
+from tfengine.training.schedules import Descent
+
+_SHARE_WORTH_A_WARNING = 0.1
+
+
+def report(prepared: Prepared, learner: Learner, device: str) -> None:
+    for line in summary(prepared, learner, device):
+        log.info(line)
+    for warning in warnings(prepared):
+        log.warning(warning)
+    if prepared.checkpoint is not None:
+        log.info(f"Resuming from step {prepared.checkpoint.step}.")
+
+
+def report_set_aside(folder: Path) -> None:
+    log.info(f"The later checkpoints and their scores are set aside in {folder}.")
+
+
+def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
+    vocabularies = prepared.parts.vocabularies
+    sizes = (
+        f"{name}: {vocabulary.size:,} ids ({vocabularies.kind(name)})"
+        for name, vocabulary in vocabularies.by_name.items()
+    )
+    rows = [
+        ("device", device.strip("/")),
+        *(row for task in prepared.materials for row in _task_rows(prepared, task)),
+        ("vocabulary", "; ".join(sizes) or "none"),
+        ("model", f"{count_parameters(learner.trainable):,} parameters"),
+    ]
+    width = max(len(label) for label, _ in rows)
+    return [f"{label:<{width}}  {text}" for label, text in rows]
+
+
+def warnings(prepared: Prepared) -> Iterator[str]:
+    config = prepared.config
+    for task, material in prepared.materials.items():
+        census, key = material.census, f"{config.prefix(task)}data"
+        dropped = census.read - len(material.train)
+        if dropped > _SHARE_WORTH_A_WARNING * census.read:
+            yield (
+                f"{dropped / census.read:.0%} of {key}.train is dropped. Check its empty fields "
+                f"and {key}.max_length."
+            )
+    if isinstance(config.schedule, Descent) and (floor_step := config.schedule.decay_steps):
+        steps = phases.expected_steps(config, prepared.materials)
+        if steps is None or steps > floor_step:
+            yield (
+                f"The learning rate reaches its floor of {config.schedule.min_learning_rate:g} at "
+                f"schedule.decay_steps={floor_step}, and the run goes on past that. To keep "
+                f"learning, add --set schedule.decay_steps={steps or 'STEPS'}."
+            )
+
+
+def _task_rows(prepared: Prepared, task: str) -> Iterator[tuple[str, str]]:
+    config, material = prepared.config, prepared.materials[task]
+    data, key = config.all_tasks[task].data, f"{config.prefix(task)}data"
+    label = f"{task} " if config.tasks else ""
+    census = material.census
+    counts = f"{census.read:,} examples read, {census.read - len(material.train):,} dropped"
+    yield f"{label}train", f"{counts}, {len(material.train):,} kept"
+    if census.blank.any():
+        yield "", f"{census.blank.sum():,} dropped for an empty field"
+    yield from _long_rows(census, data, key, "dropped")
+    for name, corpus in material.dev.items():
+        yield label + ("dev" if name == UNNAMED_DEV else f"dev {name}"), f"{len(corpus):,} examples"
+        census = Census.of(corpus, data.max_length)
+        if census.blank.any():
+            yield "", f"{census.blank.sum():,} with an empty field, scored all the same"
+        yield from _long_rows(census, data, key, "scored whole")
+    yield f"{label}batches", _batches(material)
+
+
+def _long_rows(census: Census, data: DataOptions, key: str, fate: str) -> Iterator[tuple[str, str]]:
+    if census.long.any():
+        fate = "truncated" if data.too_long == "truncate" else fate
+        longest = f"the longest has {census.longest} tokens, at {census.longest_place}"
+        yield (
+            "",
+            f"{census.long.sum():,} over {key}.max_length={data.max_length}, {fate}; {longest}",
+        )
+
+
+def _batches(material: Material) -> str:
+    batches, total = material.plan.batches(1), Counter[str]()
+    for indices in batches:
+        total.update(material.train.tally(indices))
+    padding = 1 - total["tokens"] / total["padded_tokens"]
+    return (
+        f"{len(batches):,} in an epoch, of {total['examples'] / len(batches):,.0f} examples on "
+        f"average; {padding:.1%} padding"
+    )

@@ -1,0 +1,62 @@
+"""Opening a run that has been trained, to score it, predict with it or export it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfengine.core.errors import UsageError
+from tfengine.experiment.config.compatibility import check_weights_fit
+from tfengine.experiment.config.loading import Draft
+from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.parts import Parts
+from tfengine.experiment.vocabularies import Vocabularies
+from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
+from tfengine.storage.run_directory import RunDirectory
+
+Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
+
+
+def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
+    if run.metadata() is None and not run.checkpoints.steps():
+        raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
+    return Draft(run.config_file, overrides).config()
+
+
+def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Parts:
+    check_weights_fit(config, checkpoint)
+    return Parts(config, Vocabularies.load(config, run.vocabulary, checkpoint))
+
+
+@contextlib.contextmanager
+def opening(run: RunDirectory, which: Which | None) -> Iterator[Checkpoint]:
+    """Without a choice, the best checkpoint, or the latest while there is no score."""
+    with contextlib.ExitStack() as stack:
+        path, checkpoint = _path_of(run, which), None
+        while checkpoint is None:
+            try:
+                checkpoint = stack.enter_context(reading(path))
+            except MissingCheckpointError:
+                # A live trainer may have replaced the best or the latest since the choice.
+                former, path = path, _path_of(run, which)
+                if path == former:
+                    steps = ", ".join(map(str, run.checkpoints.steps())) or "none"
+                    raise MissingCheckpointError(
+                        f"There is no checkpoint at {path}. Choose best, latest, a path, or one "
+                        f"of this run's steps: {steps}."
+                    ) from None
+        yield checkpoint
+
+
+def _path_of(run: RunDirectory, which: Which | None) -> Path:
+    if which not in (None, "best", "latest"):
+        is_step = isinstance(which, int | str) and str(which).isdecimal()
+        return run.checkpoints.path(int(str(which))) if is_step else Path(str(which)).expanduser()
+    steps = run.checkpoints.steps()
+    if not steps:
+        raise UsageError(f"{run.path} has no checkpoint yet. Wait for training to save one.")
+    best = None if which == "latest" else run.best()
+    if best is None and which == "best":
+        raise UsageError(f"{run.path} has no dev score to call best. Use --checkpoint latest.")
+    return run.checkpoints.path(best["step"] if best else steps[-1])

@@ -1,0 +1,127 @@
+"""The loop's collaborators, wired together for one start of a run."""
+
+import contextlib
+from collections.abc import Sequence
+
+from tfengine.core.console import log
+from tfengine.core.runtime import strategy_for
+from tfengine.data.feeds import Feed, Feeds
+from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.options import DEV
+from tfengine.evaluation.supervisor import Announce, Supervisor
+from tfengine.experiment import phases
+from tfengine.experiment.assessments import Replica
+from tfengine.experiment.config.schema import Config
+from tfengine.experiment.preparation import Prepared, build_learner, offering_earlier
+from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.retention import Retention
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.archive import Archive, Stateful
+from tfengine.training.controller import Controller
+from tfengine.training.dumps import Dumps
+from tfengine.training.interruptions import Interruptions
+from tfengine.training.journal import Journal, Observer
+from tfengine.training.loop import run_phase
+from tfengine.training.steering import Steering
+from tfengine.training.tasks import Phase
+from tfengine.training.timetable import Timetable
+
+
+class Trainer:
+    """Making one writes nothing. `run` needs the run directory's lock."""
+
+    def __init__(self, run: RunDirectory, prepared: Prepared, device: str) -> None:
+        config = prepared.config
+        self._run = run
+        self._prepared = prepared
+        self.learner = build_learner(prepared.parts, strategy_for(device))
+        self._replica = Replica(prepared.parts)
+        self._assessments = {task: self._assessments_for(task) for task in phases.leaders(config)}
+        self._feeds = Feeds(
+            (task, Feed(material.train, material.plan, phases.last_epoch(config, task)))
+            for task, material in prepared.materials.items()
+        )
+        self._journal = Journal(run.log_file, config.train.log_every, config.tasks is not None)
+        self._steering = Steering(
+            config.schedule,
+            config.optimizer.learning_rate,
+            config.eval,
+            config.train.stop_after_misses,
+            run.checkpoints,
+        )
+        stateful: dict[str, Stateful] = {
+            "cursors": self._feeds,
+            "controller": self._steering,
+            "guard": self.learner.guard,
+            "log": self._journal,
+        }
+        retention = Retention(run, config.train.keep, config.train.keep_every)
+        self._archive = Archive(run, retention, self.learner, stateful, prepared.identity())
+        if prepared.checkpoint is not None:
+            self._resume(prepared.checkpoint)
+
+    def run(self, started: float, observers: Sequence[Observer], announce: Announce) -> str:
+        """Returns the reason that training ended. `started` is by `time.monotonic`."""
+        config, learner = self._prepared.config, self.learner
+        minutes = config.train.max_minutes
+        interruptions = Interruptions(None if minutes is None else started + 60 * minutes)
+        with (
+            interruptions.listening(),
+            contextlib.closing(self._feeds),
+            Supervisor(self._run, self._replica.load, announce) as supervisor,
+        ):
+            self._journal.open(observers)
+            controller = Controller(
+                learner,
+                self._feeds,
+                Timetable(config.train, config.eval),
+                self._steering,
+                supervisor,
+                self._archive,
+                self._journal,
+                Dumps(self._run, self._archive, learner.guard, config.train.max_dumps),
+                interruptions,
+            )
+            phase = self._phase(self._steering.now.phase, self._steering.now.phase_start)
+            while True:
+                reason = run_phase(phase, learner, self._feeds, controller)
+                if phase.is_last or learner.step >= (config.train.max_steps or float("inf")):
+                    return reason
+                phase = self._phase(phase.index + 1, learner.step)
+                log.info(f"step {learner.step}: the task {phase.leader} begins.")
+
+    def _phase(self, index: int, start: int) -> Phase:
+        config = self._prepared.config
+        leaders = phases.leaders(config)
+        return Phase(
+            index,
+            leaders[index],
+            phases.regimen_of(config, leaders[index]),
+            self._assessments[leaders[index]],
+            phases.last_step(config, index, start),
+            is_last=index == len(leaders) - 1,
+        )
+
+    def _assessments_for(self, leader: str) -> dict[str, Assessment]:
+        materials = self._prepared.materials
+        dev = {task: material.dev for task, material in materials.items()}
+        assessments = {
+            name: self._replica.sample_assessment(leader, materials[leader].train, dev, options)
+            for name, options in self._prepared.config.eval.samples.items()
+        }
+        if dev[leader]:
+            assessments[DEV] = self._replica.dev_assessment(leader, dev)
+        return assessments
+
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        with offering_earlier(self._run, checkpoint.step):
+            self._archive.resume(checkpoint)
+        config = self._prepared.config
+        for task, before in Config.model_validate(checkpoint.state["config"]).all_tasks.items():
+            now, feed = config.all_tasks[task], self._feeds[task]
+            if (before.batching, before.data.sample) != (now.batching, now.data.sample):
+                feed.seek(feed.cursor.next_epoch())
+                log.warning(
+                    f"{config.prefix(task)}batching has changed, so a new epoch starts here: "
+                    f"epoch {feed.cursor.epoch}."
+                )

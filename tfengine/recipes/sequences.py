@@ -1,0 +1,84 @@
+"""Text in, text out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.protocols import StepwiseModel
+from tfengine.core.spec import END_ID, PAD_ID
+from tfengine.data.fields import Schema, TextField
+from tfengine.data.vocabulary.base import Vocabulary
+from tfengine.data.vocabulary.tokens import Characters
+from tfengine.decoding.search import DecodeOptions, search
+from tfengine.evaluation import metrics
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.recipes.recipe import MetricMakers, Recipe
+
+# An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
+SPARE_TOKENS = 10
+_LONGEST_OUTPUT = 256
+
+
+class Sequences(Recipe):
+    inputs = ("source",)
+    target = "target"
+    text_fields = ("source", "target")
+    default_metrics = ("bleu", "loss")
+
+    def schema(self, vocabularies: Mapping[str, Vocabulary], cut_at: int | None) -> Schema:
+        source, target = (TextField(vocabularies[name], True, cut_at) for name in self.fields)
+        return Schema({"source": source}, self.target, target, teacher_forced=True)
+
+    def answerer(
+        self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], decode: DecodeOptions
+    ) -> Answerer | None:
+        if not isinstance(model, StepwiseModel):
+            return None
+        return Generator(vocabularies[self.target], decode)
+
+    def metrics(self, vocabularies: Mapping[str, Vocabulary], options: EvalOptions) -> MetricMakers:
+        spacing_counts = isinstance(vocabularies[self.target], Characters)
+        return {
+            "loss": lambda: metrics.logged("loss", higher_is_better=False),
+            "perplexity": metrics.perplexity,
+            "accuracy": lambda: metrics.logged("accuracy", higher_is_better=True),
+            "bleu": lambda: metrics.bleu(options.bleu_tokenize),
+            "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize),
+            "chrf": metrics.chrf,
+            "exact_match": lambda: metrics.exact_match(spacing_counts),
+            "error_rate": lambda: metrics.error_rate(spacing_counts),
+        }
+
+
+@dataclass(frozen=True)
+class Generator:
+    """Gives `text` and `score`, and for several outputs also `texts` and `scores`, best first."""
+
+    vocabulary: Vocabulary
+    options: DecodeOptions
+    main = "text"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        source = inputs["source"]
+        is_token = tf.not_equal(source, PAD_ID) & tf.not_equal(source, END_ID)
+        lengths = tf.reduce_sum(tf.cast(is_token, tf.int32), axis=1)
+        limits = output_limits(lengths, self.options)
+        ids, scores = search(model, inputs, self.options, limits)
+        rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
+        texts = self.vocabulary.decode(tf.RaggedTensor.from_tensor(rows, padding=PAD_ID))
+        texts = tf.reshape(texts, [-1, self.options.n_best])
+        scores = tf.where(lengths[:, None] > 0, scores, 0.0)
+        several = {"texts": texts, "scores": scores} if self.options.n_best > 1 else {}
+        return {"text": texts[:, 0], "score": scores[:, 0], **several}
+
+
+def output_limits(lengths: tf.Tensor, options: DecodeOptions) -> tf.Tensor:
+    """The most tokens for each output. A blank input gets a blank output."""
+    limits = tf.fill(tf.shape(lengths), float(options.max_length or _LONGEST_OUTPUT))
+    if options.max_length_ratio is not None:
+        in_proportion = options.max_length_ratio * tf.cast(lengths, tf.float32) + SPARE_TOKENS
+        limits = tf.minimum(limits, in_proportion)
+    return tf.where(lengths > 0, tf.cast(tf.minimum(limits, 2.0**30), tf.int32), 0)
