@@ -149,6 +149,7 @@ def test_a_dotted_key_reaches_into_an_object(read):
         ("a.tsv", "a\tb\n", {"text": 2}, "count from 0"),
         ("a.tsv", "Title\na\tb\nc\td\n", PLACED, ":1: .*data.train.header"),
         ("a.tsv", "a\tb\tc\nd\te\nf\tg\n", PLACED, ":1: 3 columns.*data.train.ragged"),
+        ("a.tsv", 'a\tb\n"c\td"\te\n', PLACED, ":2: 3 columns.*data.train.quoted"),
         ("a.csv", "a,b\nc,d\ne\n", {"text": 0}, ":3: 1 column, but most rows have 2"),
         ("a.csv", "sentence,gold_label\nYes, well,good\n", NAMED, ":2: 3 columns.*double quotes"),
         ("a.csv", 'a,b\nc,"d\ne,f\n', PLACED, ":2: .*never closed.*data.train.quoted"),

@@ -77,6 +77,8 @@ def _fit_to_width(head: TableHead, layout: Layout, record: Record) -> Record:
         return Record(record.line, [",".join(record.cells[:filled])])
     others = "the header has" if layout.header else "most rows have"
     mend = "put its cell in double quotes" if layout.dialect.quoted else "remove it"
+    if _has_open_quote(layout, record):
+        mend += or_set(head.key, "quoted", "to true if its cell is quoted")
     raise UsageError(
         f"{head.place(record.line)}: {_columns(len(record.cells))}, but {others} {layout.width}; "
         f"if a {separator!r} is part of a text, {mend}"
@@ -88,7 +90,7 @@ def _too_few_cells(head: TableHead, layout: Layout, record: Record) -> UsageErro
     needed = max(layout.positions) + 1
     if layout.width >= needed:
         fix = "complete the row or remove it"
-        if not layout.dialect.quoted and any(cell.count('"') % 2 for cell in record.cells):
+        if _has_open_quote(layout, record):
             fix += or_set(head.key, "quoted", "to true if quoted cells span lines")
         elif layout.header is None and record.line == head.sampled(layout.dialect)[0].line:
             fix += or_set(head.key, "header", "to true if it is a title above a header")
@@ -101,6 +103,10 @@ def _too_few_cells(head: TableHead, layout: Layout, record: Record) -> UsageErro
         f"{excerpt(layout.dialect.separator.join(record.cells))} into {len(record.cells)}, "
         f"where {needed} are needed; {fix}"
     )
+
+
+def _has_open_quote(layout: Layout, record: Record) -> bool:
+    return not layout.dialect.quoted and any(cell.count('"') % 2 for cell in record.cells)
 
 
 def _columns(count: int) -> str:
