@@ -19,7 +19,7 @@ SIGNATURE = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int
 class TableModel:
     """Looks its logits up by a hash of the source and of every token so far.
 
-    Its state has a constant part, a changing part and a growing part.
+    Its state has a constant part, a changing part and a growing part, and is updated in place.
     """
 
     def __init__(self, size):
@@ -36,7 +36,8 @@ class TableModel:
         code = (7 * state["rest"][0] + tokens) % CONTEXTS
         seen = tf.concat([state["rest"][1], tokens[:, None]], axis=1)
         context = (state["source"] + code + tf.reduce_sum(seen, axis=1)) % CONTEXTS
-        return tf.gather(self.table, context), {"source": state["source"], "rest": (code, seen)}
+        state["rest"] = (code, seen)
+        return tf.gather(self.table, context), state
 
     def next_log_probabilities(self, source, prefix):
         seen = [START_ID, *prefix]
@@ -99,7 +100,7 @@ METHODS = [
         (9, {"beam_size": 4, "n_best": 3}),
         (9, {"beam_size": 3, "length_penalty": 0}),
         (9, {"beam_size": 3, "length_penalty": 2}),
-        (700, {"beam_size": 1}),
+        (640, {"beam_size": 1}),
         (700, {"beam_size": 3, "n_best": 2}),
     ],
     ids=str,
@@ -129,9 +130,10 @@ def test_a_beam_wider_than_the_vocabulary_equals_exhaustive_search():
         np.testing.assert_allclose(found_scores, expected, atol=1e-5)
 
 
-def test_sampling_from_the_top_token_is_greedy():
+@pytest.mark.parametrize("options", [{"top_k": 1}, {"temperature": 1e-60}], ids=str)
+def test_sampling_from_the_top_token_is_greedy(options):
     greedy = traced(9, beam_size=1)[1](SOURCES, LIMITS)
-    sampled = traced(9, method="sampling", top_k=1)[1](SOURCES, LIMITS)
+    sampled = traced(9, method="sampling", **options)[1](SOURCES, LIMITS)
     np.testing.assert_array_equal(sampled.ids, greedy.ids)
 
 

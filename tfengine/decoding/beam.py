@@ -7,8 +7,8 @@ import tensorflow as tf
 from tfengine.core.protocols import State, StepwiseModel
 from tfengine.core.spec import END_ID, PAD_ID, START_ID
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of, final_scores
-from tfengine.decoding.loop import gather_if, repeat_while, true_positions
-from tfengine.decoding.tokens import likeliest
+from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.tokens import likeliest, log_normalizers
 
 
 class _Beams(NamedTuple):
@@ -41,7 +41,7 @@ def beam_search(
     def advance(beams: _Beams) -> _Beams:
         _, slots, length = tf.unstack(tf.shape(beams.ids), 3)
         row_limits = tf.gather(limits, beams.rows)
-        logits, state = model.decode_step(tf.reshape(beams.ids[:, :, -1], [-1]), beams.state)
+        logits, state = step_model(model, tf.reshape(beams.ids[:, :, -1], [-1]), beams.state)
         totals, parents, tokens = _extend(beams, logits, length > row_limits, beam_size)
         history = tf.gather(beams.ids, parents, batch_dims=1)
 
@@ -83,15 +83,16 @@ def beam_search(
 def _extend(beams: _Beams, logits: tf.Tensor, at_limit: tf.Tensor, beam_size: int) -> _Extensions:
     """Each row's best continuations. Those it has no room for are impossible."""
     live, slots = tf.unstack(tf.shape(beams.log_probabilities), 2)
-    log_probabilities = tf.nn.log_softmax(logits)
-    values, tokens = likeliest(log_probabilities, beam_size)
+    normalizers = log_normalizers(logits)
+    values, tokens = likeliest(logits, beam_size)
+    values -= normalizers
     # A vocabulary smaller than the beam still has to fill every slot.
     filler = [[0, 0], [0, tf.maximum(beam_size - tf.shape(values)[1], 0)]]
     values = tf.reshape(tf.pad(values, filler, constant_values=IMPOSSIBLE), [live, slots, -1])
     tokens = tf.reshape(tf.pad(tokens, filler, constant_values=END_ID), [live, slots, -1])
 
     per_slot = tf.shape(values)[2]
-    end = tf.reshape(log_probabilities[:, END_ID], [live, slots, 1])
+    end = tf.reshape(logits[:, END_ID : END_ID + 1] - normalizers, [live, slots, 1])
     only_end = tf.where(tf.equal(tf.range(per_slot), 0), end, IMPOSSIBLE)
     values = tf.where(at_limit[:, None, None], only_end, values)
     tokens = tf.where(at_limit[:, None, None], END_ID, tokens)

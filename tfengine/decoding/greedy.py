@@ -8,10 +8,10 @@ import tensorflow as tf
 from tfengine.core.protocols import State, StepwiseModel
 from tfengine.core.spec import END_ID, PAD_ID, START_ID
 from tfengine.decoding.hypotheses import Hypotheses, final_scores
-from tfengine.decoding.loop import gather_if, repeat_while, true_positions
-from tfengine.decoding.tokens import likeliest
+from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.tokens import likeliest, log_normalizers
 
-# (log-probabilities [live, vocabulary], their rows in the batch [live], step) -> tokens [live]
+# (logits [live, vocabulary], their rows in the batch [live], step) -> tokens [live]
 Choose = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 
 
@@ -27,8 +27,8 @@ class _Paths(NamedTuple):
 def greedy_search(
     model: StepwiseModel, state: State, limits: tf.Tensor, length_penalty: float
 ) -> Hypotheses:
-    def choose(log_probabilities: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        values, ids = likeliest(log_probabilities, 1)
+    def choose(logits: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+        values, ids = likeliest(logits, 1)
         return tf.gather(ids, tf.math.top_k(values).indices[:, 0], batch_dims=1)
 
     return follow_paths(model, state, limits, length_penalty, choose)
@@ -41,11 +41,10 @@ def follow_paths(
     batch = tf.shape(limits)[0]
 
     def advance(paths: _Paths) -> _Paths:
-        logits, state = model.decode_step(paths.tokens, paths.state)
-        log_probabilities = tf.nn.log_softmax(logits)
+        logits, state = step_model(model, paths.tokens, paths.state)
         at_limit = paths.step >= tf.gather(limits, paths.rows)
-        tokens = tf.where(at_limit, END_ID, choose(log_probabilities, paths.rows, paths.step))
-        gained = tf.gather(log_probabilities, tokens, batch_dims=1)
+        tokens = tf.where(at_limit, END_ID, choose(logits, paths.rows, paths.step))
+        gained = tf.gather(logits, tokens, batch_dims=1) - log_normalizers(logits)[:, 0]
 
         going_on = tf.not_equal(tokens, END_ID)
         places = paths.rows[:, None]

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 import tensorflow as tf
 
+from tfengine.core.protocols import State, StepwiseModel
+
 Progress = TypeVar("Progress")
 
 
@@ -29,6 +31,12 @@ def repeat_while(
 def _lasting_shape(before: tf.Tensor, after: tf.Tensor) -> tf.TensorShape:
     shape = before.shape.most_specific_compatible_shape(after.shape)
     return tf.TensorShape([None, *shape[1:]]) if shape.rank else shape
+
+
+def step_model(model: StepwiseModel, tokens: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
+    """Gives the model containers of its own, since it may fill them in place."""
+    logits, state = model.decode_step(tokens, tf.nest.map_structure(lambda leaf: leaf, state))
+    return tf.cast(logits, tf.float32), state
 
 
 def gather_if(needed: tf.Tensor, tensors: list[tf.Tensor], rows: tf.Tensor) -> list[tf.Tensor]:

@@ -10,9 +10,7 @@ from tfengine.core.protocols import State, StepwiseModel
 from tfengine.decoding.greedy import follow_paths
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of
 from tfengine.decoding.noise import fold_in, gumbel
-from tfengine.decoding.tokens import likeliest, without_banned
-
-_BLOCK = 64
+from tfengine.decoding.tokens import BLOCK, in_blocks, likeliest, without_banned
 
 
 def sample(
@@ -32,41 +30,38 @@ def sample(
         state, limits = tf.nest.map_structure(lambda x: tf.gather(x, copies), (state, limits))
     keys = tf.reshape(fold_in(keys[:, None], tf.range(samples)), [-1])
 
-    def choose(log_probabilities: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
+    def choose(logits: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         step_keys = fold_in(tf.gather(keys, rows), step)[:, None]
         if top_k is None:
-            return _draw_from_all(log_probabilities, temperature, step_keys)
-        return _draw_from_top(log_probabilities, temperature, step_keys, top_k)
+            return _draw_from_all(logits, temperature, step_keys)
+        return _draw_from_top(logits, temperature, step_keys, top_k)
 
     ids, scores = follow_paths(model, state, limits, length_penalty, choose)
     drawn = Hypotheses(tf.reshape(ids, [batch, samples, -1]), tf.reshape(scores, [batch, samples]))
     return best_of(drawn, samples)
 
 
-def _draw_from_top(
-    log_probabilities: tf.Tensor, temperature: float, keys: tf.Tensor, top_k: int
-) -> tf.Tensor:
-    values, ids = likeliest(log_probabilities, min(top_k, 2**30))
+def _draw_from_top(logits: tf.Tensor, temperature: float, keys: tf.Tensor, top_k: int) -> tf.Tensor:
+    values, ids = likeliest(logits, min(top_k, 2**30))
     rank = tf.cumsum(tf.cast(values > IMPOSSIBLE, tf.int32), axis=1)
     values = _tempered(tf.where(rank <= top_k, values, IMPOSSIBLE), temperature)
     return tf.gather(ids, _draw(values, fold_in(keys, ids)), batch_dims=1)
 
 
-def _draw_from_all(log_probabilities: tf.Tensor, temperature: float, keys: tf.Tensor) -> tf.Tensor:
+def _draw_from_all(logits: tf.Tensor, temperature: float, keys: tf.Tensor) -> tf.Tensor:
     """Draws a block of ids, then an id within it, which takes far less noise than one draw."""
-    rows, size = tf.unstack(tf.shape(log_probabilities), 2)
-    values = _tempered(without_banned(log_probabilities, tf.range(size)), temperature)
-    values = tf.pad(values, [[0, 0], [0, -size % _BLOCK]], constant_values=IMPOSSIBLE)
-    blocks = tf.reshape(values, [rows, -1, _BLOCK])
+    allowed = without_banned(logits, tf.range(logits.shape[1] or tf.shape(logits)[1]))
+    blocks = in_blocks(_tempered(allowed, temperature))
     masses = tf.math.log(tf.reduce_sum(tf.exp(blocks), axis=2))
-    block = _draw(masses, fold_in(keys, _BLOCK + tf.range(tf.shape(blocks)[1])))
-    within = _draw(tf.gather(blocks, block, batch_dims=1), fold_in(keys, tf.range(_BLOCK)))
-    return block * _BLOCK + within
+    block = _draw(masses, fold_in(keys, BLOCK + tf.range(tf.shape(blocks)[1])))
+    within = _draw(tf.gather(blocks, block, batch_dims=1), fold_in(keys, tf.range(BLOCK)))
+    return block * BLOCK + within
 
 
 def _tempered(values: tf.Tensor, temperature: float) -> tf.Tensor:
     """Moves the best value to 0 first, so that it survives any temperature."""
-    return (values - tf.reduce_max(values, axis=1, keepdims=True)) / temperature
+    within_float32 = min(max(temperature, 1e-30), 1e30)
+    return (values - tf.reduce_max(values, axis=1, keepdims=True)) / within_float32
 
 
 def _draw(log_weights: tf.Tensor, keys: tf.Tensor) -> tf.Tensor:

@@ -1,9 +1,9 @@
 """Generating sequences from a model, wholly inside the graph."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import tensorflow as tf
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from tfengine.core.options import (
     NonNegativeFloat,
@@ -25,7 +25,8 @@ __all__ = ["DecodeOptions", "Hypotheses", "search"]
 class DecodeOptions(Options):
     method: Literal["beam", "sampling"] = "beam"
     beam_size: PositiveInt = 5  # 1 is greedy search
-    length_penalty: NonNegativeFloat = 1.0  # scores are log-probability / length ** this
+    # A score is the log-probability / length ** length_penalty, end marker included.
+    length_penalty: Annotated[NonNegativeFloat, Field(le=10)] = 1.0
     n_best: PositiveInt = 1
     temperature: PositiveFloat = 1.0  # for sampling
     top_k: PositiveInt | None = None  # for sampling

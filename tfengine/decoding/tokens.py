@@ -1,11 +1,39 @@
-"""Reading the next token's candidates from logits."""
+"""Reading the next token's candidates from logits, in few passes over the vocabulary."""
+
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.decoding.hypotheses import IMPOSSIBLE
 
+BLOCK = 64
 _BANNED = (PAD_ID, START_ID)
+
+
+class Candidates(NamedTuple):
+    """[rows, candidates] each, from the likeliest down."""
+
+    logits: tf.Tensor  # -inf for padding and the start marker
+    ids: tf.Tensor
+
+
+def likeliest(logits: tf.Tensor, count: int) -> Candidates:
+    """Candidates that include the `count` best tokens one may emit.
+
+    Taking two more and banning afterwards saves a pass over the whole vocabulary.
+    """
+    values, ids = _top_k(logits, count + len(_BANNED))
+    return Candidates(without_banned(values, ids), ids)
+
+
+def log_normalizers(logits: tf.Tensor) -> tf.Tensor:
+    """[rows, 1]: what to take from logits to get log-probabilities.
+
+    The best token's probability cannot underflow, and softmax is much faster than log-softmax.
+    """
+    best_probability = tf.reduce_max(tf.nn.softmax(logits), axis=1, keepdims=True)
+    return tf.reduce_max(logits, axis=1, keepdims=True) - tf.math.log(best_probability)
 
 
 def without_banned(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
@@ -13,11 +41,23 @@ def without_banned(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
     return tf.where(tf.equal(ids, PAD_ID) | tf.equal(ids, START_ID), IMPOSSIBLE, values)
 
 
-def likeliest(log_probabilities: tf.Tensor, count: int) -> tuple[tf.Tensor, tf.Tensor]:
-    """Values and ids, [rows, candidates], that include the `count` best tokens one may emit.
+def in_blocks(values: tf.Tensor) -> tf.Tensor:
+    """Turns [rows, vocabulary] into [rows, blocks, BLOCK], filled up with -inf."""
+    rows, size = tf.shape(values)[0], values.shape[1] or tf.shape(values)[1]
+    if values.shape[1] is None or size % BLOCK:
+        values = tf.concat([values, tf.fill([rows, -size % BLOCK], IMPOSSIBLE)], axis=1)
+    return tf.reshape(values, [rows, -1, BLOCK])
 
-    Taking two more and banning afterwards saves a pass over the whole vocabulary.
-    """
-    wanted = tf.minimum(count + len(_BANNED), tf.shape(log_probabilities)[1])
-    values, ids = tf.math.top_k(log_probabilities, wanted)
-    return without_banned(values, ids), ids
+
+def _top_k(values: tf.Tensor, k: int) -> tuple[tf.Tensor, tf.Tensor]:
+    """The k best values lie in the k blocks with the best maxima, which are quick to find."""
+    size = values.shape[1]
+    if size is None or size < 2 * k * BLOCK:
+        return tf.math.top_k(values, tf.minimum(k, tf.shape(values)[1]))
+    blocks = in_blocks(values)
+    best_blocks = tf.math.top_k(tf.reduce_max(blocks, axis=2), k).indices
+    shortlist = tf.reshape(tf.gather(blocks, best_blocks, batch_dims=1), [-1, k * BLOCK])
+    values, places = tf.math.top_k(shortlist, k)
+    ids = tf.gather(best_blocks, places // BLOCK, batch_dims=1) * BLOCK + places % BLOCK
+    # Among NaN, the filling may be picked.
+    return values, tf.minimum(ids, size - 1)

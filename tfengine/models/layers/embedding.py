@@ -20,7 +20,8 @@ class Embedding(BuiltLayer):
     def call(self, ids: tf.Tensor, first_position: tf.Tensor | int = 0) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch * time, width]."""
         positions = first_position + tf.range(tf.shape(ids)[1])
-        vectors = tf.gather(self.table.value, ids) * self.width**0.5
+        # Gathering from the variable itself would make every later read of it a copy.
+        vectors = tf.gather(tf.convert_to_tensor(self.table.value), ids) * self.width**0.5
         return tf.reshape(vectors + sinusoids(positions, self.width), [-1, self.width])
 
 
