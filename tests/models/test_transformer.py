@@ -92,6 +92,7 @@ def test_padded_logits_and_gradients_equal_the_textbook_formulas():
         pairs = zip(SOURCE, TARGET, strict=True)
         expected = tf.concat([textbook_logits(model, s[s != 0], t[t != 0]) for s, t in pairs], 0)
     np.testing.assert_allclose(logits, expected, atol=1e-4)
+    np.testing.assert_allclose(model(INPUTS)[TARGET != 0], expected, atol=1e-4)
     upstream = tf.random.stateless_normal(logits.shape, [1, 2])
     for got, wanted in zip(
         tape.gradient(logits, variables, upstream),

@@ -8,7 +8,7 @@ from tfengine.core.protocols import State, StepwiseModel
 from tfengine.core.spec import END_ID, PAD_ID, START_ID
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of, final_scores
 from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
-from tfengine.decoding.tokens import likeliest, log_normalizers
+from tfengine.decoding.tokens import likeliest
 
 
 class _Beams(NamedTuple):
@@ -83,8 +83,7 @@ def beam_search(
 def _extend(beams: _Beams, logits: tf.Tensor, at_limit: tf.Tensor, beam_size: int) -> _Extensions:
     """Each row's best continuations. Those it has no room for are impossible."""
     live, slots = tf.unstack(tf.shape(beams.log_probabilities), 2)
-    normalizers = log_normalizers(logits)
-    values, tokens = likeliest(logits, beam_size)
+    values, tokens, normalizers = likeliest(logits, beam_size)
     values -= normalizers
     # A vocabulary smaller than the beam still has to fill every slot.
     filler = [[0, 0], [0, tf.maximum(beam_size - tf.shape(values)[1], 0)]]

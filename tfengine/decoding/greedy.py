@@ -1,4 +1,4 @@
-"""Searches that follow one path for each row, and never look back."""
+"""Search that follows one path for each row, and never looks back."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from tfengine.core.protocols import State, StepwiseModel
 from tfengine.core.spec import END_ID, PAD_ID, START_ID
 from tfengine.decoding.hypotheses import Hypotheses, final_scores
 from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
-from tfengine.decoding.tokens import likeliest, log_normalizers
+from tfengine.decoding.tokens import likeliest
 
 # (logits [live, vocabulary], their rows in the batch [live], step) -> tokens [live]
 Choose = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -25,26 +25,24 @@ class _Paths(NamedTuple):
 
 
 def greedy_search(
-    model: StepwiseModel, state: State, limits: tf.Tensor, length_penalty: float
+    model: StepwiseModel,
+    state: State,
+    limits: tf.Tensor,
+    length_penalty: float,
+    choose: Choose | None = None,
 ) -> Hypotheses:
-    def choose(logits: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
-        values, ids = likeliest(logits, 1)
-        return tf.gather(ids, tf.math.top_k(values).indices[:, 0], batch_dims=1)
-
-    return follow_paths(model, state, limits, length_penalty, choose)
-
-
-def follow_paths(
-    model: StepwiseModel, state: State, limits: tf.Tensor, length_penalty: float, choose: Choose
-) -> Hypotheses:
-    """One hypothesis for each row, made of the tokens that `choose` picks."""
+    """One hypothesis for each row, made of the likeliest tokens or of those `choose` picks."""
     batch = tf.shape(limits)[0]
 
     def advance(paths: _Paths) -> _Paths:
         logits, state = step_model(model, paths.tokens, paths.state)
-        at_limit = paths.step >= tf.gather(limits, paths.rows)
-        tokens = tf.where(at_limit, END_ID, choose(logits, paths.rows, paths.step))
-        gained = tf.gather(logits, tokens, batch_dims=1) - log_normalizers(logits)[:, 0]
+        best = likeliest(logits, 1)
+        if choose is None:
+            tokens = tf.gather(best.ids, tf.math.top_k(best.logits).indices[:, 0], batch_dims=1)
+        else:
+            tokens = choose(logits, paths.rows, paths.step)
+        tokens = tf.where(paths.step >= tf.gather(limits, paths.rows), END_ID, tokens)
+        gained = tf.gather(logits, tokens, batch_dims=1) - best.normalizers[:, 0]
 
         going_on = tf.not_equal(tokens, END_ID)
         places = paths.rows[:, None]

@@ -7,7 +7,7 @@ hardly ever swayed by the rounding that differs between batch sizes.
 import tensorflow as tf
 
 from tfengine.core.protocols import State, StepwiseModel
-from tfengine.decoding.greedy import follow_paths
+from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of
 from tfengine.decoding.noise import fold_in, gumbel
 from tfengine.decoding.tokens import BLOCK, in_blocks, likeliest, without_banned
@@ -36,13 +36,13 @@ def sample(
             return _draw_from_all(logits, temperature, step_keys)
         return _draw_from_top(logits, temperature, step_keys, top_k)
 
-    ids, scores = follow_paths(model, state, limits, length_penalty, choose)
+    ids, scores = greedy_search(model, state, limits, length_penalty, choose)
     drawn = Hypotheses(tf.reshape(ids, [batch, samples, -1]), tf.reshape(scores, [batch, samples]))
     return best_of(drawn, samples)
 
 
 def _draw_from_top(logits: tf.Tensor, temperature: float, keys: tf.Tensor, top_k: int) -> tf.Tensor:
-    values, ids = likeliest(logits, min(top_k, 2**30))
+    values, ids, _ = likeliest(logits, min(top_k, 2**30))
     rank = tf.cumsum(tf.cast(values > IMPOSSIBLE, tf.int32), axis=1)
     values = _tempered(tf.where(rank <= top_k, values, IMPOSSIBLE), temperature)
     return tf.gather(ids, _draw(values, fold_in(keys, ids)), batch_dims=1)

@@ -12,28 +12,19 @@ _BANNED = (PAD_ID, START_ID)
 
 
 class Candidates(NamedTuple):
-    """[rows, candidates] each, from the likeliest down."""
-
-    logits: tf.Tensor  # -inf for padding and the start marker
-    ids: tf.Tensor
+    logits: tf.Tensor  # [rows, candidates], falling, but -inf for padding and the start marker
+    ids: tf.Tensor  # [rows, candidates]
+    normalizers: tf.Tensor  # [rows, 1]: what to take from any logit to get its log-probability
 
 
 def likeliest(logits: tf.Tensor, count: int) -> Candidates:
-    """Candidates that include the `count` best tokens one may emit.
-
-    Taking two more and banning afterwards saves a pass over the whole vocabulary.
-    """
+    """Candidates that include the `count` best tokens one may emit."""
+    # Taking two more and banning afterwards saves a pass over the whole vocabulary.
     values, ids = _top_k(logits, count + len(_BANNED))
-    return Candidates(without_banned(values, ids), ids)
-
-
-def log_normalizers(logits: tf.Tensor) -> tf.Tensor:
-    """[rows, 1]: what to take from logits to get log-probabilities.
-
-    The best token's probability cannot underflow, and softmax is much faster than log-softmax.
-    """
-    best_probability = tf.reduce_max(tf.nn.softmax(logits), axis=1, keepdims=True)
-    return tf.reduce_max(logits, axis=1, keepdims=True) - tf.math.log(best_probability)
+    # Softmax is much faster than log-softmax, and the best probability cannot underflow.
+    best_probability = tf.gather(tf.nn.softmax(logits), ids[:, :1], batch_dims=1)
+    normalizers = values[:, :1] - tf.math.log(best_probability)
+    return Candidates(without_banned(values, ids), ids, normalizers)
 
 
 def without_banned(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:

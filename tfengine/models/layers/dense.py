@@ -26,8 +26,8 @@ class Linear(BuiltLayer):
 class NormalizedLinear(Linear):
     """Layer normalisation, then a linear map.
 
-    The norm's gain scales the kernel, which is far smaller than the activations. A shift would
-    only repeat the bias, so there is none.
+    In training the norm's gain scales the kernel, which is far smaller than the activations. In
+    a search it is the other way round. A shift would only repeat the bias, so there is none.
     """
 
     def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
@@ -35,5 +35,7 @@ class NormalizedLinear(Linear):
         self.gain = self.add_weight(shape=(inputs, 1), initializer="ones", name="gain")
 
     def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        kernel = self.gain.value * self.kernel.value
-        return tf.nn.bias_add(tf.matmul(standardize(x, training), kernel), self.bias.value)
+        x = standardize(x, training)
+        if not training:
+            return super().call(x * tf.transpose(self.gain.value))
+        return tf.nn.bias_add(tf.matmul(x, self.gain.value * self.kernel.value), self.bias.value)

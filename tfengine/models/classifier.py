@@ -1,0 +1,58 @@
+"""A classifier and a tagger on the Transformer's encoder."""
+
+from typing import Literal
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.options import PositiveInt
+from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.models.layers.dense import Linear
+from tfengine.models.layers.encoder import Encoder
+from tfengine.models.transformer import TransformerOptions, build_encoder
+
+
+class ClassifierOptions(TransformerOptions):
+    type: Literal["classifier"] = "classifier"  # type: ignore[assignment]
+    layers: PositiveInt = 2
+
+
+class TaggerOptions(TransformerOptions):
+    type: Literal["tagger"] = "tagger"  # type: ignore[assignment]
+    layers: PositiveInt = 2
+
+
+class _OnEncoder(keras.Model):
+    target: str
+
+    def __init__(
+        self, spec: ModelSpec, options: TransformerOptions, encoder: Encoder | None = None
+    ) -> None:
+        super().__init__()
+        self.encoder = encoder or build_encoder(spec.vocabulary_sizes["text"], options)
+        self.classes = spec.vocabulary_sizes[self.target]
+        self.dropout = keras.layers.Dropout(options.dropout)
+        self.readout = Linear(self.encoder.width, self.classes)
+        self.built = True
+
+
+class Classifier(_OnEncoder):
+    target = "label"
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        """Returns logits, float32 [batch, classes], from the mean over the real tokens."""
+        ids = inputs["text"]
+        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PAD_ID), tf.float32), 1, keepdims=True)
+        mean = tf.reduce_sum(self.encoder(ids, training=training), 1) / tf.maximum(lengths, 1)
+        return self.readout(self.dropout(mean, training=training))
+
+
+class Tagger(_OnEncoder):
+    target = "tags"
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        """Returns logits, float32 [batch, time, tags]."""
+        ids = inputs["text"]
+        states = tf.reshape(self.encoder(ids, training=training), [-1, self.encoder.width])
+        logits = self.readout(self.dropout(states, training=training))
+        return tf.reshape(logits, [tf.shape(ids)[0], tf.shape(ids)[1], self.classes])

@@ -1,0 +1,63 @@
+"""Penalties, and the count that a loss is divided by. Every objective trains through these."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.protocols import Objective
+from tfengine.core.spec import PAD_ID
+from tfengine.objectives.options import CommonOptions
+
+
+@runtime_checkable
+class AttendingModel(Protocol):
+    def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+        """float32 [batch, target time, source time], summing to 1 over the source."""
+        ...
+
+
+@dataclass(frozen=True)
+class Penalised:
+    objective: Objective
+    options: CommonOptions
+
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+        (total, count), logged = outcome = self.objective(model, batch, training)
+        if not training:
+            return outcome
+        if self.options.mean_over == "examples":
+            count = tf.reduce_sum(_counted_rows(batch))
+        # A mean is multiplied by the count, so that it comes out whole however batches are joined.
+        penalties = {}
+        if model.losses:
+            penalties["model_losses"] = count * _sum(tf.reduce_sum(x) for x in model.losses)
+        if strength := self.options.weight_penalty:
+            squares = _sum(tf.nn.l2_loss(weight.value) for weight in model.trainable_weights)
+            penalties["weight_penalty"] = count * (2 * strength) * squares
+        if strength := self.options.attention_penalty:
+            penalties["attention_penalty"] = strength * uneven_attention(model, batch)
+        named = {name: Total(value, count) for name, value in penalties.items()}
+        return Outcome(Total(_sum([total, *penalties.values()]), count), logged | named)
+
+
+def uneven_attention(model: AttendingModel, batch: Batch) -> tf.Tensor:
+    """How far each source token is from its even share of attention, squared and summed."""
+    source = tf.cast(tf.not_equal(batch.inputs["source"], PAD_ID), tf.float32)
+    target = tf.cast(batch.mask > 0, tf.float32)
+    received = tf.reduce_sum(model.attention(batch.inputs) * target[:, :, None], axis=1)
+    share = tf.math.divide_no_nan(tf.reduce_sum(target, axis=1), tf.reduce_sum(source, axis=1))
+    return tf.reduce_sum(source * tf.square(share[:, None] - received))
+
+
+def _counted_rows(batch: Batch) -> tf.Tensor:
+    rows = tf.reshape(batch.mask, [tf.shape(batch.mask)[0], -1])
+    return tf.cast(tf.reduce_any(rows > 0, axis=1), tf.float32)
+
+
+def _sum(terms: Iterable[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(tf.add, (tf.cast(term, tf.float32) for term in terms))

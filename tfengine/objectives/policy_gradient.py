@@ -1,0 +1,128 @@
+"""REINFORCE: sample from the model, reward the sample, and weigh its likelihood by the return."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import keras
+import tensorflow as tf
+from pydantic import Field
+
+from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.imports import ImportPath
+from tfengine.core.options import NonNegativeFloat, PositiveInt, Share
+from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.decoding.greedy import greedy_search
+from tfengine.decoding.hypotheses import trimmed
+from tfengine.decoding.noise import fold_in, row_keys
+from tfengine.decoding.sampling import sample
+from tfengine.objectives.cross_entropy import token_losses
+from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.rewards import Reward
+
+Inputs = dict[str, tf.Tensor]
+# From the inputs and the samples to a teacher-forced batch's inputs, targets and weights.
+Packer = Callable[[Inputs, tf.Tensor], tuple[Inputs, tf.Tensor, tf.Tensor]]
+_UpToOne = Annotated[NonNegativeFloat, Field(le=1)]
+
+
+class PolicyGradientOptions(CommonOptions):
+    type: Literal["policy_gradient"] = "policy_gradient"
+    reward: Literal["exact_match", "partial_match", "sentence_bleu"] | ImportPath = "exact_match"
+    discount: _UpToOne = 0.9
+    baseline: float | Literal["other_samples"] = 1e-4
+    samples: PositiveInt = 1  # for each example
+    sample_logprob: bool = False
+    pack: ImportPath | None = None
+    likelihood_share: _UpToOne = 0.0
+    label_smoothing: Share = 0.0  # of that share
+
+
+def pack(inputs: Inputs, samples: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
+    real = tf.not_equal(samples, PAD_ID)
+    shifted = tf.pad(samples[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
+    return inputs | {"target": tf.where(real, shifted, PAD_ID)}, samples, tf.cast(real, tf.float32)
+
+
+def discounted_returns(rewards: tf.Tensor, discount: float) -> tf.Tensor:
+    """R[t] = r[t] + discount * R[t + 1], for rewards of shape [batch, time]."""
+    time = tf.cast(tf.range(tf.shape(rewards)[1]), tf.float32)
+    delay = time[:, None] - time[None, :]
+    return tf.matmul(rewards, tf.where(delay >= 0, tf.pow(discount, tf.abs(delay)), 0.0))
+
+
+@dataclass(frozen=True)
+class PolicyGradient:
+    """Divides by the references' tokens: a count that the samples could sway would bias it."""
+
+    options: PolicyGradientOptions
+    reward: Reward
+    limits: Callable[[Inputs], tf.Tensor]  # the most tokens in each row's sample
+    pack: Packer = pack
+
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+        count, share = tf.reduce_sum(batch.mask), self.options.likelihood_share
+        loss, logged = self._reinforce(model, batch, training)
+        if share or not training:
+            smoothing = self.options.label_smoothing if training else 0.0
+            given = token_losses(
+                model, batch.inputs, batch.targets, batch.mask, training, smoothing
+            )
+            logged["loss"] = Total(given.total(given.negative_log_likelihood), count)
+            loss = (1 - share) * loss + share * given.total(given.smoothed)
+        return Outcome(Total(loss, count), logged)
+
+    def _reinforce(
+        self, model: keras.Model, batch: Batch, training: bool
+    ) -> tuple[tf.Tensor, dict[str, Total]]:
+        copies = self.options.samples if training else 1
+        sources = {name: each for name, each in batch.inputs.items() if name != "target"}
+        samples = self._draw(model, sources, batch.seed if training else None, copies)
+        sources, references, row_weights = tf.nest.map_structure(
+            lambda each: tf.repeat(each, copies, axis=0),
+            (sources, batch.targets, tf.reduce_max(batch.mask, axis=1, keepdims=True)),
+        )
+        scores = (
+            _log_probabilities(model, sources, samples) if self.options.sample_logprob else None
+        )
+        real = tf.cast(tf.not_equal(samples, PAD_ID), tf.float32)
+        rewards = tf.stop_gradient(self.reward(samples, references, scores)) * real
+        total = Total(tf.reduce_sum(rewards * row_weights), tf.reduce_sum(real * row_weights))
+        if not training:
+            return tf.zeros([]), {"reward": total}
+        returns = discounted_returns(rewards, self.options.discount)
+        inputs, targets, weights = self.pack(sources, samples)
+        weights = weights * row_weights * (returns - self._baseline(returns, copies)) / copies
+        # Without dropout, as the samples were drawn: the gradient must be that of their policy.
+        drawn = token_losses(model, inputs, targets, weights, training=False)
+        loss = drawn.total(drawn.negative_log_likelihood)
+        return loss, {"reward": total, "policy_loss": Total(loss, tf.reduce_sum(batch.mask))}
+
+    def _draw(
+        self, model: keras.Model, sources: Inputs, seed: tf.Tensor | None, copies: int
+    ) -> tf.Tensor:
+        """int32 [batch * copies, time]. A sample that ran into its limit has no end marker."""
+        limits, state = self.limits(sources), model.start_decoding(sources)
+        state = tf.nest.map_structure(tf.stop_gradient, state)
+        if seed is None:
+            found = greedy_search(model, state, limits, 0.0)
+        else:
+            keys = fold_in(fold_in(row_keys(sources, 0), seed[0]), seed[1])
+            keys = fold_in(keys, tf.range(tf.size(limits)))
+            found = sample(model, state, limits, 0.0, keys, copies, 1.0, None)
+        ids = tf.pad(trimmed(found).ids, [[0, 0], [0, 0], [0, 1]])
+        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PAD_ID), tf.int32), 2, keepdims=True)
+        ends = tf.equal(tf.range(tf.shape(ids)[2]), lengths) & (lengths < limits[:, None, None])
+        return tf.reshape(tf.where(ends, END_ID, ids), [-1, tf.shape(ids)[2]])
+
+    def _baseline(self, returns: tf.Tensor, copies: int) -> tf.Tensor | float:
+        if self.options.baseline != "other_samples":
+            return self.options.baseline
+        by_example = tf.reshape(returns, [-1, copies, tf.shape(returns)[1]])
+        others = tf.reduce_sum(by_example, axis=1, keepdims=True) - by_example
+        return tf.reshape(others / max(1, copies - 1), tf.shape(returns))
+
+
+def _log_probabilities(model: keras.Model, sources: Inputs, samples: tf.Tensor) -> tf.Tensor:
+    logits = model(pack(sources, samples)[0], training=False)
+    return -tf.nn.sparse_softmax_cross_entropy_with_logits(samples, logits)
