@@ -1,6 +1,52 @@
+import importlib
+import logging
+import shutil
+
+import pytest
 from hypothesis import settings
 
-import tfengine  # noqa: F401  Sets TensorFlow's environment before a test imports it.
+import tfengine
+from tfengine.core.runtime import start_tensorflow
+
+start_tensorflow()  # Before any test module imports it.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture
+def messages():
+    """What tfengine tells the user."""
+    heard = []
+    handler = logging.Handler()
+    handler.emit = lambda record: heard.append(record.getMessage())
+    logging.getLogger("tfengine").addHandler(handler)
+    yield heard
+    logging.getLogger("tfengine").removeHandler(handler)
+
+
+@pytest.fixture
+def cli():
+    """Runs a command in this process, and returns its exit status."""
+
+    def status(name, *arguments):
+        module = importlib.import_module(f"tfengine.cli.{name}")
+        return module.command.status(module.main, list(map(str, arguments)))
+
+    return status
+
+
+@pytest.fixture(scope="session")
+def finished_run(tmp_path_factory):
+    """Twelve steps, with checkpoints and scores at 4, 8 and 12. Read it, or change a copy."""
+    from tests.support import runs
+
+    folder = tmp_path_factory.mktemp("finished")
+    tfengine.train(folder / "run", runs.config_file(folder))
+    return folder / "run"
+
+
+@pytest.fixture
+def run(finished_run, tmp_path):
+    return shutil.copytree(finished_run, tmp_path / "run")

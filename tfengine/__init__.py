@@ -8,7 +8,8 @@ from tfengine.core.errors import Error, RunError, UsageError
 
 if TYPE_CHECKING:
     from tfengine.data.grouping import epochs, group_by_batches
-    from tfengine.experiment.evaluate import evaluate
+    from tfengine.data.padding import batches
+    from tfengine.experiment.evaluate import evaluate, watch
     from tfengine.experiment.export import export
     from tfengine.experiment.predict import predict
     from tfengine.experiment.train import train
@@ -17,12 +18,14 @@ __all__ = [
     "Error",
     "RunError",
     "UsageError",
+    "batches",
     "epochs",
     "evaluate",
     "export",
     "group_by_batches",
     "predict",
     "train",
+    "watch",
 ]
 
 # TensorFlow reads this once, on import, and leaves oneDNN off on many processors that gain by it.
@@ -30,12 +33,14 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # Imported on first use, so that the commands can answer --help without TensorFlow.
 _HOMES = {
+    "batches": "data.padding",
     "epochs": "data.grouping",
     "group_by_batches": "data.grouping",
     "evaluate": "experiment.evaluate",
     "export": "experiment.export",
     "predict": "experiment.predict",
     "train": "experiment.train",
+    "watch": "experiment.evaluate",
 }
 
 

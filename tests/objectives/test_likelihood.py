@@ -121,18 +121,6 @@ def test_an_all_zero_mask_contributes_nothing(kind):
     assert_all_close([*scored.loss, *scored.logged["accuracy"]], [0] * 4)
 
 
-def test_a_classifier_s_own_losses_count_once_for_each_label():
-    class Penalized(Bigrams):
-        def call(self, inputs, training=False):
-            self.add_loss(tf.constant(0.25))
-            return super().call(inputs)
-
-    batch = (IDS[:, 0], TARGETS[:, 0], np.array([1, 2, 0], "float32"))
-    got = outcome(Penalized(), *batch)
-    assert_all_close(got.loss, (plain_loss(Bigrams(), *batch, 0.1) + 0.25 * 3, 3))
-    assert_all_close(got.logged["loss"], (plain_loss(Bigrams(), *batch, 0), 3))
-
-
 def test_logits_of_the_wrong_shape_are_an_error():
     with pytest.raises(tf.errors.InvalidArgumentError):
         outcome(Bigrams(), IDS, TARGETS[:, 0], MASK[:, 0])

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 
@@ -14,8 +15,9 @@ class Batch(NamedTuple):
 
     inputs: dict[str, tf.Tensor]
     targets: tf.Tensor
-    mask: tf.Tensor  # float32, shaped like targets; 0 on padding
+    mask: tf.Tensor  # float32, shaped like targets: each one's weight, and 0 on padding
     indices: tf.Tensor  # int64 [batch]: positions in the corpus
+    seed: tf.Tensor = np.zeros(2, np.int32)  # for an objective's own draws; the step sets it
 
 
 class Total(NamedTuple):

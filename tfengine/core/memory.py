@@ -1,31 +1,61 @@
 """Running a batch in parts when it does not fit in memory."""
 
+import math
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.console import log
 from tfengine.core.errors import RunError
 
 Result = TypeVar("Result")
 
 
-def in_parts_that_fit(
-    compute: Callable[[np.ndarray], Result], indices: np.ndarray, describe: Callable[[int], str]
-) -> Iterator[Result]:
-    """Yields `compute(indices)`, or else the results of its halves, and so on, in order."""
-    try:
-        result = compute(indices)
-    except tf.errors.ResourceExhaustedError:
+class Sized(Protocol):
+    def positions(self, indices: np.ndarray) -> int: ...
+
+    def place(self, index: int) -> str: ...
+
+
+class Splitter:
+    """Remembers what did not fit, since TensorFlow waits ten seconds before each refusal."""
+
+    def __init__(self) -> None:
+        self._too_many_positions = math.inf
+
+    def __call__(
+        self, compute: Callable[[np.ndarray], Result], indices: np.ndarray, corpus: Sized
+    ) -> Iterator[Result]:
+        """Yields `compute(indices)`, or else the results of its halves, and so on, in order."""
+        if len(indices) == 1 or not self._known_not_to_fit(indices, corpus):
+            try:
+                result = compute(indices)
+            except tf.errors.ResourceExhaustedError:
+                self._note_failure(indices, corpus)
+            else:
+                yield result
+                return
+        for half in np.array_split(indices, 2):
+            yield from self(compute, half, corpus)
+
+    def _known_not_to_fit(self, indices: np.ndarray, corpus: Sized) -> bool:
+        limit = self._too_many_positions
+        return limit < math.inf and corpus.positions(indices) >= limit
+
+    def _note_failure(self, indices: np.ndarray, corpus: Sized) -> None:
+        positions = corpus.positions(indices)
         if len(indices) == 1:
             raise RunError(
-                f"{describe(int(indices[0]))} does not fit in memory, even in a batch of its "
-                "own. Shorten or remove it, or lower data.max_length (with data.too_long: "
-                "truncate, that also cuts dev and prediction input)."
+                f"{corpus.place(int(indices[0]))} does not fit in memory, even alone in a batch of "
+                f"{positions:,} positions. Shorten or remove it, or lower data.max_length (with "
+                "data.too_long: truncate, that also cuts dev and prediction input)."
             ) from None
-    else:
-        yield result
-        return
-    for half in np.array_split(indices, 2):
-        yield from in_parts_that_fit(compute, half, describe)
+        if self._too_many_positions == math.inf:
+            log.warning(
+                f"A batch of {len(indices):,} examples and {positions:,} positions did not fit in "
+                "memory. Such batches now run in parts, and nothing is dropped. To avoid that, "
+                "lower batching.max_tokens or batching.size, and raise train.update_every."
+            )
+        self._too_many_positions = positions

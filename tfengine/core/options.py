@@ -30,14 +30,14 @@ NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
-def typed(default: str) -> BeforeValidator:
+def typed(default: str, custom_if: str | None = None) -> BeforeValidator:
     """Lets a section leave its `type` out, or be nothing but the type's name."""
 
     def with_type(value: Any) -> Any:
         if isinstance(value, str):
             return {"type": value}
         if isinstance(value, dict):
-            return {"type": default, **value}
+            return {"type": "custom" if custom_if and custom_if in value else default, **value}
         return value
 
     return BeforeValidator(with_type)

@@ -1,6 +1,7 @@
 """Starting TensorFlow quietly, on the right device."""
 
 import contextlib
+import gc
 import importlib
 import os
 import sys
@@ -21,8 +22,19 @@ def start_tensorflow() -> None:
     if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    with _standard_error_held_back():
+    with _standard_error_held_back(), sparing_the_collector():
         importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+
+
+@contextlib.contextmanager
+def sparing_the_collector() -> Iterator[None]:
+    """For an import whose million objects would otherwise be searched for garbage many times."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def choose_device(device: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import ClassVar
 
 PAD_ID = 0
 UNKNOWN_ID = 1
@@ -17,3 +18,9 @@ class ModelSpec:
     input_names: tuple[str, ...]
     vocabulary_sizes: Mapping[str, int]
     shared_vocabulary: bool
+    feature_count: int | None = None  # the last axis of the input `features`, if there is one
+
+    pad_id: ClassVar[int] = PAD_ID
+    unknown_id: ClassVar[int] = UNKNOWN_ID
+    start_id: ClassVar[int] = START_ID
+    end_id: ClassVar[int] = END_ID

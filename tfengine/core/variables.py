@@ -8,6 +8,7 @@ import keras
 import tensorflow as tf
 
 WEIGHTS_PREFIX = "model/"
+HEADS_PREFIX = "model/_heads/"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Network:
             path: variable.value
             for position, (task, model) in enumerate(self.models.items())
             for path, variable in _variables_under(
-                f"model/_heads/{task}" if position else "model", model, seen
+                HEADS_PREFIX + task if position else "model", model, seen
             )
             if id(variable) in wanted and trainable in (None, id(variable) in learnt)
         }

@@ -33,10 +33,13 @@ class Column:
             self.values[offsets + np.arange(len(offsets))], lengths, self.tokens[indices]
         )
 
+    def width(self, indices: np.ndarray, multiple: int) -> int:
+        return int(rounded_up(self.lengths[indices].max(initial=1), multiple))
+
     def padded(self, indices: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
         """Values [batch, time, ...] padded with zeros, and bool [batch, time] marking real ones."""
         lengths = self.lengths[indices]
-        positions = np.arange(rounded_up(lengths.max(initial=1), multiple))
+        positions = np.arange(self.width(indices, multiple))
         real = positions < lengths[:, None]
         padded = np.zeros(real.shape + self.values.shape[1:], self.values.dtype)
         padded[real] = self.values[(self.starts[indices, None] + positions)[real]]

@@ -1,17 +1,20 @@
 """Examples that have been tokenised once, and batches gathered from them by index."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import tensorflow as tf
 
 from tfengine.core.batch import Batch
+from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.examples import Examples
-from tfengine.data.fields import Schema
+from tfengine.data.numbers import numbers_of
+from tfengine.data.schema import WEIGHT, Schema
+from tfengine.data.vocabulary.labels import UNSEEN
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,32 +22,43 @@ class Corpus:
     examples: Examples
     schema: Schema
     columns: Mapping[str, Column]
+    weights: np.ndarray  # float32 [examples]
     pad_to_multiple: int = 1
+    class_weights: np.ndarray | None = None  # by the target's id
 
     @classmethod
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:
-        columns = {name: schema.fields[name].column(examples, name) for name in examples.texts}
-        return cls(examples, schema, columns, pad_to_multiple)
+        fields = {name: field for name, field in schema.fields.items() if name in examples.texts}
+        columns = {name: field.column(examples, name) for name, field in fields.items()}
+        return cls(examples, schema, columns, _weights_of(examples), pad_to_multiple)
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def select(self, indices: np.ndarray) -> Self:
-        columns = {name: column.select(indices) for name, column in self.columns.items()}
-        return type(self)(self.examples.select(indices), self.schema, columns, self.pad_to_multiple)
+        return dataclasses.replace(
+            self,
+            examples=self.examples.select(indices),
+            columns={name: column.select(indices) for name, column in self.columns.items()},
+            weights=self.weights[indices],
+        )
 
     def without_targets(self) -> Self:
-        inputs = self.schema.inputs
-        columns = {name: self.columns[name] for name in inputs}
-        return type(self)(self.examples.only(inputs), self.schema, columns, self.pad_to_multiple)
+        columns = {name: self.columns[name] for name in self.schema.inputs}
+        return dataclasses.replace(self, examples=self.examples.only(columns), columns=columns)
 
     def widths(self) -> np.ndarray:
-        """[examples, fields]: the positions that each would take in a batch of its own."""
-        lengths = np.stack([column.lengths for column in self.columns.values()], axis=1)
-        return rounded_up(np.maximum(lengths, 1), self.pad_to_multiple)
+        """[examples, sequence fields]: the positions that each takes in a batch of its own."""
+        lengths = [self.columns[name].lengths for name in self._sequences()]
+        return rounded_up(np.maximum(np.stack(lengths, axis=1), 1), self.pad_to_multiple)
 
     def inputs(self, indices: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: self._padded(name, indices)[0] for name in self.schema.inputs}
+        inputs = {}
+        for name in self.schema.inputs:
+            inputs[name], real = self._padded(name, indices)
+            if mask_name := self.schema.mask_name(name):
+                inputs[mask_name] = real
+        return inputs
 
     def batch(self, indices: np.ndarray) -> Batch:
         inputs = self.inputs(indices)
@@ -52,22 +66,35 @@ class Corpus:
         if self.schema.teacher_forced:
             shifted = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=START_ID)
             inputs[self.schema.target_name] = np.where(real, shifted, PAD_ID)
-        return Batch(inputs, targets, real.astype(np.float32), indices.astype(np.int64))
+        if targets.dtype.kind == "i":  # A label that training never saw has no likelihood.
+            real, targets = real & (targets != UNSEEN), np.maximum(targets, 0)
+        mask = (real.T * self.weights[indices]).T
+        if self.class_weights is not None:
+            mask = mask * self.class_weights[targets]
+        return Batch(inputs, targets, mask.astype(np.float32), indices.astype(np.int64))
 
     def tally(self, indices: np.ndarray) -> dict[str, int]:
-        """What a batch holds. `tokens` counts every field."""
-        lengths = {name: column.lengths[indices] for name, column in self.columns.items()}
-        padded = {
-            name: len(indices) * int(rounded_up(each.max(initial=1), self.pad_to_multiple))
-            for name, each in lengths.items()
-        }
+        """What a batch holds. `tokens` counts every sequence field."""
+        real = {name: int(column.lengths[indices].sum()) for name, column in self.columns.items()}
+        padded = self._positions_by_field(indices)
         return {
             "examples": len(indices),
-            "target_tokens": int(lengths[self.schema.target_name].sum()),
-            "padded_target_tokens": padded[self.schema.target_name],
-            "tokens": sum(int(each.sum()) for each in lengths.values()),
+            "target_tokens": real[self.schema.target_name],
+            "padded_target_tokens": padded.get(self.schema.target_name, len(indices)),
+            "tokens": sum(real[name] for name in padded),
             "padded_tokens": sum(padded.values()),
         }
+
+    def positions(self, indices: np.ndarray) -> int:
+        """In a padded batch, over all its sequence fields."""
+        return sum(self._positions_by_field(indices).values())
+
+    def unseen_labels(self) -> np.ndarray:
+        """The indices of the examples with a label or tag that the model does not have."""
+        column = self.columns[self.schema.target_name]
+        owners = np.repeat(np.arange(len(self)), column.lengths)
+        is_unseen = (column.values == UNSEEN) & (column.values.dtype.kind == "i")
+        return np.unique(owners[is_unseen])
 
     def place(self, index: int) -> str:
         """The file and line of an example's longest field."""
@@ -76,23 +103,28 @@ class Corpus:
 
     def show(self, index: int) -> str:
         return "\n".join(
-            f"{self.examples.place(index, name)}: {name}: {texts[index]}"
-            for name, texts in self.examples.texts.items()
+            f"{self.examples.place(index, name)}: {name}: {self.examples.text(index, name)}"
+            for name in self.examples.texts
         )
 
+    def _positions_by_field(self, indices: np.ndarray) -> dict[str, int]:
+        return {
+            name: len(indices) * self.columns[name].width(indices, self.pad_to_multiple)
+            for name in self._sequences()
+        }
+
+    def _sequences(self) -> list[str]:
+        return [name for name in self.columns if self.schema.fields[name].spec.shape.rank > 1]
+
     def _padded(self, name: str, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.columns[name].padded(indices, self.pad_to_multiple)
+        values, real = self.columns[name].padded(indices, self.pad_to_multiple)
+        return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])
 
 
-def input_specs(schema: Schema) -> dict[str, tf.TensorSpec]:
-    return {name: field.spec for name, field in schema.inputs.items()}
-
-
-def batch_spec(schema: Schema) -> Batch:
-    """Open in its batch and time sizes, so that one trace serves every batch."""
-    inputs, target = input_specs(schema), schema.target.spec
-    if schema.teacher_forced:
-        inputs[schema.target_name] = target
-    return Batch(
-        inputs, target, tf.TensorSpec(target.shape, tf.float32), tf.TensorSpec([None], tf.int64)
-    )
+def _weights_of(examples: Examples) -> np.ndarray:
+    if WEIGHT not in examples.texts:
+        return np.ones(len(examples), np.float32)
+    weights = numbers_of(examples, WEIGHT)
+    for index in np.flatnonzero(weights < 0):
+        raise UsageError(f"{examples.place(int(index), WEIGHT)}: a weight cannot be negative.")
+    return np.nan_to_num(weights)

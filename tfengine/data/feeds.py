@@ -1,14 +1,15 @@
 """Training batches, gathered ahead of the step by `tf.data`."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
-from tfengine.data.corpus import Corpus, batch_spec
+from tfengine.core.console import log
+from tfengine.data.corpus import Corpus
 from tfengine.data.plans import BatchPlan
 
 _BATCHES_AHEAD = 4
@@ -35,7 +36,6 @@ class Delivery(NamedTuple):
     batch: Batch
     indices: np.ndarray
     corpus: Corpus
-    epoch: int
 
 
 class Feed:
@@ -49,11 +49,18 @@ class Feed:
         self._pipeline: Iterator[tuple[Batch, tf.Tensor]] | None = None
 
     def seek(self, cursor: Cursor) -> None:
-        self.close()
+        self._pipeline = None
         self.cursor = cursor
 
     def take(self, count: int) -> list[Delivery]:
-        return [self._next() for _ in range(count) if not self.exhausted]
+        deliveries = [self._next() for _ in range(count) if not self.exhausted]
+        return _joined(deliveries) if self._plan.options.autobatch else deliveries
+
+    def state(self) -> dict[str, Any]:
+        return self.cursor._asdict()
+
+    def load(self, state: dict[str, Any]) -> None:
+        self.seek(Cursor(state["epoch"], state["batch"]))
 
     @property
     def exhausted(self) -> bool:
@@ -69,7 +76,37 @@ class Feed:
         batch, ends_epoch = next(self._pipeline)
         epoch, position = self.cursor
         self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
-        return Delivery(batch, batch.indices.numpy(), self._corpus, epoch)
+        return Delivery(batch, batch.indices.numpy(), self._corpus)
+
+
+class RenewingFeed(Feed):
+    """Asks for new data as each epoch begins."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        plan: BatchPlan,
+        last_epoch: int | None,
+        renew: Callable[[int], tuple[Corpus, BatchPlan] | None],
+    ) -> None:
+        super().__init__(corpus, plan, last_epoch)
+        self._renew = renew
+        self._renewed_for: int | None = None
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"fingerprint": self._corpus.examples.fingerprint}
+
+    def load(self, state: dict[str, Any]) -> None:
+        super().load(state)
+        if self.cursor.batch and state.get("fingerprint") != self._corpus.examples.fingerprint:
+            log.warning(f"The data of epoch {self.cursor.epoch} has changed, so it starts again.")
+            self.seek(Cursor(self.cursor.epoch))
+
+    def _next(self) -> Delivery:
+        if self._renewed_for != self.cursor.epoch:
+            self._renewed_for, self._pipeline = self.cursor.epoch, None
+            self._corpus, self._plan = self._renew(self.cursor.epoch) or (self._corpus, self._plan)
+        return super()._next()
 
 
 class Feeds(dict[str, Feed]):
@@ -79,15 +116,24 @@ class Feeds(dict[str, Feed]):
         return {task: self[task].take(count) for task, count in draw.items()}
 
     def state(self) -> dict[str, Any]:
-        return {task: feed.cursor._asdict() for task, feed in self.items()}
+        return {task: feed.state() for task, feed in self.items()}
 
     def load(self, state: dict[str, Any]) -> None:
         for task, feed in self.items():
-            feed.seek(Cursor(**state[task]))
+            feed.load(state[task])
 
     def close(self) -> None:
         for feed in self.values():
             feed.close()
+
+
+def _joined(deliveries: list[Delivery]) -> list[Delivery]:
+    """One batch in place of several, which gives the same update sooner."""
+    joined = []
+    for corpus, group in itertools.groupby(deliveries, lambda delivery: delivery.corpus):
+        indices = np.concatenate([delivery.indices for delivery in group])
+        joined.append(Delivery(corpus.batch(indices), indices, corpus))
+    return joined
 
 
 def batch_dataset(corpus: Corpus, plan: BatchPlan, start: Cursor) -> tf.data.Dataset:
@@ -99,7 +145,7 @@ def batch_dataset(corpus: Corpus, plan: BatchPlan, start: Cursor) -> tf.data.Dat
             for position in range(start.batch if epoch == start.epoch else 0, len(batches)):
                 yield corpus.batch(batches[position]), position == len(batches) - 1
 
-    signature = (batch_spec(corpus.schema), tf.TensorSpec([], tf.bool))
+    signature = (corpus.schema.batch_spec(), tf.TensorSpec([], tf.bool))
     with tf.device("/CPU:0"):
         dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
         return dataset.prefetch(_BATCHES_AHEAD)

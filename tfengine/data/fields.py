@@ -1,16 +1,19 @@
-"""How a field's text becomes a model's tensors, in a corpus and in an exported graph."""
+"""How each kind of field becomes numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.errors import UsageError
 from tfengine.core.spec import END_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
+from tfengine.data.numbers import features_of, numbers_of
 from tfengine.data.vocabulary.base import Vocabulary
+from tfengine.data.vocabulary.labels import Labels
 
 _TEXTS_AT_ONCE = 20_000
 
@@ -18,12 +21,9 @@ _TEXTS_AT_ONCE = 20_000
 class Field(Protocol):
     @property
     def spec(self) -> tf.TensorSpec:
-        """Of a padded batch."""
+        """Of a padded batch: `[batch]` for one value, and else `[batch, time, ...]`."""
 
     def column(self, examples: Examples, name: str) -> Column: ...
-
-    def serve(self, texts: tf.Tensor) -> tf.Tensor:
-        """The padded batch that `column` would give, computed in the graph."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,7 @@ class TextField:
     vocabulary: Vocabulary
     end_marker: bool
     cut_at: int | None = None
-
-    @property
-    def spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec([None, None], tf.int32)
+    spec = tf.TensorSpec([None, None], tf.int32)
 
     def column(self, examples: Examples, name: str) -> Column:
         texts, parts = examples.texts[name], []
@@ -48,6 +45,7 @@ class TextField:
         return Column.joined(parts)
 
     def serve(self, texts: tf.Tensor) -> tf.Tensor:
+        """The padded batch that `column` would give, computed in the graph."""
         ids = self._fitted(self.vocabulary.encode(texts)).to_tensor()
         return tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])
 
@@ -60,14 +58,62 @@ class TextField:
 
 
 @dataclass(frozen=True)
-class Schema:
-    """The fields of a task, and the part that each plays."""
+class FeatureField:
+    """Floats, which reach the model with a mask beside them."""
 
-    inputs: Mapping[str, Field]
-    target_name: str
-    target: Field
-    teacher_forced: bool  # whether the model also receives the target, shifted right
+    count: int
+    cut_at: int | None = None
 
     @property
-    def fields(self) -> dict[str, Field]:
-        return {**self.inputs, self.target_name: self.target}
+    def spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec([None, None, self.count], tf.float32)
+
+    def column(self, examples: Examples, name: str) -> Column:
+        arrays = [features_of(examples, name, i, self.count) for i in range(len(examples))]
+        return _column_of(arrays, self.cut_at)
+
+
+@dataclass(frozen=True)
+class LabelField:
+    labels: Labels
+    spec = tf.TensorSpec([None], tf.int32)
+
+    def column(self, examples: Examples, name: str) -> Column:
+        names = [text.strip() for text in examples.texts[name]]
+        lengths = np.array([bool(each) for each in names], np.int64)
+        return Column.of(self.labels.ids(filter(None, names)), lengths, lengths)
+
+
+@dataclass(frozen=True)
+class TagField:
+    labels: Labels
+    words: str  # the field that is tagged
+    cut_at: int | None = None
+    spec = tf.TensorSpec([None, None], tf.int32)
+
+    def column(self, examples: Examples, name: str) -> Column:
+        rows = []
+        for index, text in enumerate(examples.texts[self.words]):
+            words, tags = text.split(), examples.texts[name][index].split()
+            if words and tags and len(words) != len(tags):
+                raise UsageError(
+                    f"{examples.place(index, name)}: {len(tags)} tags for {len(words)} words. "
+                    "Give each word one tag, with white space between them."
+                )
+            rows.append(self.labels.ids(tags if words else ()))
+        return _column_of(rows, self.cut_at)
+
+
+class ValueField:
+    spec = tf.TensorSpec([None], tf.float32)
+
+    def column(self, examples: Examples, name: str) -> Column:
+        values = numbers_of(examples, name)
+        given = ~np.isnan(values)
+        return Column.of(values[given], given.astype(np.int64), given.astype(np.int64))
+
+
+def _column_of(rows: Sequence[np.ndarray], cut_at: int | None) -> Column:
+    cut = [row[:cut_at] for row in rows]
+    lengths, tokens = (np.array([len(row) for row in each], np.int64) for each in (cut, rows))
+    return Column.of(np.concatenate(cut), lengths, tokens)

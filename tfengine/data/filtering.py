@@ -1,11 +1,13 @@
 """Which examples are trained on. Whatever is left out is counted."""
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.data.corpus import Corpus
+from tfengine.data.fields import LabelField, TagField
 from tfengine.data.options import DataOptions
 from tfengine.data.plans import BatchPlan
 
@@ -23,7 +25,7 @@ class Census:
     @classmethod
     def of(cls, corpus: Corpus, max_length: int) -> "Census":
         tokens = np.stack([column.tokens for column in corpus.columns.values()], axis=1)
-        blank = tokens.min(axis=1) == 0
+        blank = (tokens.min(axis=1) == 0) | corpus.examples.blank()
         index, field = np.unravel_index(tokens.argmax(), tokens.shape)
         place = corpus.examples.place(int(index), list(corpus.columns)[field])
         long = (tokens.max(axis=1) > max_length) & ~blank
@@ -36,7 +38,33 @@ def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus
     kept = np.flatnonzero(~census.blank & ~too_long)
     if not len(kept):
         raise nothing_left(key, census.read, int(census.blank.sum()), options.max_length)
-    return corpus.select(kept), census
+    corpus = corpus.select(kept)
+    for index in corpus.unseen_labels():
+        name = corpus.schema.target_name
+        raise UsageError(
+            f"{corpus.examples.place(index, name)}: {corpus.examples.text(index, name)[:80]!r} "
+            "holds a label that the model was not built with. Remove it, or start a fresh model."
+        )
+    return with_class_weights(corpus, options, key), census
+
+
+def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus:
+    """Balanced weights give every class the same total, and keep the mean weight at 1."""
+    target, given = corpus.schema.target, options.class_weights
+    if given is None:
+        return corpus
+    if not isinstance(target, LabelField | TagField):
+        raise UsageError(f"{key}.class_weights is for labels or tags. Remove it.")
+    names = target.labels.names
+    if isinstance(given, dict):
+        for name in given.keys() - set(names):
+            known = ", ".join(names[:30])
+            raise UsageError(f"{key}.class_weights: no label is {name!r}. The labels are {known}.")
+        weights = np.array([given.get(name, 1.0) for name in names])
+    else:
+        counts = np.bincount(corpus.columns[corpus.schema.target_name].values, minlength=len(names))
+        weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+    return dataclasses.replace(corpus, class_weights=weights.astype(np.float32))
 
 
 def nothing_left(key: str, read: int, blank: int, max_length: int) -> UsageError:

@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from tfengine.core.options import Name, Options, PositiveInt, Share
+from tfengine.core.options import Name, NonNegativeFloat, Options, PositiveInt, Share
 from tfengine.data.datasets import DatasetOptions
 from tfengine.data.files.options import SplitOptions
+from tfengine.data.given import GivenOptions, StreamOptions
+from tfengine.data.regeneration import RegenerateOptions
 from tfengine.data.vocabulary.base import Tokenizer
 
 UNNAMED_DEV = "dev"
@@ -25,21 +27,42 @@ class HeldOut(Options):
         return self
 
 
+# The tags only tell the kinds apart, and their form keeps them from being taken for keys.
+_TAGS = {
+    DatasetOptions: "<dataset>",
+    HeldOut: "<held out>",
+    GivenOptions: "<given>",
+    StreamOptions: "<stream>",
+}
+_TELLING_KEYS = {
+    "dataset": "<dataset>",
+    "fraction": "<held out>",
+    "examples": "<held out>",
+    "given": "<given>",
+    "stream": "<stream>",
+}
+
+
 def _kind_of_split(value: Any) -> str:
     if not isinstance(value, dict):
-        kinds = {DatasetOptions: "<dataset>", HeldOut: "<held out>"}
-        return kinds.get(type(value), "<files>")
-    if value and all(isinstance(item, dict | SplitOptions) for item in value.values()):
+        return _TAGS.get(type(value), "<files>")
+    if value and all(isinstance(item, dict | Options) for item in value.values()):
         return "<named>"
-    if "fraction" in value or "examples" in value:
-        return "<held out>"
-    return "<dataset>" if "dataset" in value else "<files>"
+    return next((tag for key, tag in _TELLING_KEYS.items() if key in value), "<files>")
 
 
 _Files = Annotated[SplitOptions, Tag("<files>")]
+_Given = Annotated[GivenOptions, Tag("<given>")]
+_NamedSplit = Annotated[
+    _Files | _Given,
+    Discriminator(_kind_of_split, custom_error_type="split", custom_error_message="expected files"),
+]
 
 TrainSplit = Annotated[
-    _Files | Annotated[DatasetOptions, Tag("<dataset>")],
+    _Files
+    | _Given
+    | Annotated[DatasetOptions, Tag("<dataset>")]
+    | Annotated[StreamOptions, Tag("<stream>")],
     Discriminator(
         _kind_of_split,
         custom_error_type="split",
@@ -48,8 +71,9 @@ TrainSplit = Annotated[
 ]
 DevSplits = Annotated[
     _Files
+    | _Given
     | Annotated[HeldOut, Tag("<held out>")]
-    | Annotated[dict[Name, SplitOptions], Tag("<named>")],
+    | Annotated[dict[Name, _NamedSplit], Tag("<named>")],
     Discriminator(
         _kind_of_split,
         custom_error_type="split",
@@ -67,6 +91,26 @@ class DataOptions(Options):
     too_long: Literal["drop", "truncate"] | None = None
     first: PositiveInt | None = None
     sample: PositiveInt | None = None
+    regenerate: RegenerateOptions | None = None
+    class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
+
+    @field_validator("class_weights", mode="before")
+    @classmethod
+    def _labels_are_text(cls, given: Any) -> Any:
+        return {str(k): v for k, v in given.items()} if isinstance(given, dict) else given
+
+    @property
+    def changes(self) -> bool:
+        """Whether each epoch may have other training data."""
+        return self.regenerate is not None or isinstance(self.train, StreamOptions)
+
+    @model_validator(mode="after")
+    def _changing_data_stands_alone(self) -> Self:
+        if self.changes and isinstance(self.dev, HeldOut):
+            raise ValueError("dev cannot be held out of data that changes; give it its own files")
+        if isinstance(self.train, StreamOptions) and (self.first or self.sample or self.regenerate):
+            raise ValueError("a stream chooses its own examples; remove first, sample, regenerate")
+        return self
 
     @model_validator(mode="after")
     def _one_way_to_tokenise(self) -> Self:
@@ -77,8 +121,8 @@ class DataOptions(Options):
             )
         return self
 
-    def dev_files(self) -> dict[str | None, SplitOptions]:
+    def dev_splits(self) -> dict[str | None, SplitOptions | GivenOptions]:
         """By name, which is None for a dev set that has none."""
         if isinstance(self.dev, dict):
             return {name or None: split for name, split in self.dev.items()}
-        return {None: self.dev} if isinstance(self.dev, SplitOptions) else {}
+        return {None: self.dev} if isinstance(self.dev, SplitOptions | GivenOptions) else {}

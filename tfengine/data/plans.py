@@ -1,7 +1,7 @@
 """Which examples share a batch, as a pure function of their lengths, the seed and the epoch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -26,6 +26,7 @@ class BatchingOptions(Options):
     sort_window: PositiveInt | None = None
     descending: bool = False
     repack: bool = True
+    autobatch: bool = False
     pad_to_multiple: PositiveInt = 1
 
     @model_validator(mode="before")
@@ -127,3 +128,14 @@ class BatchPlan:
         if self.options.max_tokens:
             return self.options.max_tokens
         return round((self.options.average_size or 1) * self.costs(self.widths).mean())
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPlan(BatchPlan):
+    """Batches as a stream delivered them."""
+
+    batch_numbers: np.ndarray = field(kw_only=True)  # ascending, one for each example
+
+    def batches(self, epoch: int) -> list[np.ndarray]:
+        starts = np.flatnonzero(np.diff(self.batch_numbers)) + 1
+        return np.split(np.arange(len(self.batch_numbers)), starts)

@@ -1,26 +1,35 @@
 """From a `data` section to its examples."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
+from tfengine.core.imports import Importer
 from tfengine.core.seeds import random_generator
 from tfengine.data.datasets import DatasetOptions, read_cmudict
 from tfengine.data.examples import Examples
-from tfengine.data.files.splits import SplitOptions, read_rows
-from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
+from tfengine.data.files.splits import read_rows
+from tfengine.data.given import GivenOptions, Stream, StreamOptions
+from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut, TrainSplit
+from tfengine.data.regeneration import RegenerateOptions, Regenerator
+from tfengine.data.schema import WEIGHT
 
 
+@dataclass
 class Splits:
     """Reads each split when it is first needed, so that a watcher needs no training files."""
 
-    def __init__(self, options: DataOptions, fields: Sequence[str], key: str, seed: int) -> None:
-        self.options = options
-        self.key = key
-        self._fields = fields
-        self._seed = seed
+    options: DataOptions
+    fields: Sequence[str]
+    key: str
+    seed: int
+    importer: Importer = field(default_factory=Importer)
+    given: Mapping[str, Examples] = field(default_factory=dict)  # by fingerprint
+    first_epoch: int = 1  # the one that `train` is for, if the data changes
 
     @functools.cached_property
     def train(self) -> Examples:
@@ -33,12 +42,37 @@ class Splits:
             return {UNNAMED_DEV: self._all.select(np.flatnonzero(self._held_out))}
         return {
             name or UNNAMED_DEV: self._read(split, f"{self.key}.dev" + (f".{name}" if name else ""))
-            for name, split in self.options.dev_files().items()
+            for name, split in self.options.dev_splits().items()
         }
+
+    def renewed(self, epoch: int) -> Examples | None:
+        """For data that changes: what an epoch trains on, or None to keep what came before."""
+        examples = None
+        if epoch != self.first_epoch and self._regenerator.files_are_ready():
+            examples = self._read(self.options.train, f"{self.key}.train", epoch)
+            examples = examples.select(np.arange(len(examples))[: self.options.first])
+        elif epoch != self.first_epoch:
+            log.warning(f"{self.key}.regenerate is still running, so epoch {epoch} has old data.")
+        self._regenerator.start(epoch + 1)
+        return examples
+
+    def close(self) -> None:
+        self._regenerator.close()
 
     @functools.cached_property
     def _all(self) -> Examples:
-        return self._read(self.options.train, f"{self.key}.train")
+        self._regenerator.run(self.first_epoch)
+        return self._read(self.options.train, f"{self.key}.train", self.first_epoch)
+
+    @functools.cached_property
+    def _regenerator(self) -> Regenerator:
+        return Regenerator(self.options.regenerate or RegenerateOptions(), f"{self.key}.regenerate")
+
+    @functools.cached_property
+    def _stream(self) -> Stream:
+        options, key = self.options.train, f"{self.key}.train"
+        assert isinstance(options, StreamOptions)
+        return Stream(self.importer(options.stream, f"{key}.stream"), options, key)
 
     @functools.cached_property
     def _held_out(self) -> np.ndarray:
@@ -51,14 +85,24 @@ class Splits:
                     f"{self.key}.dev holds out {count} of the {len(whole)} whole examples in "
                     f"{self._all.files}, which leaves none to train on. Hold out fewer."
                 )
-            chosen[random_generator(self._seed, "held out").permutation(whole)[:count]] = True
+            chosen[random_generator(self.seed, "held out").permutation(whole)[:count]] = True
         return chosen
 
-    def _read(self, split: SplitOptions | DatasetOptions, key: str) -> Examples:
+    def _read(self, split: TrainSplit, key: str, epoch: int = 1) -> Examples:
+        fields = [*self.fields, *([WEIGHT] if WEIGHT in split.fields else [])]
         if isinstance(split, DatasetOptions):
             return read_cmudict()
-        origins = {field: split.origin(field) for field in self._fields}
-        examples = Examples.of(read_rows(split, self._fields, key), origins)
+        if isinstance(split, StreamOptions):
+            return self._stream.epoch(epoch).only(fields)
+        if isinstance(split, GivenOptions):
+            if split.given not in self.given:
+                raise UsageError(
+                    f"{key} was passed in memory by the program that trained this run. Pass it "
+                    f"again, or name files with --set {key}=..."
+                )
+            return self.given[split.given].only(fields)
+        origins = {name: split.origin(name) for name in fields}
+        examples = Examples.of(read_rows(split, fields, key), origins)
         if not len(examples):
             raise UsageError(
                 f"{key} is empty: 0 examples read from {examples.files}, and 0 dropped. Name "

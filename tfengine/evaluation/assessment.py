@@ -37,6 +37,8 @@ class Assessment:
         for name, (scorer, corpus, metrics) in self.sets.items():
             scores = scorer(corpus, metrics, self.traces, between_batches)
             parts[name] = {"examples": scores.examples, "metrics": scores.metrics}
+            if scores.classes:
+                parts[name]["classes"] = scores.classes
             if settings := {m.name: m.settings for m in metrics if m.settings}:
                 parts[name]["settings"] = settings
             traces[name] = scores.traces

@@ -4,11 +4,12 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sacrebleu
 
-from tfengine.core.errors import UsageError
+from tfengine.core.errors import RunError, UsageError
+from tfengine.core.imports import blaming
 
 
 class Evidence(NamedTuple):
@@ -26,6 +27,7 @@ class Metric:
     higher_is_better: bool
     reads_outputs: bool
     settings: str = ""  # whatever another tool needs to reach the same figure
+    by_class: Callable[[Evidence], dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ class Criterion:
 def logged(name: str, higher_is_better: bool) -> Metric:
     """A mean that the objective logs."""
     return Metric(name, lambda evidence: evidence.means[name], higher_is_better, False)
+
+
+def users_metric(name: str, function: Callable[..., float], higher_is_better: bool) -> Metric:
+    def compute(evidence: Evidence) -> float:
+        advice = "It is given a list of outputs and one of references, and returns a number."
+        with blaming(f"The metric {name}", advice, RunError):
+            return float(function(list(evidence.outputs), list(evidence.references)))
+
+    return Metric(name, compute, higher_is_better, True)
 
 
 def perplexity() -> Metric:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from tfengine.core.imports import ImportPath
 from tfengine.core.options import Name, NonNegativeInt, Options, PositiveFloat, PositiveInt
 
 # The evaluation that chooses the best model. The others are named under `eval.samples`.
@@ -22,12 +23,18 @@ class SampleOptions(Options):
     metrics: MetricNames | None = None
 
 
+class CustomMetricOptions(Options):
+    function: ImportPath
+    higher_is_better: bool
+
+
 class EvalOptions(Options):
     every: PositiveInt | None = 500
     every_examples: PositiveInt | None = None
     every_epochs: PositiveInt | None = None
-    at_start: bool = False
+    at_start: bool | None = None  # by default, only when fine-tuning
     metrics: MetricNames | None = None
+    custom_metrics: dict[Name, CustomMetricOptions] = Field(default_factory=dict)
     combine: Annotated[str, Field(max_length=500)] | None = None
     bleu_tokenize: str = "13a"
     traces: NonNegativeInt = 3

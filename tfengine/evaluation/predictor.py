@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.memory import in_parts_that_fit
-from tfengine.data.corpus import Corpus, input_specs
-from tfengine.data.fields import Schema
+from tfengine.core.memory import Splitter
+from tfengine.data.corpus import Corpus
 from tfengine.data.plans import BatchingOptions, BatchPlan
+from tfengine.data.schema import Schema
 
 # Scoring and prediction both sort this many examples at a time, so both form the same batches.
 EXAMPLES_AT_ONCE = 10_000
@@ -39,9 +39,10 @@ class Predictor:
     ) -> None:
         self.main = answerer.main
         self._batching = batching
+        self._in_parts = Splitter()
         self.function = tf.function(
             lambda inputs: answerer(model, inputs),
-            input_signature=[input_specs(schema)],
+            input_signature=[schema.input_specs()],
             autograph=False,
         )
 
@@ -65,7 +66,7 @@ class Predictor:
         predictions: dict[int, Prediction] = {}
         for indices in BatchPlan(self._batching, corpus.widths()).evaluation_batches():
             between_batches()
-            for part in in_parts_that_fit(answer, indices, corpus.place):
+            for part in self._in_parts(answer, indices, corpus):
                 predictions |= part
         return [predictions[index] for index in range(len(corpus))]
 

@@ -1,18 +1,18 @@
 """Scoring one model on any of its data sets."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.memory import in_parts_that_fit
+from tfengine.core.memory import Splitter
 from tfengine.core.protocols import Objective
 from tfengine.core.tally import Tally
-from tfengine.data.corpus import Corpus, batch_spec
-from tfengine.data.fields import Schema
+from tfengine.data.corpus import Corpus
 from tfengine.data.plans import BatchingOptions, BatchPlan
+from tfengine.data.schema import Schema
 from tfengine.evaluation.metrics import Evidence, Metric
 from tfengine.evaluation.predictor import Predictor
 
@@ -22,6 +22,7 @@ Trace = dict[str, str]  # an example's inputs, its `reference` and the model's `
 class Scores(NamedTuple):
     examples: int
     metrics: dict[str, float]
+    classes: dict[str, Any]  # figures for each class, if a metric has them
     traces: list[Trace]
 
 
@@ -35,10 +36,12 @@ class Scorer:
         batching: BatchingOptions,
     ) -> None:
         self._predictor = predictor
+        self.gives_outputs = predictor is not None
         self._batching = batching
+        self._in_parts = Splitter()
         self.function = tf.function(
             lambda batch: objective(model, batch, False).logged,
-            input_signature=[batch_spec(schema)],
+            input_signature=[schema.batch_spec()],
             autograph=False,
         )
 
@@ -50,7 +53,9 @@ class Scorer:
         between_batches: Callable[[], None] = lambda: None,
     ) -> Scores:
         needs = {metric.reads_outputs for metric in metrics}
-        means = self._means(corpus, between_batches) if False in needs else {}
+        plan = BatchPlan(self._batching, corpus.widths())
+        batches = plan.evaluation_batches() if False in needs else []
+        means = self.tally(corpus, batches, between_batches).means()
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
         outputs = self._outputs(corpus, answered, between_batches)
@@ -59,23 +64,28 @@ class Scorer:
         return Scores(
             len(corpus),
             {metric.name: float(metric.compute(evidence)) for metric in metrics},
+            next((metric.by_class(evidence) for metric in metrics if metric.by_class), {}),
             [
-                {name: corpus.examples.texts[name][index] for name in corpus.schema.inputs}
+                {name: corpus.examples.text(index, name) for name in corpus.schema.inputs}
                 | {"reference": references[index], "output": outputs[index]}
                 for index in shown
                 if index in outputs
             ],
         )
 
-    def _means(self, corpus: Corpus, between_batches: Callable[[], None]) -> dict[str, float]:
+    def tally(
+        self,
+        corpus: Corpus,
+        batches: Iterable[np.ndarray],
+        between_batches: Callable[[], None] = lambda: None,
+    ) -> Tally:
+        """The sums of all that the objective logs."""
         tally = Tally()
-        for indices in BatchPlan(self._batching, corpus.widths()).evaluation_batches():
+        for indices in batches:
             between_batches()
-            for totals in in_parts_that_fit(
-                lambda part: self.function(corpus.batch(part)), indices, corpus.place
-            ):
+            for totals in self._in_parts(lambda i: self.function(corpus.batch(i)), indices, corpus):
                 tally.add(totals)
-        return tally.means()
+        return tally
 
     def _outputs(
         self, corpus: Corpus, indices: np.ndarray, between_batches: Callable[[], None]

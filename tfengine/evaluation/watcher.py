@@ -60,15 +60,16 @@ class Watcher:
         self._latest_only = latest_only
         self._lowest_step = lowest_step
 
-    def watch(self, interval_seconds: float, vigil: Vigil) -> None:
+    def watch(self, interval_seconds: float, vigil: Vigil, should_stop: Callable[[], bool]) -> None:
         """Until training has finished and nothing is left to score."""
         next_poll = 0.0
         while True:
             # Before the listing, or the last checkpoint could arrive between the two unseen.
-            finished = self._run.finished() is not None
+            stopping = should_stop()
+            finished = stopping or self._run.finished() is not None
             if finished or time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + interval_seconds
-                if self.poll():
+                if self.poll() and not stopping:
                     vigil.restart()
                     continue
                 if finished:

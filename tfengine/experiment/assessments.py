@@ -1,7 +1,7 @@
 """The evaluations of a run, built on one replica of its network."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from tfengine.evaluation.assessment import Assessment, ScoredSet
 from tfengine.evaluation.formula import COMBINED, Formula
 from tfengine.evaluation.metrics import Criterion
 from tfengine.evaluation.options import SampleOptions
-from tfengine.experiment.parts import Parts
+from tfengine.experiment.parts import Parts, cannot_generate
 from tfengine.storage.checkpoints import Checkpoint
 
 DevCorpora = Mapping[str, Mapping[str, Corpus]]  # by task, then by the dev set's name
@@ -36,8 +36,7 @@ class Replica:
         options, sets = self._parts.config.eval, {}
         for task in sorted(dev, key=lambda name: name != leader):
             for name, corpus in dev[task].items():
-                scored = ScoredSet(self.scorer(task), corpus, self._parts.metrics(task))
-                sets[self._name_of(task, name)] = scored
+                sets[self._name_of(task, name)] = self._scored(task, corpus)
         if options.combine is not None:
             names = {name: [metric.name for metric in each.metrics] for name, each in sets.items()}
             criterion = Criterion(COMBINED, True, options.ties_win)
@@ -53,9 +52,15 @@ class Replica:
         for name, corpus in {**corpora, "train": train}.items():
             order = random_generator(config.seed, "evaluation sample").permutation(len(corpus))
             sample = corpus.select(np.sort(order[: options.examples]))
-            metrics = self._parts.metrics(task, options.metrics)
-            sets[name] = ScoredSet(self.scorer(task), sample, metrics)
+            sets[name] = self._scored(task, sample, options.metrics)
         return Assessment(sets, self._criterion(sets), config.eval.traces)
+
+    def _scored(self, task: str, corpus: Corpus, names: Sequence[str] | None = None) -> ScoredSet:
+        scorer, metrics = self.scorer(task), self._parts.metrics(task, names)
+        for metric in metrics:
+            if metric.reads_outputs and not scorer.gives_outputs:
+                raise cannot_generate(f"The metric {metric.name}, unlike eval.metrics: [loss],")
+        return ScoredSet(scorer, corpus, metrics)
 
     def _criterion(self, sets: Mapping[str, ScoredSet]) -> Criterion:
         first = next(iter(sets.values())).metrics[0]

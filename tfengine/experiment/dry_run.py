@@ -11,20 +11,17 @@ from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
 from tfengine.core.spec import UNKNOWN_ID
 from tfengine.data.corpus import Corpus
+from tfengine.data.examples import Cell, as_text
 from tfengine.data.feeds import Delivery
-from tfengine.evaluation.scorer import Scorer
 from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.contract import padding_leak
 from tfengine.experiment.material import Material
-from tfengine.experiment.preparation import Prepared, checkpoint_to_resume, draft_for, prepare
+from tfengine.experiment.preparation import Prepared, prepare, request
 from tfengine.experiment.reports import startup
 from tfengine.experiment.trainer import Trainer
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.learner import Learner
-
-_EXAMPLES_COMPARED = 8
-# A GPU may round the inputs of a matrix product to ten bits.
-_TOLERANCES = {"/CPU:0": 1e-5, "/GPU:0": 2e-3}
 
 
 def dry_run(
@@ -37,9 +34,9 @@ def dry_run(
 ) -> Iterator[str]:
     """Yields the lines of a report, and raises at the first check that fails."""
     run, device = RunDirectory(model_dir), choose_device(device)
-    options = draft_for(run, config, overrides).config()
-    prepared = prepare(options, run, checkpoint_to_resume(run, resume_from))
-    learner = Trainer(run, prepared, device).learner
+    prepared = prepare(run, request(run, config, overrides, resume_from))
+    trainer = Trainer(run, prepared, device)
+    learner = trainer.learner
     yield from startup.summary(prepared, learner, device)
     for warning in startup.warnings(prepared):
         log.warning(warning)
@@ -54,35 +51,20 @@ def dry_run(
     yield "\nChecks"
     for task, material in prepared.materials.items():
         yield f"  {_run_largest_batch(learner, task, material)}"
-        scorer = prepared.parts.scorer(learner.network, task)
-        yield f"  {check_padding(scorer, material.train, device)}"
+        if leak := padding_leak(trainer.replica.scorer(task), material.train, device):
+            raise UsageError(leak)
+        yield "  padding: a batch's loss equals the sum of its examples' losses"
     yield "\nThe dry run passed, and stored nothing."
-
-
-def check_padding(scorer: Scorer, corpus: Corpus, device: str) -> str:
-    """A batch's loss must be the sum of its examples' losses, so these differ most in length."""
-    order = np.argsort(corpus.widths().sum(axis=1), kind="stable")
-    usual = 0.99 * (len(order) - 1)  # The very longest would pad every other row to its length.
-    indices = order[np.unique(np.ceil(np.linspace(0, usual, _EXAMPLES_COMPARED)).astype(int))]
-    together = float(scorer.function(corpus.batch(indices))["loss"].sum)
-    alone = sum(float(scorer.function(corpus.batch(one))["loss"].sum) for one in indices[:, None])
-    if not math.isclose(together, alone, rel_tol=_TOLERANCES[device], abs_tol=1e-6):
-        raise UsageError(
-            f"The model leaks padding or mixes its rows: {len(indices)} examples have a loss of "
-            f"{together:.6f} in one batch, and of {alone:.6f} one by one. Mask the id 0 wherever "
-            "the model pools, attends or runs backwards, and draw no noise outside training."
-        )
-    return f"padding: a batch's loss, {together:.4f}, equals the sum of its examples', {alone:.4f}"
 
 
 def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
     corpus = material.train
 
     def size(indices: np.ndarray) -> tuple[int, int]:
-        return corpus.tally(indices)["padded_tokens"], -len(indices)
+        return corpus.positions(indices), -len(indices)
 
     indices = max(material.plan.batches(1), key=size)
-    slope = learner.slope({task: [Delivery(corpus.batch(indices), indices, corpus, 1)]}, step=1)
+    slope = learner.slope({task: [Delivery(corpus.batch(indices), indices, corpus)]}, step=1)
     if not math.isfinite(slope.loss) or not math.isfinite(slope.norm()):
         raise UsageError(
             f"The loss or gradient of the largest batch is not finite. Its first example is at "
@@ -118,5 +100,9 @@ def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
 
 
 def _shared(dev: Corpus, train: Corpus) -> int:
-    known = {tuple(map(str.strip, row)) for row in train.examples.rows()}
-    return sum(tuple(map(str.strip, row)) in known for row in dev.examples.rows())
+    known = {_key(row) for row in train.examples.rows()}
+    return sum(_key(row) in known for row in dev.examples.rows())
+
+
+def _key(row: tuple[Cell, ...]) -> tuple[str, ...]:
+    return tuple(as_text(cell).strip() for cell in row)

@@ -2,19 +2,22 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
-from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.assessment import Assessment, Finding
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.watcher import POLL_SECONDS, Vigil, Watcher
 from tfengine.experiment.assessments import Replica
+from tfengine.experiment.callbacks import Callbacks
+from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.parts import Parts, choose_task, splits_of
 from tfengine.experiment.reports.scores import ScoreReport, score_text
-from tfengine.experiment.stored import Which, opening, parts_for, stored_config
+from tfengine.experiment.stored import Which, opening, parts_for, stored_config, stored_draft
 from tfengine.storage import records
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError
 from tfengine.storage.records import DamagedError, Record
@@ -35,10 +38,11 @@ def evaluate(
     """The score record of one checkpoint: by default the best. Nothing is stored."""
     choose_device(device)
     run = RunDirectory(model_dir)
-    config = stored_config(run, overrides)
+    draft = stored_draft(run, overrides)
+    config = draft.config()
     task = _task_to_score(config, task)
     with opening(run, checkpoint) as chosen:
-        replica, assessment = _assessment(parts_for(run, config, chosen), task)
+        replica, assessment = _assessment(parts_for(run, config, chosen), task, draft)
         replica.load(chosen)
     return assessment(chosen.step).record
 
@@ -54,8 +58,15 @@ def watch(
     interval_seconds: float | None = None,
     timeout_seconds: float | None = None,
     device: str = "auto",
+    should_stop: Callable[[], bool] | None = None,
+    report_loss: Callable[[int, float], object] | None = None,
+    report_done: Callable[[], object] | None = None,
 ) -> list[Record]:
-    """Scores checkpoints until training has finished, and returns the watcher's ledger."""
+    """Scores checkpoints until training has finished, and returns the watcher's ledger.
+
+    Once `should_stop` returns true, there is one more poll, so that no last checkpoint is missed.
+    """
+    callbacks = Callbacks(should_stop, report_loss, report_done)
     choose_device(device)
     run, vigil = RunDirectory(model_dir), Vigil(timeout_seconds)
     folder = run.watcher(name)
@@ -67,17 +78,23 @@ def watch(
         _task_to_score(stored_config(run, overrides), task)
     # The lock comes before the wait, since it is what keeps checkpoints from being pruned.
     with folder.owning():
-        if once and not run.checkpoints.steps():
-            log.info(f"{run.path} has no checkpoint to score yet.")
-            return []
-        parts = _await_first_checkpoint(run, overrides, task, vigil)
+        while (parts := _parts_if_trained(run, overrides, task)) is None:
+            if (once or callbacks.should_stop()) and not run.checkpoints.steps():
+                log.info(f"{run.path} has no checkpoint to score yet.")
+                callbacks.report_done()
+                return []
+            vigil.wait(f"the first checkpoint in {run.checkpoints.folder}")
         task = _task_to_score(parts.config, task)
-        replica, assessment = _assessment(parts, task)
+        replica, assessment = _assessment(parts, task, stored_draft(run, overrides))
         _claim_name(folder, _settings(parts.config, task, assessment))
 
         def load(checkpoint: Checkpoint) -> None:
             parts.vocabularies.check(run.vocabulary, checkpoint)
             replica.load(checkpoint)
+
+        def announce(finding: Finding, is_best: bool) -> None:
+            report.announce(DEV, finding, is_best)
+            callbacks.scored(finding.record)
 
         with contextlib.closing(ScoreReport(run.tensorboard / "watchers" / name)) as report:
             watcher = Watcher(
@@ -85,7 +102,7 @@ def watch(
                 folder,
                 load,
                 assessment,
-                lambda finding, is_best: report.announce(DEV, finding, is_best),
+                announce,
                 latest_only,
                 lowest_step=int(latest_only and not single_look),
             )
@@ -93,10 +110,11 @@ def watch(
             if once or single_look:
                 watcher.poll()
             else:
-                watcher.watch(interval_seconds, vigil)
+                watcher.watch(interval_seconds, vigil, callbacks.should_stop)
         if best := folder.best_record():
             figure = f"{assessment.criterion.name}: {score_text(assessment.value(best))}"
             log.info(f"Best {figure}, at step {best['step']}, kept in {folder.best}.")
+        callbacks.report_done()
         return folder.ledger()
 
 
@@ -109,9 +127,9 @@ def _task_to_score(config: Config, task: str | None) -> str:
     return task
 
 
-def _assessment(parts: Parts, task: str) -> tuple[Replica, Assessment]:
+def _assessment(parts: Parts, task: str, draft: Draft) -> tuple[Replica, Assessment]:
     """The first task is scored as the supervisor scores it, with the other tasks beside it."""
-    config, splits = parts.config, splits_of(parts.config)
+    config, splits = parts.config, splits_of(parts.config, draft.objects.examples)
     if task != config.first_task:
         parts = Parts(config.changed({"eval.combine": None}), parts.vocabularies)
     dev = {
@@ -122,25 +140,25 @@ def _assessment(parts: Parts, task: str) -> tuple[Replica, Assessment]:
     return replica, replica.dev_assessment(task, dev)
 
 
-def _await_first_checkpoint(
-    run: RunDirectory, overrides: Overrides, task: str | None, vigil: Vigil
-) -> Parts:
-    """Until there is one, a restarted trainer may still replace the config and the vocabulary."""
-    while True:
-        steps = run.checkpoints.steps()
-        if run.metadata() is not None and run.config_file.exists():
-            config = stored_config(run, overrides)
-            _task_to_score(config, task)
-            for step in reversed(steps):
-                with (
-                    contextlib.suppress(MissingCheckpointError, DamagedError),
-                    run.checkpoints.reading(step) as checkpoint,
-                ):
-                    return parts_for(run, config, checkpoint)
-        if steps and steps == run.checkpoints.steps():
-            with run.checkpoints.reading(steps[-1]) as checkpoint:
-                return parts_for(run, stored_config(run, overrides), checkpoint)
-        vigil.wait(f"the first checkpoint in {run.checkpoints.folder}")
+def _parts_if_trained(run: RunDirectory, overrides: Overrides, task: str | None) -> Parts | None:
+    """Until the first checkpoint, a restarted trainer may replace the config and vocabulary."""
+    steps = run.checkpoints.steps()
+    if not steps and (run.metadata() is None or not run.config_file.exists()):
+        return None
+    config = stored_config(run, overrides)
+    _task_to_score(config, task)
+    damage = None
+    for step in reversed(steps):
+        try:
+            with run.checkpoints.reading(step) as checkpoint:
+                return parts_for(run, config, checkpoint)
+        except MissingCheckpointError:
+            return None
+        except DamagedError as error:
+            damage = damage or error
+    if damage is not None:
+        raise damage
+    return None
 
 
 def _settings(config: Config, task: str, assessment: Assessment) -> Record:

@@ -14,8 +14,7 @@ from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.metadata import package_versions
-from tfengine.experiment.parts import Parts, choose_task
-from tfengine.experiment.predict import cannot_answer
+from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage import atomic, records, tensors
 from tfengine.storage.checkpoints import Checkpoint, assign
@@ -62,20 +61,20 @@ def export(
 
 
 def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
-    model, fields = network.models[task], parts.schema(task).inputs
-    answerer = parts.answerer(network, task)
+    model, schema = network.models[task], parts.schema(task)
+    answerer, signature = parts.answerer(network, task), schema.serving_specs()
     if answerer is None:
-        raise cannot_answer()
+        raise cannot_generate("An export")
 
     def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
-        pairs = zip(fields.items(), given, strict=True)
-        return answerer(model, {name: field.serve(texts) for (name, field), texts in pairs})
+        by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
+        return answerer(model, schema.serve(by_name))
 
     module = tf.Module()
     # Plain variables, since saving Keras layers would bring their Python along.
     module.weights = [variable.value for variable in model.variables]
-    module.vocabularies = parts.vocabularies.of_task(task)
-    signature = [tf.TensorSpec([None], tf.string, name) for name in fields]
+    inventories = parts.vocabularies.of_task(task).values()
+    module.vocabularies = [each for each in inventories if isinstance(each, tf.Module)]
     module.serve = tf.function(serve, input_signature=signature, autograph=False)
     return module
 

@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfengine.core.errors import UsageError
+from tfengine.core.console import log
+from tfengine.core.errors import RunError, UsageError
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
+from tfengine.data.feeds import Feed, RenewingFeed
 from tfengine.data.filtering import Census, check_plan, for_training
-from tfengine.data.plans import BatchPlan
+from tfengine.data.given import StreamOptions
+from tfengine.data.plans import BatchPlan, GivenPlan
 from tfengine.data.reading import Splits
 from tfengine.experiment.parts import Parts
 from tfengine.recipes.sequences import SPARE_TOKENS
@@ -25,23 +28,50 @@ class Material:
     census: Census
     plan: BatchPlan
     dev: dict[str, Corpus]
+    splits: Splits
 
     @classmethod
     def prepare(cls, parts: Parts, task: str, splits: Splits) -> "Material":
-        config, options = parts.config, parts.config.all_tasks[task]
-        train, census = for_training(parts.corpus(task, splits.train), options.data, splits.key)
-        # Tasks with equal data should still not march through it in step.
-        seed = config.seed + list(config.all_tasks).index(task) * 2**31
-        plan = BatchPlan(options.batching, train.widths(), seed, options.data.sample)
-        check_plan(plan, train, config.prefix(task))
         dev = {name: parts.corpus(task, examples) for name, examples in splits.dev.items()}
-        return cls(train, census, plan, dev)
+        return cls(*_planned(parts, task, splits, splits.train), dev, splits)
+
+    def feed(self, parts: Parts, task: str, last_epoch: int | None) -> Feed:
+        if not self.splits.options.changes:
+            return Feed(self.train, self.plan, last_epoch)
+
+        def renew(epoch: int) -> tuple[Corpus, BatchPlan] | None:
+            try:
+                if (examples := self.splits.renewed(epoch)) is None:
+                    return None
+                corpus, census, plan = _planned(parts, task, self.splits, examples)
+            except UsageError as error:
+                raise RunError(f"The data for epoch {epoch} is unusable. {error}") from None
+            counts = f"{census.read:,} examples read, {census.read - len(corpus):,} dropped"
+            log.info(f"epoch {epoch} of {self.splits.key}.train: {counts}.")
+            return corpus, plan
+
+        return RenewingFeed(self.train, self.plan, last_epoch, renew)
 
     def length_ratio(self) -> float:
         """One that lets search produce every training target."""
-        widths = np.stack([column.tokens for column in self.train.columns.values()], axis=1)
-        ratio = ((widths[:, -1] - SPARE_TOKENS) / widths[:, 0]).max()
+        *inputs, target = (column.tokens for column in self.train.columns.values())
+        ratio = ((target - SPARE_TOKENS) / np.max(inputs, axis=0)).max()
         return max(2.0, math.ceil(ratio * 10) / 10)
+
+
+def _planned(
+    parts: Parts, task: str, splits: Splits, examples: Examples
+) -> tuple[Corpus, Census, BatchPlan]:
+    config, options = parts.config, parts.config.all_tasks[task]
+    corpus, census = for_training(parts.corpus(task, examples), options.data, splits.key)
+    if isinstance(options.data.train, StreamOptions):
+        numbers = corpus.examples.lines
+        return corpus, census, GivenPlan(options.batching, corpus.widths(), batch_numbers=numbers)
+    # Tasks with equal data should still not march through it in step.
+    seed = config.seed + list(config.all_tasks).index(task) * 2**31
+    plan = BatchPlan(options.batching, corpus.widths(), seed, options.data.sample)
+    check_plan(plan, corpus, config.prefix(task))
+    return corpus, census, plan
 
 
 def fingerprints(splits: Mapping[str, Splits]) -> dict[str, str]:
@@ -64,7 +94,8 @@ def _by_key(splits: Mapping[str, Splits]) -> dict[str, Examples]:
     """Only a task's first dev set decides anything, so the others may come and go."""
     by_key = {}
     for each in splits.values():
-        by_key[f"{each.key}.train"] = each.train
+        if not each.options.changes:
+            by_key[f"{each.key}.train"] = each.train
         if each.dev:
             by_key[f"{each.key}.dev"] = next(iter(each.dev.values()))
     return by_key

@@ -4,31 +4,36 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import keras
-import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.core.protocols import Objective
-from tfengine.core.seeds import derive_seed, seeded_globally
+from tfengine.core.protocols import Objective, StepwiseModel
 from tfengine.core.spec import ModelSpec
 from tfengine.core.variables import Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
-from tfengine.data.fields import Schema
+from tfengine.data.given import FEATURES
 from tfengine.data.reading import Splits
-from tfengine.evaluation.metrics import Metric
+from tfengine.data.schema import Schema
+from tfengine.evaluation.metrics import Metric, users_metric
 from tfengine.evaluation.predictor import Answerer, Predictor
 from tfengine.evaluation.scorer import Scorer
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.vocabularies import Vocabularies
+from tfengine.objectives.penalties import AttendingModel
 from tfengine.recipes.families import build_model
-from tfengine.recipes.objectives import build_objective
+from tfengine.recipes.objectives import build_objective, objective_metrics
 
 
-def splits_of(config: Config) -> dict[str, Splits]:
+def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
     return {
         name: Splits(
-            task.data, config.recipe(name).fields, f"{config.prefix(name)}data", config.seed
+            task.data,
+            config.recipe(name).fields,
+            f"{config.prefix(name)}data",
+            config.seed,
+            config.importer,
+            given,
         )
         for name, task in config.all_tasks.items()
     }
@@ -38,6 +43,13 @@ def choose_task(config: Config, task: str | None) -> str:
     if task is not None and task not in config.all_tasks:
         raise UsageError(f"--task {task}: no such task; {nearest(task, config.all_tasks)}")
     return task or config.first_task
+
+
+def cannot_generate(purpose: str) -> UsageError:
+    return UsageError(
+        f"{purpose} needs a model that generates text. Give yours the methods start_decoding and "
+        "decode_step."
+    )
 
 
 @dataclass(frozen=True)
@@ -55,19 +67,21 @@ class Parts:
         return Corpus.encode(examples, self.schema(task), multiple)
 
     def network(self) -> Network:
-        """Fresh weights, which depend on the seed alone."""
-        config, models = self.config, dict[str, keras.Model]()
-        with seeded_globally(derive_seed(config.seed, "weights")):
-            main = build_model(config.model, self._spec(config.first_task))
-            for name, task in config.all_tasks.items():
-                head = task.head and build_model(task.head, self._spec(name), main.encoder)
-                models[name] = head or main
-        return Network(models)
+        tasks, main = self.config.all_tasks, self._model(self.config.first_task, None)
+        return Network({n: self._model(n, main) if t.head else main for n, t in tasks.items()})
 
-    def objective(self, task: str) -> Objective:
-        options = self.config.all_tasks[task].objective
-        assert options is not None  # A loaded config has its defaults.
-        return build_objective(options)
+    def objective(self, network: Network, task: str) -> Objective:
+        config, model = self.config, network.models[task]
+        options = config.objective_of(task)
+        if options.type == "policy_gradient" and not isinstance(model, StepwiseModel):
+            raise cannot_generate("Policy gradient")
+        if options.attention_penalty and not isinstance(model, AttendingModel):
+            raise UsageError(
+                f"{config.prefix(task)}objective.attention_penalty needs a model with the method "
+                "attention(inputs), as the transformer has. Add one, or remove the penalty."
+            )
+        inventories = self.vocabularies.of_task(task)
+        return build_objective(options, inventories, config.decode, config.eval, config.importer)
 
     def answerer(self, network: Network, task: str) -> Answerer | None:
         vocabularies, recipe = self.vocabularies.of_task(task), self.config.recipe(task)
@@ -82,30 +96,46 @@ class Parts:
     def scorer(self, network: Network, task: str) -> Scorer:
         return Scorer(
             network.models[task],
-            self.objective(task),
+            self.objective(network, task),
             self.predictor(network, task),
             self.schema(task),
             self.config.all_tasks[task].batching,
         )
 
     def metrics(self, task: str, names: Sequence[str] | None = None) -> list[Metric]:
-        config = self.config
-        offered = config.recipe(task).metrics(self.vocabularies.of_task(task), config.eval)
-        names = names or config.all_tasks[task].metrics or config.eval.metrics or ()
-        for name in names:
-            if name not in offered:
-                raise UsageError(
-                    f"eval.metrics: this model has no metric {name!r}; {nearest(name, offered)}"
-                )
-        return [offered[name]() for name in dict.fromkeys(names)]
+        config, own = self.config, self.config.eval.custom_metrics
+        offered = {
+            **objective_metrics(config.objective_of(task)),
+            **config.recipe(task).metrics(self.vocabularies.of_task(task), config.eval),
+        }
+        metrics = []
+        for name in dict.fromkeys(names or config.metrics_of(task)):
+            if name in own:
+                function = config.importer(own[name].function, f"eval.custom_metrics.{name}")
+                metrics.append(users_metric(name, function, own[name].higher_is_better))
+            elif name in offered:
+                metrics.append(offered[name]())
+            else:
+                meant = nearest(name, [*offered, *own])
+                raise UsageError(f"eval.metrics: this model has no metric {name!r}; {meant}")
+        return metrics
+
+    def _model(self, task: str, main: keras.Model | None) -> keras.Model:
+        config, encoder = self.config, getattr(main, "encoder", None)
+        if main is not None and encoder is None:
+            raise UsageError(
+                f"tasks.{task}.head goes on the model's encoder. Keep the layers to share in the "
+                "model's attribute `encoder`."
+            )
+        options = config.all_tasks[task].head or config.model
+        key = "model" if main is None else f"tasks.{task}.head"
+        schema = self.schema(task)
+        return build_model(options, self._spec(task), schema, config.importer, key, encoder)
 
     def _spec(self, task: str) -> ModelSpec:
-        schema, vocabularies = self.schema(task), self.vocabularies.of_task(task)
-        names = schema.fields if schema.teacher_forced else schema.inputs
-        texts = {id(vocabularies[name]) for name in self.config.recipe(task).text_fields}
-        sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
-        return ModelSpec(tuple(names), sizes, shared_vocabulary=len(texts) == 1)
-
-
-def count_parameters(weights: Mapping[str, tf.Variable]) -> int:
-    return sum(weight.shape.num_elements() for weight in weights.values())
+        inventories = self.vocabularies.of_task(task)
+        texts = {id(inventories[name]) for name in self.config.recipe(task).text_fields}
+        sizes = {name: inventory.size for name, inventory in inventories.items()}
+        feature_count = sizes.pop(FEATURES, None)
+        names = tuple(self.schema(task).batch_spec().inputs)
+        return ModelSpec(names, sizes, len(texts) == 1, feature_count)

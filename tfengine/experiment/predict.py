@@ -2,19 +2,19 @@
 
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX
-from tfengine.data.examples import Examples
+from tfengine.data.examples import Cell, Examples
+from tfengine.data.given import cell_of
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.experiment.config.overrides import Overrides
-from tfengine.experiment.parts import choose_task
+from tfengine.experiment.parts import cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage.run_directory import RunDirectory
-
-Input = str | Sequence[str] | Mapping[str, str]
 
 
 class Model:
@@ -38,7 +38,7 @@ class Model:
             chosen.restore(network.weights(), WEIGHTS_PREFIX)
         predictor = self._parts.predictor(network, self._task)
         if predictor is None:
-            raise cannot_answer()
+            raise cannot_generate("Prediction")
         self._predictor = predictor
         self.main = predictor.main
         self.fields = config.recipe(self._task).inputs
@@ -46,7 +46,7 @@ class Model:
 
     def answer(
         self,
-        rows: Iterable[tuple[int, Sequence[str]]],
+        rows: Iterable[tuple[int, Sequence[Cell]]],
         origin: str,
         at_once: int = EXAMPLES_AT_ONCE,
     ) -> Iterator[Prediction]:
@@ -58,34 +58,33 @@ class Model:
 
 def predict(
     model_dir: str | os.PathLike[str],
-    inputs: Iterable[Input],
+    inputs: Iterable[Any],
     overrides: Overrides = (),
     *,
     checkpoint: Which | None = None,
     task: str | None = None,
     device: str = "auto",
-) -> list[Prediction]:
-    """One dict of outputs for each input: a text, or a text for each of the model's fields."""
-    if isinstance(inputs, str):
-        raise UsageError("`inputs` is a list of examples. For a single text, pass [text].")
+    key_fn: Callable[[Any], Any] | None = None,
+    results_fn: Callable[[Iterator[Any]], Any] = list,
+) -> Any:
+    """A dict of outputs for each input, in order.
+
+    An input is a dict of the model's fields, or just the value if there is one field. With
+    `key_fn`, each result is the pair `(key_fn(input), outputs)`. `results_fn` gets a lazy
+    iterator of the results, and what it returns is returned: by default, their list.
+    """
+    if isinstance(inputs, str | Mapping):
+        raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
     model = Model(model_dir, overrides, checkpoint, task, device)
-    rows = ((n, _texts_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
-    return list(model.answer(rows, "inputs"))
+    inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
+    rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
+    outputs = model.answer(rows, "inputs")
+    return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
 
 
-def cannot_answer() -> UsageError:
-    return UsageError(
-        "This model cannot generate text. Give it the methods start_decoding and decode_step."
-    )
-
-
-def _texts_of(example: Input, fields: Sequence[str], number: int) -> Sequence[str]:
-    texts: Sequence[object]
-    if isinstance(example, Mapping):
-        texts = [example.get(field) for field in fields]
-    else:
-        texts = example if isinstance(example, list | tuple) else [example]
-    strings = [text for text in texts if isinstance(text, str)]
-    if not len(strings) == len(texts) == len(fields):
-        raise UsageError(f"inputs:{number}: expected a string for each of {', '.join(fields)}.")
-    return strings
+def _cells_of(example: Any, fields: Sequence[str], number: int) -> list[Cell]:
+    if not isinstance(example, Mapping) and len(fields) == 1:
+        example = {fields[0]: example}
+    if not isinstance(example, Mapping) or not example.keys() >= set(fields):
+        raise UsageError(f"inputs:{number}: expected a dict with {' and '.join(fields)}.")
+    return [cell_of(example[field], field, f"inputs:{number}") for field in fields]

@@ -41,6 +41,7 @@ def predict_file(
     keeps_cells = is_tabular or form == "csv"
     answers = (
         _beside(row.cells if keeps_cells and form != "text" else {}, prediction)
+        | ({} if any(map(str.strip, row.texts)) else {model.main: ""})
         for prediction, row in zip(predictions, for_output, strict=True)
     )
     with _writing(output) as file:
@@ -90,12 +91,19 @@ def _as_line(answer: dict[str, Any], main: str) -> str:
 
 def _write_csv(file: TextIO, answers: Iterator[dict[str, Any]]) -> None:
     """Rows of JSON Lines may differ in their keys, so all are seen before the header is written."""
-    rows = list(answers)
+    rows = [_with_class_columns(answer) for answer in answers]
     columns = list({name: None for row in rows for name in row})
     if rows:
         writer = csv.writer(file)
         writer.writerow(map(_as_cell, columns))
         writer.writerows([_as_cell(row.get(name)) for name in columns] for row in rows)
+
+
+def _with_class_columns(answer: dict[str, Any]) -> dict[str, Any]:
+    if "probabilities" not in answer or "classes" not in answer:
+        return answer
+    pairs = zip(answer.pop("classes"), answer.pop("probabilities"), strict=True)
+    return answer | {f"probability_{name}": probability for name, probability in pairs}
 
 
 def _as_cell(value: Any) -> Any:

@@ -2,19 +2,26 @@
 
 import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.data.corpus import batch_spec
+from tfengine.core.seeds import derive_seed, seeded_globally
+from tfengine.data.vocabulary.base import Inventory
 from tfengine.experiment import material, phases
-from tfengine.experiment.config.compatibility import check_resumable, with_derived_keys_of
+from tfengine.experiment.config.compatibility import (
+    check_origin_fits,
+    check_resumable,
+    with_derived_keys_of,
+)
 from tfengine.experiment.config.loading import ConfigSource, Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.material import Material
+from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint
@@ -30,7 +37,8 @@ class Prepared:
     parts: Parts
     materials: dict[str, Material]
     corpora: dict[str, str]  # fingerprints
-    checkpoint: Checkpoint | None  # to resume from
+    checkpoint: Checkpoint | None
+    origin: Origin | None
 
     @property
     def config(self) -> Config:
@@ -44,22 +52,44 @@ class Prepared:
         }
 
 
-def draft_for(run: RunDirectory, source: ConfigSource | None, overrides: Overrides) -> Draft:
+class Request(NamedTuple):
+    """A checked config, with what it refers to outside itself."""
+
+    config: Config
+    draft: Draft
+    checkpoint: Checkpoint | None  # to resume from
+    origin: Origin | None  # to start from
+
+
+def request(
+    run: RunDirectory, source: ConfigSource | None, overrides: Overrides, resume_from: int | None
+) -> Request:
     if source is None and (run.metadata() is None or not run.config_file.exists()):
         raise UsageError(f"{run.path} holds no run to resume. Give --config to start one.")
-    return Draft(run.config_file if source is None else source, overrides)
+    draft = Draft(run.config_file if source is None else source, overrides)
+    checkpoint, origin = checkpoint_to_resume(run, resume_from), None
+    if isinstance(init_from := draft.data.get("init_from"), str):
+        # Once the run has a checkpoint of its own, the origin may go.
+        if checkpoint is None:
+            origin = Origin.open(draft.path(("init_from",), init_from))
+        earlier = origin.checkpoint if origin else checkpoint
+        inherit(draft.data, earlier.state["config"] if earlier else {})
+    return Request(draft.config(), draft, checkpoint, origin)
 
 
-def prepare(config: Config, run: RunDirectory, checkpoint: Checkpoint | None) -> Prepared:
-    splits = splits_of(config)
+def prepare(run: RunDirectory, asked: Request) -> Prepared:
+    config, draft, checkpoint, origin = asked
+    splits = splits_of(config, draft.objects.examples)
     if checkpoint is None:
         corpora = material.fingerprints(splits)  # Reads every file before the slow learning.
-        vocabularies = Vocabularies.learn(config, splits)
+        vocabularies = Vocabularies.learn(config, splits, _inherited_vocabularies(config, origin))
     else:
         check_resumable(config, checkpoint)
         config = with_derived_keys_of(checkpoint.state["config"], config)
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
         vocabularies.check_supplied(checkpoint)
+        for task, each in splits.items():
+            each.first_epoch = checkpoint.state["cursors"][task]["epoch"]
         material.check_unchanged(splits, checkpoint)
         corpora = material.fingerprints(splits)
     parts = Parts(config, vocabularies)
@@ -67,15 +97,30 @@ def prepare(config: Config, run: RunDirectory, checkpoint: Checkpoint | None) ->
         parts.metrics(task)  # A misspelt metric is refused even without dev data.
     materials = {task: Material.prepare(parts, task, splits[task]) for task in config.all_tasks}
     parts = Parts(phases.with_derived_keys(config, materials), vocabularies)
-    return Prepared(parts, materials, corpora, checkpoint)
+    return Prepared(parts, materials, corpora, checkpoint, origin)
+
+
+def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[str, Inventory]:
+    if origin is None:
+        return {}
+    check_origin_fits(config, origin.checkpoint)
+    inherited = Vocabularies.load(config, origin.vocabulary_folder, origin.checkpoint)
+    inherited.check_supplied(origin.checkpoint)
+    return inherited.by_name
 
 
 def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
     config = parts.config
-    with strategy.scope():
+    with strategy.scope(), seeded_globally(derive_seed(config.seed, "weights")):
         network = parts.network()
     tasks = [
-        Task(name, parts.objective(name), batch_spec(parts.schema(name)), options.weight)
+        Task(
+            name,
+            parts.objective(network, name),
+            parts.schema(name).batch_spec(),
+            options.weight,
+            summed=config.objective_of(name).mean_over == "nothing",
+        )
         for name, options in config.all_tasks.items()
     ]
     guard = Guard(config.optimizer, config.train.max_nonfinite)

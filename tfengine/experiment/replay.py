@@ -1,5 +1,6 @@
 """Running a dumped step again, to see where it stops being finite."""
 
+import dataclasses
 import math
 import os
 from collections import defaultdict
@@ -36,8 +37,10 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
     work: dict[str, list[Delivery]] = defaultdict(list)
     for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
         corpus = parts.corpus(batch["task"], Examples.from_record(batch))
+        if batch["class_weights"] is not None:
+            corpus = dataclasses.replace(corpus, class_weights=np.float32(batch["class_weights"]))
         indices = np.arange(len(corpus))
-        work[batch["task"]].append(Delivery(corpus.batch(indices), indices, corpus, 1))
+        work[batch["task"]].append(Delivery(corpus.batch(indices), indices, corpus))
 
     slope = learner.slope(work, step)
     yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm():g}"
@@ -53,9 +56,9 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
 def _culprits(learner: Learner, work: dict[str, list[Delivery]], step: int) -> list[str]:
     found = []
     for task, deliveries in work.items():
-        for _, indices, corpus, _ in deliveries:
+        for _, indices, corpus in deliveries:
             for one in indices[:, None]:
-                alone = {task: [Delivery(corpus.batch(one), one, corpus, 1)]}
+                alone = {task: [Delivery(corpus.batch(one), one, corpus)]}
                 if not _is_finite(learner.slope(alone, step)):
                     found.append(corpus.show(int(one[0])).replace("\n", "\n  "))
     return found

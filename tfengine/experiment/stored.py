@@ -18,10 +18,14 @@ from tfengine.storage.run_directory import RunDirectory
 Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
 
 
-def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
+def stored_draft(run: RunDirectory, overrides: Overrides) -> Draft:
     if run.metadata() is None and not run.checkpoints.steps():
         raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
-    return Draft(run.config_file, overrides).config()
+    return Draft(run.config_file, overrides)
+
+
+def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
+    return stored_draft(run, overrides).config()
 
 
 def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Parts:

@@ -1,23 +1,25 @@
 """The loop's collaborators, wired together for one start of a run."""
 
 import contextlib
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 from tfengine.core.console import log
 from tfengine.core.runtime import strategy_for
-from tfengine.data.feeds import Feed, Feeds
+from tfengine.data.feeds import Feeds
 from tfengine.evaluation.assessment import Assessment
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.supervisor import Announce, Supervisor
 from tfengine.experiment import phases
 from tfengine.experiment.assessments import Replica
 from tfengine.experiment.config.schema import Config
+from tfengine.experiment.contract import check_users_code
 from tfengine.experiment.preparation import Prepared, build_learner, offering_earlier
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.retention import Retention
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.archive import Archive, Stateful
-from tfengine.training.controller import Controller
+from tfengine.training.controller import TOLD_TO_STOP, Controller
 from tfengine.training.dumps import Dumps
 from tfengine.training.interruptions import Interruptions
 from tfengine.training.journal import Journal, Observer
@@ -35,10 +37,10 @@ class Trainer:
         self._run = run
         self._prepared = prepared
         self.learner = build_learner(prepared.parts, strategy_for(device))
-        self._replica = Replica(prepared.parts)
+        self.replica = Replica(prepared.parts)
         self._assessments = {task: self._assessments_for(task) for task in phases.leaders(config)}
         self._feeds = Feeds(
-            (task, Feed(material.train, material.plan, phases.last_epoch(config, task)))
+            (task, material.feed(prepared.parts, task, phases.last_epoch(config, task)))
             for task, material in prepared.materials.items()
         )
         self._journal = Journal(run.log_file, config.train.log_every, config.tasks is not None)
@@ -59,16 +61,30 @@ class Trainer:
         self._archive = Archive(run, retention, self.learner, stateful, prepared.identity())
         if prepared.checkpoint is not None:
             self._resume(prepared.checkpoint)
+        elif prepared.origin is not None:
+            prepared.origin.initialise(self.learner.network)
+        for task, material in prepared.materials.items() if config.runs_users_code else ():
+            metrics, scorer = prepared.parts.metrics(task), self.replica.scorer(task)
+            will_answer = config.eval.traces > 0 or any(each.reads_outputs for each in metrics)
+            check_users_code(self.learner, scorer, task, material.train, device, will_answer)
 
-    def run(self, started: float, observers: Sequence[Observer], announce: Announce) -> str:
+    def run(
+        self,
+        started: float,
+        observers: Sequence[Observer],
+        announce: Announce,
+        should_stop: Callable[[], bool],
+    ) -> str:
         """Returns the reason that training ended. `started` is by `time.monotonic`."""
         config, learner = self._prepared.config, self.learner
         minutes = config.train.max_minutes
-        interruptions = Interruptions(None if minutes is None else started + 60 * minutes)
+        interruptions = Interruptions(
+            None if minutes is None else started + 60 * minutes, should_stop
+        )
         with (
             interruptions.listening(),
-            contextlib.closing(self._feeds),
-            Supervisor(self._run, self._replica.load, announce) as supervisor,
+            self._closing_data(),
+            Supervisor(self._run, self.replica.load, announce) as supervisor,
         ):
             self._journal.open(observers)
             controller = Controller(
@@ -85,10 +101,18 @@ class Trainer:
             phase = self._phase(self._steering.now.phase, self._steering.now.phase_start)
             while True:
                 reason = run_phase(phase, learner, self._feeds, controller)
-                if phase.is_last or learner.step >= (config.train.max_steps or float("inf")):
+                out_of_steps = learner.step >= (config.train.max_steps or math.inf)
+                if phase.is_last or out_of_steps or reason == TOLD_TO_STOP:
                     return reason
                 phase = self._phase(phase.index + 1, learner.step)
                 log.info(f"step {learner.step}: the task {phase.leader} begins.")
+
+    def _closing_data(self) -> contextlib.ExitStack:
+        stack = contextlib.ExitStack()
+        stack.callback(self._feeds.close)
+        for material in self._prepared.materials.values():
+            stack.callback(material.splits.close)
+        return stack
 
     def _phase(self, index: int, start: int) -> Phase:
         config = self._prepared.config
@@ -106,11 +130,11 @@ class Trainer:
         materials = self._prepared.materials
         dev = {task: material.dev for task, material in materials.items()}
         assessments = {
-            name: self._replica.sample_assessment(leader, materials[leader].train, dev, options)
+            name: self.replica.sample_assessment(leader, materials[leader].train, dev, options)
             for name, options in self._prepared.config.eval.samples.items()
         }
         if dev[leader]:
-            assessments[DEV] = self._replica.dev_assessment(leader, dev)
+            assessments[DEV] = self.replica.dev_assessment(leader, dev)
         return assessments
 
     def _resume(self, checkpoint: Checkpoint) -> None:

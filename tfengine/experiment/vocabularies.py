@@ -1,4 +1,4 @@
-"""Which vocabulary serves which field of which task."""
+"""Which vocabulary, or set of labels, serves which field of which task."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,10 +9,11 @@ import numpy as np
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
+from tfengine.data.examples import Examples
 from tfengine.data.filtering import nothing_left
 from tfengine.data.reading import Splits
-from tfengine.data.vocabulary import sources
-from tfengine.data.vocabulary.base import TokenizerOptions, Vocabulary
+from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
+from tfengine.data.vocabulary.sources import Source
 from tfengine.experiment.config.schema import Config
 from tfengine.storage import atomic
 from tfengine.storage.checkpoints import Checkpoint
@@ -20,64 +21,63 @@ from tfengine.storage.checkpoints import Checkpoint
 
 @dataclass
 class _Use:
-    options: TokenizerOptions
-    key: str
+    source: Source
     fields: list[tuple[str, str]] = field(default_factory=list)  # a task and one of its fields
 
 
 class Vocabularies:
-    def __init__(self, config: Config, by_name: Mapping[str, Vocabulary]) -> None:
+    def __init__(self, config: Config, by_name: Mapping[str, Inventory]) -> None:
         self._uses = _uses_in(config)
         self.by_name = by_name
 
     @classmethod
-    def learn(cls, config: Config, splits: Mapping[str, Splits]) -> Self:
-        """From the training data of every task that uses each, unless a file supplies it."""
-        by_name = {}
-        for name, use in _uses_in(config).items():
-            if use.options.vocabulary is not None:
-                by_name[name] = sources.read_supplied(use.options, use.options.vocabulary, use.key)
-            else:
-                texts = [text for task, f in use.fields for text in _texts(splits[task], f)]
-                by_name[name] = sources.learn(use.options, texts, use.key)
+    def learn(
+        cls, config: Config, splits: Mapping[str, Splits], known: Mapping[str, Inventory]
+    ) -> Self:
+        """Each that is not known, from the training data of every task that uses it."""
+        by_name = {
+            name: known.get(name)
+            or use.source.supplied()
+            or use.source.learn([(_whole(splits[task]), field) for task, field in use.fields])
+            for name, use in _uses_in(config).items()
+        }
         return cls(config, by_name)
 
     @classmethod
     def load(cls, config: Config, folder: Path, checkpoint: Checkpoint) -> Self:
-        """Refuses any but those that the checkpoint was trained with."""
+        """Those of the config that the checkpoint has. Refuses any that has changed since."""
         by_name = {
-            name: sources.read_stored(use.options, sources.stored_path(use.options, folder, name))
+            name: use.source.stored(folder, name)
             for name, use in _uses_in(config).items()
+            if name in checkpoint.state["vocabularies"]
         }
         loaded = cls(config, by_name)
         loaded.check(folder, checkpoint)
         return loaded
 
     def check(self, folder: Path, checkpoint: Checkpoint) -> None:
-        for name, vocabulary in self.by_name.items():
-            if vocabulary.fingerprint != checkpoint.state["vocabularies"].get(name):
-                path = sources.stored_path(self._uses[name].options, folder, name)
+        for name, inventory in self.by_name.items():
+            if inventory.fingerprint != checkpoint.state["vocabularies"].get(name):
+                path = self._uses[name].source.stored_path(folder, name)
                 raise _changed(path, checkpoint, "Restore the file from a copy")
 
     def check_supplied(self, checkpoint: Checkpoint) -> None:
         """The run has its own copies, so a supplied file may go, though it may not change."""
-        for name, use in self._uses.items():
-            path = use.options.vocabulary
+        for name, inventory in self.by_name.items():
+            source = self._uses[name].source
+            path = source.tokenizer.vocabulary
             if path is not None and not path.exists():
                 log.info(f"{path} is gone; the run uses its own copy of that vocabulary.")
-            elif path is not None:
-                supplied = sources.read_supplied(use.options, path, use.key)
-                if supplied.fingerprint != self.by_name[name].fingerprint:
-                    raise _changed(path, checkpoint, f"Restore the file or {use.key}.vocabulary")
+            elif path and (source.supplied() or inventory).fingerprint != inventory.fingerprint:
+                raise _changed(path, checkpoint, f"Restore the file or {source.key}.vocabulary")
 
     def store(self, folder: Path) -> None:
         atomic.remove(folder)
         with atomic.staged_directory(folder) as staging:
-            for name, vocabulary in self.by_name.items():
-                path = sources.stored_path(self._uses[name].options, staging, name)
-                path.write_bytes(vocabulary.content)
+            for name, inventory in self.by_name.items():
+                self._uses[name].source.stored_path(staging, name).write_bytes(inventory.content)
 
-    def of_task(self, task: str) -> dict[str, Vocabulary]:
+    def of_task(self, task: str) -> dict[str, Inventory]:
         """By field."""
         return {
             field: self.by_name[name]
@@ -86,48 +86,53 @@ class Vocabularies:
             if user == task
         }
 
-    def kind(self, name: str) -> str:
-        return self._uses[name].options.type
+    def describe(self) -> list[str]:
+        sizes = {name: inventory.size for name, inventory in self.by_name.items()}
+        return [f"{name}: {use.source.describe(sizes[name])}" for name, use in self._uses.items()]
 
     def fingerprints(self) -> dict[str, str]:
-        return {name: vocabulary.fingerprint for name, vocabulary in self.by_name.items()}
+        return {name: inventory.fingerprint for name, inventory in self.by_name.items()}
 
 
 def _uses_in(config: Config) -> dict[str, _Use]:
     uses: dict[str, _Use] = {}
     for task, options in config.all_tasks.items():
-        recipe, data, key = config.recipe(task), options.data, f"{config.prefix(task)}data"
-        for name in recipe.text_fields:
-            if data.tokenizers:
-                use = _Use(data.tokenizers[name], f"{key}.tokenizers.{name}")
+        data, key = options.data, f"{config.prefix(task)}data"
+        for name, kind in config.recipe(task).kinds.items():
+            if kind != "text":
+                source = Source(kind, f"{key}.train.{name}", TokenizerOptions())
+            elif data.tokenizers:
+                source = Source(kind, f"{key}.tokenizers.{name}", data.tokenizers[name])
             else:
-                use = _Use(data.tokenizer or TokenizerOptions(), f"{key}.tokenizer")
-            known = uses.setdefault(_vocabulary_name(config, task, name), use)
-            if known.options != use.options:
+                source = Source(kind, f"{key}.tokenizer", data.tokenizer or TokenizerOptions())
+            use = uses.setdefault(_name_of(config, task, name), _Use(source))
+            if use.source.tokenizer != source.tokenizer:
                 raise UsageError(
-                    f"{use.key} differs from {known.key}, but the two tasks share that "
+                    f"{source.key} differs from {use.source.key}, but the two tasks share that "
                     "vocabulary. Remove one of them."
                 )
-            known.fields.append((task, name))
+            use.fields.append((task, name))
     return uses
 
 
-def _vocabulary_name(config: Config, task: str, field: str) -> str:
+def _name_of(config: Config, task: str, field: str) -> str:
     """A head has its own outputs. Whatever feeds the shared layers shares their vocabulary."""
-    options, first = config.all_tasks[task], config.first_task
-    if options.head is not None and field not in config.recipe(task).inputs:
-        return f"{task}.{field}" if options.data.tokenizers else "shared"
-    if not config.all_tasks[first].data.tokenizers:
+    options, recipe = config.all_tasks[task], config.recipe(task)
+    first, is_text = config.all_tasks[config.first_task], field in recipe.text_fields
+    if options.head is not None and field == recipe.target:
+        shares = is_text and not options.data.tokenizers and not first.data.tokenizers
+        return "shared" if shares else f"{task}.{field}"
+    if is_text and not first.data.tokenizers:
         return "shared"
-    return config.recipe(first).inputs[0] if options.head is not None else field
+    return config.recipe(config.first_task).inputs[0] if is_text and options.head else field
 
 
-def _texts(splits: Splits, field: str) -> list[str]:
+def _whole(splits: Splits) -> Examples:
     examples = splits.train
     whole = np.flatnonzero(~examples.blank())
     if not len(whole):
         raise nothing_left(splits.key, len(examples), len(examples), splits.options.max_length)
-    return [examples.texts[field][index] for index in whole.tolist()]
+    return examples.select(whole)
 
 
 def _changed(path: Path, checkpoint: Checkpoint, fix: str) -> UsageError:

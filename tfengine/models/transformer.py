@@ -86,6 +86,10 @@ class Transformer(keras.Model):
     def output_table(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.decoder.embedding.table.value)
 
+    def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+        memory = self._read(inputs["source"], training=False)
+        return self.decoder.source_attention(inputs["target"], memory)
+
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> DecodingState:
         source = inputs["source"]
         past = self.decoder.empty_past(tf.shape(source)[0])

@@ -6,11 +6,12 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome, Total
-from tfengine.core.options import Options, Share
+from tfengine.core.options import Share
 from tfengine.objectives.cross_entropy import token_losses
+from tfengine.objectives.options import CommonOptions
 
 
-class LikelihoodOptions(Options):
+class LikelihoodOptions(CommonOptions):
     type: Literal["likelihood"] = "likelihood"
     label_smoothing: Share = 0.1  # the share of each label that is spread over all classes
 
@@ -26,8 +27,6 @@ class Likelihood:
         tokens = token_losses(model, batch.inputs, batch.targets, batch.mask, training, smoothing)
         count = tf.reduce_sum(tokens.weights)
         loss = tokens.total(tokens.smoothed)
-        for mean_penalty in model.losses:
-            loss += count * tf.reduce_sum(tf.cast(mean_penalty, tf.float32))
         logged = {"loss": Total(tokens.total(tokens.negative_log_likelihood), count)}
         if not training:
             logged["accuracy"] = Total(100 * tokens.total(tokens.correct), count)

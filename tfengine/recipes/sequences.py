@@ -1,21 +1,20 @@
 """Text in, text out."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import keras
 import tensorflow as tf
 
 from tfengine.core.protocols import StepwiseModel
-from tfengine.core.spec import END_ID, PAD_ID
-from tfengine.data.fields import Schema, TextField
+from tfengine.core.spec import PAD_ID
+from tfengine.data.fields import Field, TextField
 from tfengine.data.vocabulary.base import Vocabulary
 from tfengine.data.vocabulary.tokens import Characters
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import Answerer
-from tfengine.recipes.recipe import MetricMakers, Recipe
+from tfengine.recipes.recipe import Inventories, MetricMakers, Recipe, input_lengths
 
 # An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
 SPARE_TOKENS = 10
@@ -23,28 +22,24 @@ _LONGEST_OUTPUT = 256
 
 
 class Sequences(Recipe):
-    inputs = ("source",)
     target = "target"
-    text_fields = ("source", "target")
+    target_kind = "text"
     default_metrics = ("bleu", "loss")
+    objectives = ("likelihood", "policy_gradient", "custom")
 
-    def schema(self, vocabularies: Mapping[str, Vocabulary], cut_at: int | None) -> Schema:
-        source, target = (TextField(vocabularies[name], True, cut_at) for name in self.fields)
-        return Schema({"source": source}, self.target, target, teacher_forced=True)
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return TextField(inventories[self.target], True, cut_at)
 
     def answerer(
-        self, model: keras.Model, vocabularies: Mapping[str, Vocabulary], decode: DecodeOptions
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
     ) -> Answerer | None:
         if not isinstance(model, StepwiseModel):
             return None
-        return Generator(vocabularies[self.target], decode)
+        return Generator(inventories[self.target], decode)
 
-    def metrics(self, vocabularies: Mapping[str, Vocabulary], options: EvalOptions) -> MetricMakers:
-        spacing_counts = isinstance(vocabularies[self.target], Characters)
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        spacing_counts = isinstance(inventories[self.target], Characters)
         return {
-            "loss": lambda: metrics.logged("loss", higher_is_better=False),
-            "perplexity": metrics.perplexity,
-            "accuracy": lambda: metrics.logged("accuracy", higher_is_better=True),
             "bleu": lambda: metrics.bleu(options.bleu_tokenize),
             "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize),
             "chrf": metrics.chrf,
@@ -62,9 +57,7 @@ class Generator:
     main = "text"
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        source = inputs["source"]
-        is_token = tf.not_equal(source, PAD_ID) & tf.not_equal(source, END_ID)
-        lengths = tf.reduce_sum(tf.cast(is_token, tf.int32), axis=1)
+        lengths = input_lengths(inputs)
         limits = output_limits(lengths, self.options)
         ids, scores = search(model, inputs, self.options, limits)
         rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])

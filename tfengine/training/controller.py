@@ -14,6 +14,8 @@ from tfengine.training.steering import Steering
 from tfengine.training.tasks import Phase
 from tfengine.training.timetable import Timetable
 
+TOLD_TO_STOP = "should_stop"
+
 # Each queued evaluation keeps a checkpoint on disk.
 _MOST_STEPS_QUEUED = 4
 
@@ -42,6 +44,7 @@ class Controller:
         self._interruptions = interruptions
         self._evaluations: list[str] = []  # due at the current step
         self._pausing = False
+        self._told_to_stop = False
         # A resume repeats the newest checkpoint's decisions, and needs all that they may read.
         self._needed_on_resume = steering.pinned()
 
@@ -58,7 +61,9 @@ class Controller:
 
     def reason_to_end(self) -> str | None:
         """Why the phase is over, if it is."""
-        return self._limit_reached() or ("early_stopping" if self._steering.stopped else None)
+        if self._steering.stopped:
+            return "early_stopping"
+        return self._limit_reached() or (TOLD_TO_STOP if self._told_to_stop else None)
 
     def learning_rate(self) -> float:
         return self._steering.learning_rate(self._learner.step + 1)
@@ -75,6 +80,7 @@ class Controller:
         self._journal.add(update, leader, self._feeds[leader].cursor.last_epoch)
         self._dumps.note(update)
         self._supervisor.check()
+        self._told_to_stop = bool(self._interruptions.should_stop())
 
     def checkpoint_due(self) -> bool:
         """After a signal or the time limit, the `settle` that follows ends the run."""

@@ -42,9 +42,10 @@ class Dumps:
         variables, state = self._archive.snapshot()
         batches, lines = [], []
         for task, deliveries in update.work.items():
-            for _, indices, corpus, _ in deliveries:
+            for _, indices, corpus in deliveries:
                 examples = corpus.examples.select(np.asarray(indices))
-                batches.append({"task": task, **examples.as_record()})
+                weights = None if corpus.class_weights is None else corpus.class_weights.tolist()
+                batches.append({"task": task, "class_weights": weights, **examples.as_record()})
                 lines += [f"# batch {len(batches)}", *(f"{corpus.show(i)}\n" for i in indices)]
         with atomic.staged_directory(path) as staging:
             write_checkpoint(staging, update.step, variables, state, {})

@@ -1,11 +1,11 @@
-"""Signals and the time limit, which ask for a save and an early end."""
+"""Signals, the time limit and a program's callback, which ask for a save and an early end."""
 
 import contextlib
 import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tfengine.core.errors import Interrupted
 
@@ -15,7 +15,8 @@ _ECHO_SECONDS = 0.05
 
 
 class Interruptions:
-    def __init__(self, deadline: float | None = None) -> None:
+    def __init__(self, deadline: float | None, should_stop: Callable[[], bool]) -> None:
+        self.should_stop = should_stop
         self._deadline = deadline
         self.signal_number: int | None = None
 

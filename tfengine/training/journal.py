@@ -8,7 +8,7 @@ from typing import Protocol
 
 from tfengine.core.tally import Tally
 from tfengine.storage.records import LogWriter, Record
-from tfengine.training.learner import Update
+from tfengine.training.learner import OBJECTIVE, Update
 
 _VERDICTS = ("clipped", "noisy", "nonfinite")
 
@@ -83,10 +83,11 @@ class Journal:
         counts: Counter[str] = Counter()
         for tally in self._tasks.values():
             counts.update(tally.counts)
+        means = leader.means() if leader else {}
         record = {
             **heading,
-            "loss": None,
-            **(leader.means() if leader else {}),
+            "loss": means.get(OBJECTIVE),  # unless the objective logs a plainer one
+            **means,
             **self._steps.means(),
             **counts,
             **{f"{kind}_steps": self._steps.counts[kind] for kind in _VERDICTS},

@@ -1,14 +1,15 @@
 """The weights, and one update of them."""
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfengine.core.batch import Outcome
-from tfengine.core.memory import in_parts_that_fit
+from tfengine.core.memory import Splitter
 from tfengine.core.seeds import derive_seed
 from tfengine.core.tally import Tally
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
@@ -61,6 +62,7 @@ class Learner:
         self.tasks = {task.name: task for task in tasks}
         self.trainable = network.weights(trainable=True)
         self._statistics = list(network.weights(trainable=False).values())
+        self._in_parts = {task.name: Splitter() for task in tasks}
         self.optimizer = Optimizer(strategy, rule, self.trainable)
         self.differentiators = {
             task.name: Differentiator(
@@ -75,13 +77,12 @@ class Learner:
     def update(self, work: Work, rate: float) -> Update:
         """Advances the step, whether or not the guard lets the gradient through."""
         self.step += 1
-        statistics = [tf.identity(variable) for variable in self._statistics]
+        restore_statistics = self._snapshot_of_statistics()
         slope = self.slope(work, self.step)
         gradient, norm = slope.gradient, slope.norm()
         verdict = self.guard.judge(self.step, slope.loss, norm)
         if not verdict.applies:
-            for variable, before in zip(self._statistics, statistics, strict=True):
-                variable.assign(before)
+            restore_statistics()
         elif gradient is not None:
             clipped = gradient if verdict.scale == 1 else gradient * verdict.scale
             self.optimizer.apply(clipped, rate, slope.reached)
@@ -113,6 +114,19 @@ class Learner:
         else:
             checkpoint.restore(self.network.weights(), WEIGHTS_PREFIX)
 
+    @contextlib.contextmanager
+    def keeping_statistics(self) -> Iterator[None]:
+        """For a trial step, which must leave such weights as a moving average as they were."""
+        restore = self._snapshot_of_statistics()
+        try:
+            yield
+        finally:
+            restore()
+
+    def _snapshot_of_statistics(self) -> Callable[[], object]:
+        pairs = [(variable, tf.identity(variable)) for variable in self._statistics]
+        return lambda: [variable.assign(before) for variable, before in pairs]
+
     def _differentiate(
         self, task: str, delivery: Delivery, step: int, position: int
     ) -> Iterator[tuple[tf.Tensor, Outcome]]:
@@ -122,7 +136,7 @@ class Learner:
             seed = derive_seed(self.seed, step, task, position, 0 if whole else int(indices[0]))
             return self.differentiators[task](batch, seed)
 
-        return in_parts_that_fit(differentiate, delivery.indices, delivery.corpus.place)
+        return self._in_parts[task](differentiate, delivery.indices, delivery.corpus)
 
 
 def _plus(total: tf.Tensor | None, addend: tf.Tensor) -> tf.Tensor:

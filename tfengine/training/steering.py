@@ -37,8 +37,8 @@ class Steering:
         self._stop_after_misses = stop_after_misses
         self._checkpoints = checkpoints
         # Whatever is trained while a score is pending would be thrown away by a reload.
-        reloads = self._plateau is not None and self._plateau.reload_best
-        self._lag = int(not reloads) if options.lag is None else options.lag
+        self._reloads = self._plateau is not None and self._plateau.reload_best
+        self._lag = int(not self._reloads) if options.lag is None else options.lag
 
     def learning_rate(self, step: int) -> float:
         return self._schedule.rate(self._peak_rate, step, self.now.rate_scale)
@@ -71,8 +71,10 @@ class Steering:
                 self._act(phase.assessments[DEV], point, record, learner)
 
     def pinned(self) -> set[int]:
-        best = [] if self.now.best_step is None else [self.now.best_step]
-        return {*best, *self.now.kept_steps, *(point.step for point in self.now.pending)}
+        """Scores are kept as files, so only a reload needs the checkpoints behind them."""
+        candidates = {self.now.best_step, *(point.step for point in self.now.pending)}
+        reloadable = {step for step in candidates if step is not None and self._reloads}
+        return reloadable | set(self.now.kept_steps)
 
     def state(self) -> Record:
         return _STATE.dump_python(self.now, mode="json")

@@ -36,19 +36,14 @@ class Differentiator:
         self._objective = objective
         self._weights = dict(weights)
         self.reached: frozenset[str] = frozenset()  # known once traced
-        self.function = tf.function(
-            self._over_replicas,
-            input_signature=[spec, tf.TensorSpec([2], tf.int32)],
-            autograph=False,
-        )
+        self.function = tf.function(self._over_replicas, input_signature=[spec], autograph=False)
 
     def __call__(self, batch: Batch, seed: int) -> tuple[tf.Tensor, Outcome]:
-        halves = np.array(divmod(seed % 2**60, 2**30), np.int32)
-        return self.function(batch, halves)
+        return self.function(batch._replace(seed=np.array(divmod(seed % 2**60, 2**30), np.int32)))
 
-    def _over_replicas(self, batch: Batch, seed: tf.Tensor) -> tuple[tf.Tensor, Outcome]:
+    def _over_replicas(self, batch: Batch) -> tuple[tf.Tensor, Outcome]:
         strategy = self._strategy
-        gradient, outcome, statistics = strategy.run(self._on_replica, (batch, seed))
+        gradient, outcome, statistics = strategy.run(self._on_replica, (batch,))
         gradient, outcome = tf.nest.map_structure(
             lambda value: strategy.reduce("SUM", value, axis=None), (gradient, outcome)
         )
@@ -58,19 +53,20 @@ class Differentiator:
                 weight.value.assign(strategy.experimental_local_results(value)[0])
         return gradient, outcome
 
-    def _on_replica(
-        self, batch: Batch, seed: tf.Tensor
-    ) -> tuple[tf.Tensor, Outcome, list[tf.Tensor]]:
+    def _on_replica(self, batch: Batch) -> tuple[tf.Tensor, Outcome, list[tf.Tensor]]:
         context = tf.distribute.get_replica_context()
         if context.num_replicas_in_sync > 1:
-            replica = context.replica_id_in_sync_group
-            batch = _share_of(batch, replica, context.num_replicas_in_sync)
-            seed = seed + tf.stack([replica * _SEEDS_PER_REPLICA, 0])
+            batch = _share_of(batch, context.replica_id_in_sync_group, context.num_replicas_in_sync)
         seeds = [
-            (state, tf.add(seed, [position, 0]))
-            for position, state in enumerate(seed_states(self._model))
+            (state, tf.add(batch.seed, [number, 0]))
+            for number, state in enumerate(seed_states(self._model), start=1)
         ]
-        with tf.GradientTape() as tape, keras.StatelessScope(seeds, collect_losses=True):
+        # Within the scope, Keras hands a regularizer only those weights that are mapped.
+        regularized = [(w, w.value) for w in self._model.trainable_weights if w.regularizer]
+        with (
+            tf.GradientTape() as tape,
+            keras.StatelessScope(seeds + regularized, collect_losses=True),
+        ):
             outcome = self._objective(self._model, batch, True)
             statistics = [tf.identity(w.value) for w in self._model.non_trainable_weights]
         gradients = tape.gradient(outcome.loss.sum, self._weights)
@@ -87,8 +83,10 @@ def _share_of(batch: Batch, replica: tf.Tensor, replicas: int) -> Batch:
     """One replica's rows. With too few to go round, it gets a row that counts for nothing."""
     rows = tf.shape(batch.indices)[0]
     first = tf.minimum(replica, rows - 1)
-    share = tf.nest.map_structure(lambda tensor: tensor[first::replicas], batch)
-    return share._replace(mask=share.mask * tf.cast(replica < rows, tf.float32))
+    inputs, targets, mask, indices = tf.nest.map_structure(lambda t: t[first::replicas], batch[:4])
+    mask *= tf.cast(replica < rows, tf.float32)
+    seed = batch.seed + tf.stack([replica * _SEEDS_PER_REPLICA, 0])
+    return Batch(inputs, targets, mask, indices, seed)
 
 
 class Optimizer:

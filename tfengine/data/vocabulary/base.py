@@ -24,7 +24,9 @@ class TokenizerOptions(Options):
 Tokenizer = Annotated[TokenizerOptions, typed("sentencepiece")]
 
 
-class Vocabulary(tf.Module, abc.ABC):
+class Inventory:
+    """What is learnt about a field before training, and stored with the run."""
+
     suffix: str
     size: int
     content: bytes  # what is stored
@@ -33,6 +35,8 @@ class Vocabulary(tf.Module, abc.ABC):
     def fingerprint(self) -> str:
         return hashlib.sha256(self.content).hexdigest()[:16]
 
+
+class Vocabulary(Inventory, tf.Module, abc.ABC):
     @abc.abstractmethod
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """texts: string [batch]. Returns int32 [batch, (tokens)]. Blank text has no tokens."""

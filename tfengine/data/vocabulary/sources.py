@@ -1,44 +1,73 @@
-"""Where a vocabulary comes from: the training data, a user's file, or a run directory."""
+"""Where an inventory comes from: the training data, a user's file, or a run directory."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
+from tfengine.data.examples import Examples
 from tfengine.data.files.lines import read_lines
-from tfengine.data.vocabulary.base import TokenizerOptions, Vocabulary
+from tfengine.data.numbers import features_of
+from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
+from tfengine.data.vocabulary.labels import FeatureCount, Labels
 from tfengine.data.vocabulary.pieces import Pieces
 from tfengine.data.vocabulary.tokens import Characters, TokenList, Words
 
 _TOKEN_LISTS: dict[str, type[TokenList]] = {"words": Words, "characters": Characters}
 
 
-def learn(options: TokenizerOptions, texts: Sequence[str], key: str) -> Vocabulary:
-    if options.size is not None and options.size <= RESERVED_IDS:
-        raise UsageError(f"{key}.size counts the {RESERVED_IDS} reserved ids too. Raise it.")
-    if options.type in _TOKEN_LISTS:
-        return _TOKEN_LISTS[options.type].learn(texts, options.size)
-    return Pieces.learn(texts, options.size, options.algorithm, key)
+@dataclass(frozen=True)
+class Source:
+    kind: str  # text, labels, tags or features
+    key: str
+    tokenizer: TokenizerOptions  # for text
 
+    def learn(self, fields: Sequence[tuple[Examples, str]]) -> Inventory:
+        texts = [text for examples, name in fields for text in examples.texts[name]]
+        if self.kind == "features":
+            examples, name = fields[0]
+            arrays = (features_of(examples, name, index) for index in range(len(examples)))
+            return FeatureCount(next((each.shape[1] for each in arrays if len(each)), 1))
+        if self.kind == "labels":
+            return Labels.learn(map(str.strip, texts))
+        if self.kind == "tags":
+            return Labels.learn(tag for text in texts for tag in text.split())
+        options = self.tokenizer
+        if options.size is not None and options.size <= RESERVED_IDS:
+            raise UsageError(f"{self.key}.size counts the {RESERVED_IDS} reserved ids. Raise it.")
+        if options.type in _TOKEN_LISTS:
+            return _TOKEN_LISTS[options.type].learn(texts, options.size)
+        return Pieces.learn(texts, options.size, options.algorithm, self.key)
 
-def read_supplied(options: TokenizerOptions, path: Path, key: str) -> Vocabulary:
-    if options.type in _TOKEN_LISTS:
-        lines = read_lines(path, options.encoding, f"{key}.encoding")
-        return _TOKEN_LISTS[options.type].parse(lines, str(path))
-    return Pieces(_content_of(path, f"Correct {key}.vocabulary."), str(path))
+    def supplied(self) -> Inventory | None:
+        options, path = self.tokenizer, self.tokenizer.vocabulary
+        if path is None:
+            return None
+        if options.type in _TOKEN_LISTS:
+            lines = read_lines(path, options.encoding, f"{self.key}.encoding")
+            return _TOKEN_LISTS[options.type].parse(lines, str(path))
+        return Pieces(_content_of(path, f"Correct {self.key}.vocabulary."), str(path))
 
+    def stored_path(self, folder: Path, name: str) -> Path:
+        is_text = self.kind == "text"
+        kind = _TOKEN_LISTS.get(self.tokenizer.type, Pieces) if is_text else Labels
+        return folder / (name + kind.suffix)
 
-def stored_path(options: TokenizerOptions, folder: Path, name: str) -> Path:
-    return folder / (name + _TOKEN_LISTS.get(options.type, Pieces).suffix)
+    def stored(self, folder: Path, name: str) -> Inventory:
+        path = self.stored_path(folder, name)
+        content = _content_of(path, "Restore it from a copy of the run.")
+        if self.kind != "text":
+            return (FeatureCount if self.kind == "features" else Labels).parse(content, str(path))
+        if self.tokenizer.type in _TOKEN_LISTS:
+            lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
+            return _TOKEN_LISTS[self.tokenizer.type].parse(lines, str(path))
+        return Pieces(content, str(path))
 
-
-def read_stored(options: TokenizerOptions, path: Path) -> Vocabulary:
-    content = _content_of(path, "Restore it from a copy of the run.")
-    if options.type in _TOKEN_LISTS:
-        lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
-        return _TOKEN_LISTS[options.type].parse(lines, str(path))
-    return Pieces(content, str(path))
+    def describe(self, size: int) -> str:
+        unit = f"ids ({self.tokenizer.type})" if self.kind == "text" else "classes"
+        return f"{size:,} {'at each step' if self.kind == 'features' else unit}"
 
 
 def _content_of(path: Path, fix: str) -> bytes:

@@ -5,25 +5,32 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tfengine.core.errors import UsageError
-from tfengine.experiment.config.schema import Config
+from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.storage.checkpoints import Checkpoint
 
 _TASK = r"(tasks\..+\.)?"
-# Files may move, so data and supplied vocabularies are compared by fingerprint instead.
+# Files and code may move. Data is compared by its fingerprint, and a factory by its weights.
 _OF_WEIGHTS = re.compile(
-    rf"(model|tasks\..+\.head)(?!(\.options)?\.dropout$)(\..+)?|tasks"
+    rf"(model|tasks\..+\.head)(?!(\.options)?\.dropout$|\.factory$)(\..+)?|tasks"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm)"
 )
 _OF_PROGRESS = re.compile(
     r"seed|optimizer\.(type|amsgrad|centered)|schedule\.type|regimen\.type"
     r"|eval\.(metrics|combine|bleu_tokenize)|tasks\..+\.metrics"
-    rf"|{_TASK}(objective\.type|data\.(max_length|too_long|first))"
+    rf"|eval\.custom_metrics\..+\.higher_is_better|{_TASK}(objective\.type|data\.(max_length|too_long|first))"
 )
 _DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
 
 
 def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:
     _refuse_changes(config, checkpoint, _OF_WEIGHTS, "Change it back.")
+
+
+def check_origin_fits(config: Config, checkpoint: Checkpoint) -> None:
+    """Tasks and heads may differ. The model and the first task's tokenizers may not."""
+    earlier = Config.model_validate(checkpoint.state["config"])
+    before, now = (_foundation(each) for each in (earlier, config))
+    _refuse(before, now, checkpoint, _OF_WEIGHTS, "Leave it out: init_from brings it along.")
 
 
 def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
@@ -45,7 +52,22 @@ def _refuse_changes(
 ) -> None:
     # Validating fills in the options that were added since the checkpoint was written.
     earlier = Config.model_validate(checkpoint.state["config"])
-    before, now = _compared(earlier), _compared(config)
+    _refuse(_compared(earlier), _compared(config), checkpoint, keys, fix)
+
+
+def _foundation(config: Config) -> dict[str, Any]:
+    data = config.as_data()
+    first = task_sections(data)[config.first_task]
+    return dict(_flattened({"model": data["model"], "data": first["data"]}))
+
+
+def _refuse(
+    before: dict[str, Any],
+    now: dict[str, Any],
+    checkpoint: Checkpoint,
+    keys: re.Pattern[str],
+    fix: str,
+) -> None:
     for key in before | now:
         if keys.fullmatch(key) and before.get(key) != now.get(key):
             raise UsageError(

@@ -4,12 +4,14 @@ from collections.abc import Collection
 from typing import Any
 
 from tfengine.core.errors import UsageError
+from tfengine.data.files.options import SplitOptions
+from tfengine.data.schema import WEIGHT
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.training.schedules import Plateau
 
 
-def completed(config: Config) -> Config:
+def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
     """Checks the whole, and fills in every default that needs no data."""
     for task in config.all_tasks:
         _check_fields(config, task)
@@ -22,16 +24,46 @@ def completed(config: Config) -> Config:
     for task, sections in task_sections(data).items():
         recipe = config.recipe(task)
         sections["batching"] = sections.get("batching") or {}
-        sections["objective"] = sections.get("objective") or {}
+        sections["objective"] = sections.get("objective") or recipe.objectives[0]
+        if sections["data"]["train"].get("fields") == []:
+            sections["data"]["train"]["fields"] = list(recipe.fields)
         sections["data"]["too_long"] = sections["data"]["too_long"] or recipe.default_too_long
         if type(recipe) is not type(first_recipe):
             sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
         if recipe.text_fields and not sections["data"]["tokenizers"]:
-            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or {}
+            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or recipe.tokenizers[0]
     if config.tasks:
         data.setdefault("regimen", {})
+    if config.eval.at_start is None:
+        data["eval"]["at_start"] = config.init_from is not None
+    own_limits = all(task.max_steps or task.max_epochs for task in config.all_tasks.values())
+    if own_limits and "max_steps" not in stated_train_keys:
+        data["train"]["max_steps"] = None
     _share_tokenizers(config, data)
-    return Config.model_validate(data)
+    config = Config.model_validate(data)
+    for task in config.all_tasks:
+        _check_fit(config, task)
+    return config
+
+
+def _check_fit(config: Config, task: str) -> None:
+    options, recipe, key = config.all_tasks[task], config.recipe(task), config.prefix(task)
+    if (objective := config.objective_of(task).type) not in recipe.objectives:
+        raise UsageError(
+            f"{key}objective.type is {objective}, which cannot learn the field {recipe.target}. "
+            f"Set it to {' or '.join(recipe.objectives)}."
+        )
+    tokenizer = (options.data.tokenizers or {}).get(recipe.inputs[0], options.data.tokenizer)
+    if tokenizer and tokenizer.type not in recipe.tokenizers:
+        raise UsageError(
+            f"{key}data: {recipe.target} go with words, so set the tokenizer to "
+            f"{' or '.join(recipe.tokenizers)}."
+        )
+    if options.head is None and recipe != config.recipe(config.first_task):
+        raise UsageError(
+            f"{key}data.train has other fields than the first task, whose model it would share. "
+            f"Give it the same fields, or a {key}head."
+        )
 
 
 def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
@@ -49,9 +81,10 @@ def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
 
 def _check_fields(config: Config, task: str) -> None:
     data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
-    _check_names(f"{key}data.train", data.train.fields, recipe.fields)
-    for name, split in data.dev_files().items():
-        _check_names(f"{key}data.dev" + (f".{name}" if name else ""), split.fields, recipe.fields)
+    splits = {"dev" + (f".{name}" if name else ""): s for name, s in data.dev_splits().items()}
+    for name, split in {"train": data.train, **splits}.items():
+        fields = [field for field in split.fields or recipe.fields if field != WEIGHT]
+        _check_names(f"{key}data.{name}", fields, recipe.fields)
     if data.tokenizers:
         _check_names(f"{key}data.tokenizers", data.tokenizers, recipe.text_fields)
 
@@ -59,7 +92,7 @@ def _check_fields(config: Config, task: str) -> None:
 def _check_names(key: str, given: Collection[str], wanted: Collection[str]) -> None:
     for name in given:
         if name not in wanted:
-            options = ["file", "format", "separator", "header", "quoted", "encoding", "fraction"]
+            options = [*SplitOptions.model_fields, "fraction", WEIGHT]
             close = nearest(name, [*wanted, *options])
             hint = close if close.endswith("?") else f"this model reads {', '.join(wanted)}."
             raise UsageError(f"{key}.{name}: unknown key; {hint}")

@@ -1,6 +1,5 @@
 """Finding a config, reading it, and anchoring its paths."""
 
-import copy
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,9 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from tfengine.core.errors import UsageError
+from tfengine.core.imports import main_script
 from tfengine.data.files.options import SplitOptions
 from tfengine.experiment.config.completion import completed
 from tfengine.experiment.config.mistakes import explain, nearest
+from tfengine.experiment.config.objects import Objects
 from tfengine.experiment.config.overrides import Keys, Overrides, apply_override, parse_overrides
 from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.experiment.yaml_text import Document, load_yaml
@@ -26,10 +27,11 @@ class Draft:
 
     def __init__(self, source: ConfigSource, overrides: Overrides = ()) -> None:
         self.folder = Path.cwd()
+        self.objects = Objects()
         self._file: Path | None = None
         self._document: Document | None = None
         if isinstance(source, Mapping):
-            self.data = copy.deepcopy(dict(source))
+            self.data = self.objects.plain(source)
         else:
             self._file = _find(source)
             self._document = load_yaml(self._file)
@@ -38,15 +40,24 @@ class Draft:
                 self.folder = self._file.absolute().parent
         self._overridden: list[Keys] = []
         for keys, value in parse_overrides(overrides):
-            apply_override(self.data, keys, copy.deepcopy(value))
+            apply_override(
+                self.data,
+                keys,
+                value if isinstance(value, str) else self.objects.plain(value, keys),
+            )
             self._overridden.append(keys)
 
     def config(self) -> Config:
         try:
-            data = Config.model_validate(self.data).as_data()
+            written = Config.model_validate(self.data)
+            data = written.as_data()
+            data["import_folders"] = self._import_folders(written)
+            for sections in task_sections(data).values() if self.objects.has_token_lists else ():
+                if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
+                    sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = str(self.path(keys, section[keys[-1]]))
-            return completed(Config.model_validate(data))
+            return completed(Config.model_validate(data), written.train.model_fields_set)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
 
@@ -58,6 +69,17 @@ class Draft:
         path = folder / os.path.expanduser(text)  # noqa: PTH111  Leaves an unknown ~name alone.
         # A link's own name tells the file's format, so only the folder is resolved.
         return Path(os.path.realpath(path.parent)) / path.name
+
+    def _import_folders(self, config: Config) -> list[str] | None:
+        """Stored, so that the other commands find the user's code from anywhere."""
+        if config.import_folders is not None:
+            return [str(self.path(("import_folders",), str(f))) for f in config.import_folders]
+        streams = any(task.data.changes for task in config.all_tasks.values())
+        if not (config.runs_users_code or config.eval.custom_metrics or streams):
+            return None
+        script = main_script() if self.objects.has_functions else None
+        folders = [self.folder, Path.cwd(), *([script.parent] if script else [])]
+        return list(dict.fromkeys(map(str, folders)))
 
     def _is_overridden(self, keys: Keys) -> bool:
         return any(keys[: len(changed)] == changed for changed in self._overridden)
@@ -109,7 +131,9 @@ def _paths_under(keys: Keys, section: dict[str, Any]) -> Iterator[tuple[Keys, di
 def _names_of_paths(keys: Keys, section: dict[str, Any]) -> list[str]:
     part = keys[3:4] if keys[0] == "tasks" else keys[1:2]
     if part not in (("train",), ("dev",)):
-        return ["vocabulary"] if "vocabulary" in section else []
+        return [name for name in ("vocabulary", "folder") if name in section]
+    if {"dataset", "given", "stream"} & section.keys():
+        return []
     if "file" in section:
         return ["file"]
-    return [name for name in section if name not in (*SplitOptions.model_fields, "dataset")]
+    return [name for name in section if name not in SplitOptions.model_fields]

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from tfengine.core.imports import Importer
 from tfengine.core.options import (
     Name,
     NonNegativeFloat,
@@ -44,6 +45,7 @@ class TaskOptions(Options):
 class Config(Options):
     seed: NonNegativeInt = 1
     init_from: Path | None = None
+    import_folders: tuple[Path, ...] | None = None
     model: ModelOptions
     data: DataOptions | None = None
     batching: BatchingOptions | None = None
@@ -62,6 +64,23 @@ class Config(Options):
         if isinstance(given, dict):
             return {k: v for k, v in given.items() if v is not None or k not in cls.model_fields}
         return given
+
+    @model_validator(mode="before")
+    @classmethod
+    def _heads_follow_the_model(cls, given: Any) -> Any:
+        """A built-in head takes the model's sizes, unless it has its own."""
+        model, tasks = (
+            given.get(k) if isinstance(given, dict) else None for k in ("model", "tasks")
+        )
+        if not isinstance(model, dict) or not isinstance(tasks, dict) or "factory" in model:
+            return given
+        sizes, tasks = {k: v for k, v in model.items() if k != "type"}, dict(tasks)
+        for name, task in tasks.items():
+            head = task.get("head") if isinstance(task, dict) else None
+            head = {"type": head} if isinstance(head, str) else head
+            if isinstance(head, dict) and "factory" not in head:
+                tasks[name] = task | {"head": sizes | head}
+        return given | {"tasks": tasks}
 
     @model_validator(mode="after")
     def _one_task_or_several(self) -> Self:
@@ -94,8 +113,27 @@ class Config(Options):
         return f"tasks.{task}." if self.tasks else ""
 
     def recipe(self, task: str) -> Recipe:
-        options = self.all_tasks[task]
-        return recipe_for(options.head or self.model, options.data.train.fields)
+        options, key = self.all_tasks[task], f"{self.prefix(task)}data.train"
+        return recipe_for(options.head or self.model, options.data.train.fields, key)
+
+    def objective_of(self, task: str) -> ObjectiveOptions:
+        objective = self.all_tasks[task].objective
+        assert objective is not None  # Loading fills it in.
+        return objective
+
+    def metrics_of(self, task: str) -> tuple[str, ...]:
+        return self.all_tasks[task].metrics or self.eval.metrics or ()
+
+    @property
+    def importer(self) -> Importer:
+        return Importer(self.import_folders or ())
+
+    @property
+    def runs_users_code(self) -> bool:
+        tasks = self.all_tasks.values()
+        sections = [self.model, *(each for t in tasks for each in (t.head, t.objective) if each)]
+        named = [getattr(each, key, None) for each in sections for key in ("reward", "pack")]
+        return any(each.type == "custom" for each in sections) or ":" in str(named)
 
     def as_data(self) -> dict[str, Any]:
         """Plain data that validates to an equal config."""

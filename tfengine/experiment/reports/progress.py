@@ -11,7 +11,7 @@ import rich.progress
 from tfengine.core.console import console, log
 from tfengine.storage.board import Board
 from tfengine.storage.records import Record
-from tfengine.training.learner import Update
+from tfengine.training.learner import OBJECTIVE, Update
 
 _RECENT_UPDATES = 100
 _SKIPS = ("nonfinite", "noisy")
@@ -51,7 +51,10 @@ class Progress:
             return
         means = next(iter(update.tallies.values())).means()
         speed = sum(count for _, count in list(self._recent)[1:]) / self._recent_seconds()
-        status = [f"loss {_figure(means.get('loss'))}", f"{speed:,.0f} tokens/s"]
+        status = [
+            f"loss {_figure(means.get('loss', means.get(OBJECTIVE)))}",
+            f"{speed:,.0f} tokens/s",
+        ]
         text = "  ".join(status + self._time_left(update.step))
         self._bar.update(self._row, completed=update.step, description=text)
 
@@ -64,11 +67,15 @@ class Progress:
         self._board.scalars(step, curves | {"tokens_per_second": speed})
         if not self._bar.disable:
             return
-        losses = [f"{name} loss {_figure(each.get('loss'))}" for name, each in tasks.items()]
+        losses = [
+            f"{name} loss {_figure(each.get('loss', each.get(OBJECTIVE)))}"
+            for name, each in tasks.items()
+        ]
         parts = [
             f"step {step}" + (f"/{self._last_step}" if self._last_step else ""),
             f"epoch {record['epoch']}",
             *(losses or [f"loss {_figure(record['loss'])}"]),
+            *([f"reward {_figure(record['reward'])}"] if "reward" in record else []),
             f"rate {record['learning_rate']:.2e}",
             f"{speed:,.0f} tokens/s",
             f"{record['clipped_steps']} clipped",

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from tfengine.core.console import log
+from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import Census
 from tfengine.data.options import UNNAMED_DEV, DataOptions
 from tfengine.experiment import phases
 from tfengine.experiment.material import Material
-from tfengine.experiment.parts import count_parameters
 from tfengine.experiment.preparation import Prepared
 from tfengine.training.learner import Learner
 from tfengine.training.schedules import Descent
@@ -22,6 +24,8 @@ def report(prepared: Prepared, learner: Learner, device: str) -> None:
         log.info(line)
     for warning in warnings(prepared):
         log.warning(warning)
+    if prepared.origin is not None:
+        log.info(f"Starting from the weights of {prepared.origin.checkpoint.path}.")
     if prepared.checkpoint is not None:
         log.info(f"Resuming from step {prepared.checkpoint.step}.")
 
@@ -31,16 +35,12 @@ def report_set_aside(folder: Path) -> None:
 
 
 def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
-    vocabularies = prepared.parts.vocabularies
-    sizes = (
-        f"{name}: {vocabulary.size:,} ids ({vocabularies.kind(name)})"
-        for name, vocabulary in vocabularies.by_name.items()
-    )
+    parameters = sum(weight.shape.num_elements() for weight in learner.trainable.values())
     rows = [
         ("device", device.strip("/")),
         *(row for task in prepared.materials for row in _task_rows(prepared, task)),
-        ("vocabulary", "; ".join(sizes) or "none"),
-        ("model", f"{count_parameters(learner.trainable):,} parameters"),
+        ("vocabulary", "; ".join(prepared.parts.vocabularies.describe())),
+        ("model", f"{parameters:,} parameters"),
     ]
     width = max(len(label) for label, _ in rows)
     return [f"{label:<{width}}  {text}" for label, text in rows]
@@ -56,6 +56,9 @@ def warnings(prepared: Prepared) -> Iterator[str]:
                 f"{dropped / census.read:.0%} of {key}.train is dropped. Check its empty fields "
                 f"and {key}.max_length."
             )
+        for name, corpus in material.dev.items():
+            if len(unseen := corpus.unseen_labels()):
+                yield _unseen_labels(name, corpus, unseen)
     if isinstance(config.schedule, Descent) and (floor_step := config.schedule.decay_steps):
         steps = phases.expected_steps(config, prepared.materials)
         if steps is None or steps > floor_step:
@@ -64,6 +67,16 @@ def warnings(prepared: Prepared) -> Iterator[str]:
                 f"schedule.decay_steps={floor_step}, and the run goes on past that. To keep "
                 f"learning, add --set schedule.decay_steps={steps or 'STEPS'}."
             )
+
+
+def _unseen_labels(name: str, corpus: Corpus, indices: np.ndarray) -> str:
+    field, first = corpus.schema.target_name, int(indices[0])
+    labels = dict.fromkeys(corpus.examples.text(int(i), field).strip()[:60] for i in indices)
+    return (
+        f"{len(indices):,} examples of {name} have a label never seen in training, and count as "
+        f"wrong: {', '.join(map(repr, list(labels)[:5]))}. The first is at "
+        f"{corpus.examples.place(first, field)}."
+    )
 
 
 def _task_rows(prepared: Prepared, task: str) -> Iterator[tuple[str, str]]:

@@ -93,6 +93,19 @@ class Decoder(BuiltLayer):
         x, _ = self._run_blocks(self.embedding(ids), memory, [None] * layers, shared)
         return tf.reshape(x, [batch, time, self.width])
 
+    def source_attention(self, ids: tf.Tensor, memory: Memory) -> tf.Tensor:
+        """float32 [batch, time, source time]: the last block's, averaged over its heads."""
+        batch, time = tf.unstack(tf.shape(ids), 2)
+        seen = []
+
+        def noting(weights: tf.Tensor) -> tf.Tensor:
+            seen.append(weights)
+            return weights
+
+        shared = _Pass(View(batch, causal_bias(time), no_dropout), View(batch, memory.bias, noting))
+        self._run_blocks(self.embedding(ids), memory, [None] * len(self.attention), shared)
+        return tf.reduce_mean(seen[-1], axis=1)
+
     def empty_past(self, batch: tf.Tensor) -> Past:
         nothing = tf.zeros([batch, self.heads, 0, self.width // self.heads])
         return tuple(KeysAndValues(nothing, nothing) for _ in self.attention)

@@ -1,0 +1,15 @@
+from benchmarks.kills.__main__ import main
+from benchmarks.kills.comparison import compare
+from tests.support.runs import ROOT
+
+
+def test_three_kills_with_a_live_watcher_change_nothing(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    assert main(["--kills", "3", "--folder", str(tmp_path)]) == 0
+    assert "3 in all" in capsys.readouterr().out
+
+    killed = tmp_path / "killed"
+    for path in ["train.jsonl", "watchers/dev/ledger.jsonl", "best.json"]:
+        (killed / path).write_text("".join((killed / path).read_text().splitlines(True)[1:]))
+    (killed / "checkpoints/160/variables.index").write_bytes(b"")
+    assert not any(compare(killed, tmp_path / "alone").values())

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+
+import tfengine
+
+LENGTHS = np.random.default_rng(0).integers(0, 20, 50)
+
+
+def test_each_pass_is_a_new_epoch_of_whole_examples():
+    examples = [({"ids": [n + 1] * length}, n) for n, length in enumerate(LENGTHS)]
+    dataset = tfengine.batches(examples, max_tokens=64)
+    orders = []
+    for _ in range(2):
+        orders.append([])
+        for inputs, numbers in dataset.as_numpy_iterator():
+            assert inputs["ids"].size <= 64
+            for row, number in zip(inputs["ids"], numbers, strict=True):
+                assert row[row > 0].tolist() == examples[number][0]["ids"]
+                orders[-1].append(number)
+    assert orders[0] != orders[1] and sorted(orders[0]) == sorted(orders[1]) == list(range(50))
+
+
+def test_floats_keep_their_fixed_axes():
+    examples = [(np.ones((length, 3)), np.eye(4)[0]) for length in LENGTHS]
+    dataset = tfengine.batches(examples, size=8, exact=True)
+    assert [spec.shape.as_list() for spec in dataset.element_spec] == [[None, None, 3], [None, 4]]
+    assert [len(features) for features, _ in dataset] == [8] * len(dataset) == [8] * 6
+
+
+@pytest.mark.parametrize(
+    ("examples", "cause"), [([], "no examples"), (["text"], "Map text to ids")]
+)
+def test_what_cannot_be_batched_is_refused(examples, cause):
+    with pytest.raises(ValueError, match=cause):
+        tfengine.batches(examples, size=2)

@@ -1,0 +1,130 @@
+import keras
+import pytest
+import tensorflow as tf
+
+import tfengine
+from tests.support import runs
+from tests.support.models import Bigram, Pooled
+from tfengine import UsageError
+
+LABELLED = [{"text": text, "label": len(text) > 12} for text, _ in runs.pairs(40)]
+
+
+def changed(**methods):
+    return lambda spec: type("Changed", (Bigram,), methods)(spec)
+
+
+def cached(spec, built={}):  # noqa: B006
+    return built.setdefault("model", Bigram(spec))
+
+
+def with_static_time(self, inputs, training=False):
+    return Bigram.call(self, inputs, training)[:, : int(inputs["target"].shape[1])]
+
+
+def with_other_steps(self, tokens, state):
+    return Bigram.decode_step(self, tokens, state + 1)
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [
+        ("nowhere.models:build", "no module nowhere.models in"),
+        ("tests.support.models:Trigram", "has no attribute 'Trigram'"),
+        ("models.py", "import path such as package.module:function"),
+        (lambda: None, r"(?s)TypeError.*called with spec"),
+        (lambda spec: {}["width"], r"failed at .*test_own_models.py:\d+. KeyError"),
+        (lambda spec: keras.layers.Dense(1), "returned Dense. It must return a keras.Model"),
+        (cached, "must build a new model on every call"),
+        (changed(call=lambda self, inputs: inputs["text"]), r"(?s)KeyError.*source \(int32\)"),
+        (changed(call=lambda s, inputs: Bigram.call(s, inputs)[:, 0]), r"shaped \[batch, time, "),
+        (changed(call=with_static_time), r"(?s)trial training step.*tf\.shape"),
+        (changed(decode_step=with_other_steps), "other logits than the model's own call"),
+        (changed(decode_step=None), "needs a model that generates text"),
+    ],
+)
+def test_a_broken_contract_is_explained_before_training(tmp_path, factory, message):
+    overrides = {"model": {"factory": factory}, "eval.metrics": ["bleu"]}
+    with pytest.raises(UsageError, match=message):
+        tfengine.train(tmp_path / "run", runs.config(tmp_path), overrides)
+    assert not (tmp_path / "run").exists()
+
+
+def test_leaks_and_unseeded_noise_get_warnings(tmp_path, messages):
+    class Noisy(Pooled):
+        def call(self, inputs, training=False):
+            return tf.nn.dropout(super().call(inputs), 0.5 * training)
+
+    model = {"factory": Noisy, "options": {"leaky": True}}
+    tfengine.train(
+        tmp_path / "run", {"model": model, "data": {"train": LABELLED}}, ["train.max_steps=1"]
+    )
+    assert "leaks padding" in messages[0] and "keras.random.SeedGenerator" in messages[1]
+
+
+def test_moving_statistics_are_trained_saved_and_resumed(tmp_path):
+    data = {"train": LABELLED, "dev": LABELLED[:9], "tokenizer": "words"}
+    options = runs.config(tmp_path, model=runs.own_model("Pooled", normalised=True), data=data)
+    tfengine.train(tmp_path / "alone", options)
+    assert runs.last_variables(tmp_path / "alone")["model/norm/moving_mean"].any()
+    runs.train_with_crashes(tmp_path / "run", options, [6])
+    runs.assert_same_run(tmp_path / "run", tmp_path / "alone")
+
+
+def test_a_models_own_losses_are_means(tmp_path):
+    def call(self, inputs, training=False):
+        self.add_loss(tf.constant(7.0))
+        self.embedding.embeddings_regularizer = lambda table: 0 * tf.reduce_sum(table) + 2
+        return Bigram.call(self, inputs, training)
+
+    overrides = {"model": {"factory": changed(call=call)}, "objective.label_smoothing": 0}
+    tfengine.train(tmp_path / "run", runs.config(tmp_path), overrides | {"train.update_every": 2})
+    for record in runs.log(tmp_path / "run"):
+        assert record["objective"] == pytest.approx(record["loss"] + 7 + 2)
+
+
+def test_code_beside_the_config_is_found_by_every_command(tmp_path):
+    (tmp_path / "beside_the_config.py").write_text(
+        "from tests.support.models import Bigram as build\n"
+        "def words(outputs, references):\n"
+        "    return sum(len(text.split()) for text in references)\n"
+    )
+    metric = {"words": {"function": "beside_the_config:words", "higher_is_better": False}}
+    path = runs.config_file(
+        tmp_path,
+        import_folders=None,
+        model={"factory": "beside_the_config:build"},
+        eval={"metrics": "words", "custom_metrics": metric},
+    )
+    total = sum(len(target.split()) for _, target in runs.pairs(10, seed=1))
+    assert tfengine.train(tmp_path / "run", path).best == {
+        "step": 12,
+        "metric": "words",
+        "value": total,
+    }
+    scored = runs.command("eval", "--model_dir", tmp_path / "run", "--checkpoint", "best")
+    assert f'"words": {total}' in scored.stdout
+
+
+def test_a_program_follows_and_stops_training(tmp_path, finished_run):
+    run, options, heard = tmp_path / "run", runs.config(tmp_path), []
+    answers = iter([False] * 5 + [True])
+    result = tfengine.train(
+        run,
+        options,
+        should_stop=lambda: next(answers),
+        report_loss=lambda *report: heard.append(report),
+        report_done=lambda: heard.append("done"),
+    )
+    assert result[:2] == (6, "should_stop")
+    assert heard == [*((s, runs.scores(run)[s]["metrics"]["loss"]) for s in (4, 6)), "done"]
+    tfengine.train(run, options)
+    runs.assert_close(runs.last_variables(run), runs.last_variables(finished_run))
+
+
+def test_results_come_lazily_with_their_keys(finished_run):
+    endless = ({"id": number, "source": "ant"} for number in range(10**12))
+    key, outputs = tfengine.predict(
+        finished_run, endless, key_fn=lambda e: e["id"], results_fn=next
+    )
+    assert key == 0 and outputs["text"] == tfengine.predict(finished_run, ["ant"])[0]["text"]

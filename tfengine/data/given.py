@@ -1,0 +1,122 @@
+"""Examples that a program holds in memory, or yields from a `tf.data.Dataset`."""
+
+import itertools
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.errors import RunError, UsageError
+from tfengine.core.imports import ImportPath, blaming
+from tfengine.core.options import Options, PositiveInt
+from tfengine.data.examples import Cell, Examples
+
+FEATURES = "features"
+
+
+class GivenOptions(Options):
+    """What a stored config says of examples that were passed in memory."""
+
+    given: str  # their fingerprint
+    fields: tuple[str, ...]
+
+
+class StreamOptions(Options):
+    stream: ImportPath  # a function that returns an endless Dataset of batches
+    fields: tuple[str, ...] = ()
+    batches_per_epoch: PositiveInt = 1000
+
+
+def cell_of(value: Any, field: str, place: str) -> Cell:
+    """Features stay numbers. All else becomes text: a list, of its tokens with spaces between."""
+    if isinstance(value, tf.Tensor):
+        value = value.numpy()
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
+    if value is None or isinstance(value, str):
+        return (value or "").encode(errors="replace").decode()
+    if field == FEATURES:
+        try:
+            return np.atleast_1d(np.asarray(value, np.float32))
+        except (ValueError, TypeError):
+            raise UsageError(f"{place}: {field} must be numbers of shape [time, n].") from None
+    if isinstance(value, numbers.Number | np.generic) or getattr(value, "ndim", None) == 0:
+        return "" if value != value else str(value)  # NaN is how tables hold a blank.
+    tokens = (
+        [cell_of(each, field, place) for each in value] if isinstance(value, Iterable) else [""]
+    )
+    if isinstance(value, Mapping) or any(len(str(token).split()) != 1 for token in tokens):
+        raise UsageError(
+            f"{place}: {field} must be text, a number, or a list of tokens without white space. "
+            f"Only the field {FEATURES} takes arrays of numbers."
+        )
+    return " ".join(map(str, tokens))
+
+
+def examples_from(rows: Iterable[Any], origin: str) -> Examples:
+    """rows: a mapping of fields to values for each example."""
+    first, rows = _peek(rows)
+    if not isinstance(first, Mapping):
+        raise UsageError(f"{origin} must be a list of examples, each a dict of fields to values.")
+
+    def cells(number: int, row: Any) -> list[Cell]:
+        if not isinstance(row, Mapping) or row.keys() != first.keys():
+            raise UsageError(f"{origin}:{number}: expected the fields {', '.join(first)}.")
+        return [cell_of(row[field], field, f"{origin}:{number}") for field in first]
+
+    numbered = ((number, cells(number, row)) for number, row in enumerate(rows, start=1))
+    return Examples.of(numbered, dict.fromkeys(first, origin))
+
+
+class Stream:
+    """Cuts a Dataset into epochs. An example's line is the number of its batch."""
+
+    def __init__(self, make: Callable[[], Any], options: StreamOptions, key: str) -> None:
+        self._options = options
+        self._key = key
+        with blaming(f"{key}.stream"):
+            self._batches = enumerate(make(), start=1)
+        self._next_epoch = 1
+
+    def epoch(self, epoch: int) -> Examples:
+        """Epochs come in order. Any before the one asked for are read and passed over."""
+        count, fields = self._options.batches_per_epoch, self._options.fields
+        skipped, self._next_epoch = (epoch - self._next_epoch) * count, epoch + 1
+        with blaming(f"{self._key}.stream", kind=RunError if epoch > 1 else UsageError):
+            batches = list(itertools.islice(self._batches, skipped, skipped + count))
+            rows = [(number, row) for number, batch in batches for row in self._rows(number, batch)]
+        if len(batches) < count:
+            raise (RunError if epoch > 1 else UsageError)(
+                f"{self._key}.stream ended in epoch {epoch}. It must be endless: add .repeat()."
+            )
+        return Examples.of(rows, dict.fromkeys(fields, f"{self._key}, batch"))
+
+    def _rows(self, number: int, batch: Any) -> Iterator[list[Cell]]:
+        fields, place = self._options.fields, f"{self._key}, batch:{number}"
+        if not isinstance(batch, Mapping) or not batch.keys() >= set(fields):
+            raise UsageError(f"{place}: expected a dict with the fields {', '.join(fields)}.")
+        columns = [_unpadded(batch[name], batch.get(f"{name}_mask"), place) for name in fields]
+        for row in zip(*columns, strict=True):
+            yield [cell_of(value, name, place) for name, value in zip(fields, row, strict=True)]
+
+
+def _unpadded(values: Any, mask: Any, place: str) -> Sequence[Any]:
+    """Without a mask, ids end at their trailing zeros and strings at their trailing blanks."""
+    if isinstance(values, tf.RaggedTensor):
+        return values.to_list()
+    values = np.asarray(values)
+    if values.ndim == 0:
+        raise UsageError(f"{place}: the stream yields single examples. Batch them.")
+    if mask is not None:
+        return [row[real] for row, real in zip(values, np.asarray(mask, bool), strict=True)]
+    if values.ndim != 2 or values.dtype.kind == "f":
+        return list(values)
+    return [row[: np.flatnonzero(row).max(initial=-1) + 1] for row in values]
+
+
+def _peek(rows: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
+    rows = iter(rows)
+    first = next(rows, None)
+    return first, itertools.chain([first], rows)

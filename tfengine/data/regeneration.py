@@ -1,0 +1,91 @@
+"""A user's command that writes new training files between epochs."""
+
+import shlex
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from pydantic import model_validator
+
+from tfengine.core.errors import Error, RunError, UsageError
+from tfengine.core.options import Options
+
+_STANDARD_ERROR = 2
+_SECONDS_TO_END = 5
+
+
+class RegenerateOptions(Options):
+    command: tuple[str, ...] = ()  # without one, the files are only read again
+    folder: Path = Path()  # where it runs
+    wait: bool = False  # for a slow command, in place of another epoch on the old data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if given is True:
+            return {}
+        given = {"command": given} if isinstance(given, str | list) else given
+        if isinstance(given, dict) and isinstance(given.get("command"), str):
+            return given | {"command": shlex.split(given["command"])}
+        if isinstance(given, dict) and isinstance(given.get("command"), list):
+            return given | {"command": [str(word) for word in given["command"]]}
+        return given
+
+
+class Regenerator:
+    """No shell runs the command. Its `--epoch` counts from 0, where training's counts from 1."""
+
+    def __init__(self, options: RegenerateOptions, key: str) -> None:
+        self._options = options
+        self._key = key
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self, epoch: int) -> None:
+        try:
+            self.start(epoch, UsageError)
+            self._has_ended(None, UsageError)
+        finally:
+            self.close()
+
+    def start(self, epoch: int, failure: type[Error] = RunError) -> None:
+        """Prepares that epoch in the background, unless the command is still at an earlier one."""
+        if not self._options.command or self._process is not None:
+            return
+        self._command = [*self._options.command, "--epoch", str(epoch - 1)]
+        try:
+            # In a session of its own, so that Ctrl-C lets the trainer save before it ends this.
+            self._process = subprocess.Popen(
+                self._command,
+                cwd=self._options.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise failure(f"{self._key}: could not run {self._command[0]}: {error}.") from None
+
+    def files_are_ready(self) -> bool:
+        return self._has_ended(None if self._options.wait else 0, RunError)
+
+    def close(self) -> None:
+        if self._process is not None:
+            self._process.terminate()
+            try:
+                self._process.wait(_SECONDS_TO_END)
+            except subprocess.TimeoutExpired:
+                self._process.kill()
+                self._process.wait()
+            self._process = None
+
+    def _has_ended(self, seconds: float | None, failure: type[Error]) -> bool:
+        try:
+            status = self._process.wait(seconds) if self._process else 0
+        except subprocess.TimeoutExpired:
+            return False
+        self._process = None
+        if status:
+            raise failure(
+                f"{self._key}: `{shlex.join(self._command)}` ended with status {status}. Mend "
+                "it, and run tfengine_train again."
+            )
+        return True

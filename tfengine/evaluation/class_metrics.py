@@ -1,0 +1,102 @@
+"""Metrics for labels, tags and numbers. They compare outputs, so an unseen label is a mistake."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from tfengine.data.numbers import number_in
+from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.storage.records import Record
+
+Pairs = Callable[[Evidence], list[tuple[str, str]]]  # each an output and its reference
+
+
+def labels(evidence: Evidence) -> list[tuple[str, str]]:
+    return [(a, b.strip()) for a, b in zip(evidence.outputs, evidence.references, strict=True)]
+
+
+def tags(evidence: Evidence) -> list[tuple[str, str]]:
+    """A word that truncation left without an output counts as wrong."""
+    return [
+        (output, reference)
+        for outputs, references in zip(evidence.outputs, evidence.references, strict=True)
+        for output, reference in zip_longest(outputs.split(), references.split(), fillvalue="")
+        if reference
+    ]
+
+
+def accuracy(pairs: Pairs) -> Metric:
+    def compute(evidence: Evidence) -> float:
+        return 100 * _mean(output == reference for output, reference in pairs(evidence))
+
+    return Metric("accuracy", compute, True, True)
+
+
+def macro_f1(pairs: Pairs) -> Metric:
+    """Over the classes that are among the references or the outputs."""
+
+    def by_class(evidence: Evidence) -> Record:
+        compared = pairs(evidence)
+        predicted = Counter(output for output, _ in compared)
+        actual = Counter(reference for _, reference in compared)
+        right = Counter(output for output, reference in compared if output == reference)
+        return {
+            name: _f1_figures(right[name], predicted[name], actual[name])
+            for name in sorted((predicted.keys() | actual.keys()) - {""})
+        }
+
+    def compute(evidence: Evidence) -> float:
+        return _mean(figures["f1"] for figures in by_class(evidence).values())
+
+    return Metric("macro_f1", compute, True, True, by_class=by_class)
+
+
+def span_f1() -> Metric:
+    def compute(evidence: Evidence) -> float:
+        predicted, actual = (
+            {(row, *span) for row, text in enumerate(texts) for span in spans(text.split())}
+            for texts in (evidence.outputs, evidence.references)
+        )
+        return _f1_figures(len(predicted & actual), len(predicted), len(actual))["f1"]
+
+    return Metric("span_f1", compute, True, True)
+
+
+def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
+    """The start, end and type of each span in BIO or BIOES tags. An `I-` may begin one."""
+    start, kind = 0, None
+    for position, tag in enumerate([*tagged, "O"]):
+        has_role = tag[1:2] in ("-", "_", "") and tag[0] in "BIESLU"
+        role, name = (tag[0], tag[2:]) if has_role else ("I", None if tag == "O" else tag)
+        if kind is not None and (name != kind or role in "BSU"):
+            yield start, position, kind
+            kind = None
+        if kind is None:
+            start, kind = position, name
+        if kind is not None and role in "ESLU":
+            yield start, position + 1, kind
+            kind = None
+
+
+def mean_error(name: str, power: int) -> Metric:
+    def compute(evidence: Evidence) -> float:
+        pairs = zip(evidence.outputs, evidence.references, strict=True)
+        return _mean(abs(float(a) - number_in(b)) ** power for a, b in pairs if b.strip())
+
+    return Metric(name, compute, False, True)
+
+
+def _f1_figures(right: int, predicted: int, actual: int) -> dict[str, float]:
+    return {
+        "precision": 100 * right / max(1, predicted),
+        "recall": 100 * right / max(1, actual),
+        "f1": 200 * right / max(1, predicted + actual),
+        "examples": actual,
+    }
+
+
+def _mean(values: Iterable[float]) -> float:
+    listed = list(values)
+    return statistics.fmean(listed) if listed else math.nan

@@ -1,0 +1,63 @@
+"""`init_from`: starting a run from another's weights, vocabulary and model options."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tfengine.core.errors import UsageError
+from tfengine.core.variables import HEADS_PREFIX, WEIGHTS_PREFIX, Network
+from tfengine.experiment.config.schema import task_sections
+from tfengine.experiment.stored import opening
+from tfengine.storage.checkpoints import STATE_FILE, Checkpoint, assign
+from tfengine.storage.records import Record
+from tfengine.storage.run_directory import RunDirectory
+
+
+@dataclass(frozen=True)
+class Origin:
+    checkpoint: Checkpoint
+    vocabulary_folder: Path
+    weights: dict[str, Any]  # read at once, since a live run may prune the checkpoint
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        runs = [RunDirectory(folder) for folder in (path, *list(path.parents)[:4])]
+        run = next((each for each in runs if each.metadata_file.exists()), None)
+        is_checkpoint = (path / STATE_FILE).exists()
+        if run is None or not (is_checkpoint or run is runs[0]):
+            raise UsageError(
+                f"init_from: {path} is neither a run directory nor a checkpoint inside one."
+            )
+        run.metadata()
+        with opening(run, path if is_checkpoint else None) as checkpoint:
+            return cls(checkpoint, run.vocabulary, checkpoint.read(WEIGHTS_PREFIX))
+
+    def initialise(self, network: Network) -> None:
+        """A head that only one of the two runs has is left out, or left fresh."""
+        weights = network.weights()
+        names = {
+            name
+            for name in weights.keys() | self.weights.keys()
+            if not name.startswith(HEADS_PREFIX) or (name in weights and name in self.weights)
+        }
+        assign(
+            {name: weight for name, weight in weights.items() if name in names},
+            {name: value for name, value in self.weights.items() if name in names},
+            self.checkpoint.path,
+        )
+
+
+def inherit(data: dict[str, Any], earlier: Record) -> None:
+    """Fills a draft's model and tokenizers from a stored config, where it leaves them out."""
+    model = data.get("model") or {}
+    model = {"type": model} if isinstance(model, str) else model
+    if isinstance(model, dict) and model.get("type") in (None, earlier["model"]["type"]):
+        data["model"] = earlier["model"] | model
+    if earlier.get("import_folders"):
+        data.setdefault("import_folders", earlier["import_folders"])
+    tasks = data.get("tasks")
+    first = next(iter(tasks.values())) if isinstance(tasks, dict) and tasks else data
+    section = first.get("data") if isinstance(first, dict) else None
+    if isinstance(section, dict) and not (section.get("tokenizer") or section.get("tokenizers")):
+        before = next(iter(task_sections(earlier).values()))["data"]
+        section |= {key: before[key] for key in ("tokenizer", "tokenizers")}

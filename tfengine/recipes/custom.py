@@ -1,0 +1,92 @@
+"""A user's own model: a factory that returns a plain `keras.Model`."""
+
+import weakref
+from typing import Literal
+
+import keras
+import tensorflow as tf
+from pydantic import Field, JsonValue
+
+from tfengine.core.errors import UsageError
+from tfengine.core.imports import Importer, ImportPath, blaming
+from tfengine.core.options import Options
+from tfengine.core.spec import ModelSpec
+from tfengine.data.schema import Schema
+
+_TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
+_built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
+
+
+class CustomOptions(Options):
+    type: Literal["custom"] = "custom"
+    factory: ImportPath
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def build_custom(
+    options: CustomOptions,
+    spec: ModelSpec,
+    schema: Schema,
+    importer: Importer,
+    key: str,
+    encoder: keras.Layer | None,
+) -> keras.Model:
+    """Calls the model once, which makes its variables and shows the shape of its output."""
+    factory, shared = importer(options.factory, f"{key}.factory"), {}
+    if encoder is not None:
+        shared = {"encoder": encoder}
+    with blaming(f"{key}.factory {options.factory}", f"It is called with spec and {key}.options."):
+        model = factory(spec, **options.options, **shared)
+    if not isinstance(model, keras.Model):
+        raise UsageError(
+            f"{key}.factory {options.factory} returned {type(model).__name__}. It must return a "
+            "keras.Model."
+        )
+    specs = schema.batch_spec().inputs
+    inputs = {name: _trial_input(each) for name, each in specs.items()}
+    given = ", ".join(f"{name} ({each.dtype.name})" for name, each in specs.items())
+    advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
+    with blaming(f"Calling the model of {options.factory}", advice):
+        output = model(inputs, training=False)
+    _check_output(output, spec, schema, options.factory)
+    _check_fresh(model, encoder, options.factory)
+    return model
+
+
+def _trial_input(spec: tf.TensorSpec) -> tf.Tensor:
+    return tf.ones([_TRIAL_ROWS, _TRIAL_LENGTH, *spec.shape[2:]], spec.dtype)
+
+
+def _check_output(output: object, spec: ModelSpec, schema: Schema, factory: str) -> None:
+    axes = {"batch": _TRIAL_ROWS, "time": _TRIAL_LENGTH}
+    axes = dict(list(axes.items())[: schema.target.spec.shape.rank])
+    wanted, sizes = "one number for each example", [tuple(axes.values())]
+    if classes := spec.vocabulary_sizes.get(schema.target_name):
+        axes[f"spec.vocabulary_sizes[{schema.target_name!r}]"] = classes
+        wanted, sizes = "logits", [tuple(axes.values())]
+    else:
+        sizes.append((_TRIAL_ROWS, 1))
+    found = tuple(output.shape) if isinstance(output, tf.Tensor) else None
+    if found not in sizes:
+        actual = f"the shape {list(found)}" if found is not None else f"a {type(output).__name__}"
+        raise UsageError(
+            f"The model of {factory} must return {wanted}, shaped [{', '.join(axes)}]. For "
+            f"{_TRIAL_ROWS} examples of {_TRIAL_LENGTH} tokens that is {list(sizes[0])}, and it "
+            f"returned {actual}."
+        )
+
+
+def _check_fresh(model: keras.Model, encoder: keras.Layer | None, factory: str) -> None:
+    shared = {id(weight) for weight in encoder.weights} if encoder is not None else set()
+    own = {id(weight): weight for weight in model.trainable_weights if id(weight) not in shared}
+    if not model.trainable_weights:
+        raise UsageError(
+            f"The model of {factory} has no trainable weights. Keep its layers in attributes, "
+            "and make them in __init__ or build."
+        )
+    if any(key in _built for key in own):
+        raise UsageError(
+            f"{factory} returned weights that it had returned before. It must build a new model "
+            "on every call, since scoring loads checkpoints into a copy of its own."
+        )
+    _built.update(own)
