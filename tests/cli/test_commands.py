@@ -72,6 +72,14 @@ def test_ctrl_c_on_a_terminal_saves_under_a_progress_bar(run):
     assert runs.steps(run)[-1] == runs.log(run)[-1]["step"] > 12
 
 
+def test_a_signal_saves_even_if_the_reader_of_the_messages_has_gone(run):
+    with runs.start("train", "--model_dir", run, *ENDLESS) as process:
+        next(line for line in process.stderr if line.startswith("step"))
+        process.stderr.close()
+        process.terminate()
+    assert process.returncode == 143 and runs.steps(run)[-1] == runs.log(run)[-1]["step"] > 12
+
+
 def test_a_second_signal_does_not_wait_for_the_save(run):
     stuck = (
         "import time, tfengine, sys; tfengine.train(sys.argv[1], None, {'train.max_steps': 99}, "

@@ -70,6 +70,12 @@ def test_polls_that_see_0_5_5_and_9_score_only_5_and_9(tmp_path):
 def test_latest_only_records_what_it_passes_over(run):
     ledger = tfengine.watch(run, latest_only=True)
     assert outcomes(ledger) == {4: "latest_only", 8: "latest_only", 12: True}
+    assert outcomes(tfengine.watch(run, once=True)) == {4: True, 8: True, 12: True}
+
+
+def test_a_marker_does_not_count_while_a_trainer_may_be_extending_the_run(run):
+    with RunDirectory(run).owning(), pytest.raises(RunError, match="Timed out"):
+        tfengine.watch(run, timeout_seconds=0)
 
 
 def test_a_watcher_says_what_it_waits_for_and_times_out(run, tmp_path, messages):

@@ -92,6 +92,10 @@ def test_an_average_is_the_mean_of_the_checkpoints(run, tmp_path):
 def test_an_export_is_refused_without_harm(run, tmp_path):
     with pytest.raises(UsageError, match=r"only 2 survive \(4, 8\)"):
         tfengine.export(run, tmp_path / "e", checkpoint=8, average=3)
+    (run / "checkpoints/8").rename(tmp_path / "8")
+    with pytest.raises(UsageError, match=r"only 1 survive \(12\)"):
+        tfengine.export(run, tmp_path / "e", checkpoint=12, average=2)
+    (tmp_path / "8").rename(run / "checkpoints/8")
     with pytest.raises(UsageError, match="not an empty folder"):
         tfengine.export(run, run)
     with pytest.raises(UsageError, match="steps: 4, 8, 12"):

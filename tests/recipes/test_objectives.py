@@ -158,7 +158,7 @@ def test_fine_tuning_takes_weights_and_vocabulary_and_nothing_else(run, tmp_path
         np.testing.assert_array_equal(start[name], value * name.startswith("model/"))
     assert runs.contents(tmp_path / "tuned/vocabulary") == runs.contents(run / "vocabulary")
     assert sorted(runs.scores(tmp_path / "tuned")) == [0, 1]
-    with pytest.raises(UsageError, match=r"model\.options\.width is 4"):
+    with pytest.raises(UsageError, match="does not match the model"):
         tfengine.train(tmp_path / "other", options, {"model.options.width": 4})
     with pytest.raises(UsageError, match="neither a run directory nor a checkpoint"):
         tfengine.train(tmp_path / "other", options, {"init_from": tmp_path})

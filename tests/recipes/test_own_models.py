@@ -22,6 +22,16 @@ def with_static_time(self, inputs, training=False):
     return Bigram.call(self, inputs, training)[:, : int(inputs["target"].shape[1])]
 
 
+def with_a_raw_variable(spec):
+    bias = tf.Variable(1.0)
+    return changed(call=lambda self, inputs: Bigram.call(self, inputs) + bias)(spec)
+
+
+def with_five_positions(self, inputs):
+    longest = tf.reduce_max(tf.cast(inputs["target"] > 3, tf.int32) * tf.shape(inputs["target"])[1])
+    return Bigram.call(self, inputs) + tf.gather(tf.zeros(5), [longest])
+
+
 def with_other_steps(self, tokens, state):
     return Bigram.decode_step(self, tokens, state + 1)
 
@@ -40,6 +50,10 @@ def with_other_steps(self, tokens, state):
         (changed(call=lambda s, inputs: Bigram.call(s, inputs)[:, 0]), r"shaped \[batch, time, "),
         (changed(call=with_static_time), r"(?s)trial training step.*tf\.shape"),
         (changed(decode_step=with_other_steps), "other logits than the model's own call"),
+        (changed(call=lambda s, inputs: tf.nn.softmax(Bigram.call(s, inputs))), "the softmax"),
+        (with_a_raw_variable, "self.add_weight"),
+        (lambda spec: keras.backend.clear_session() or Bigram(spec), "Remove clear_session"),
+        (changed(call=with_five_positions), r"longest is at .*train.*indices"),
         (changed(decode_step=None), "needs a model that generates text"),
     ],
 )
@@ -60,6 +74,35 @@ def test_leaks_and_unseeded_noise_get_warnings(tmp_path, messages):
         tmp_path / "run", {"model": model, "data": {"train": LABELLED}}, ["train.max_steps=1"]
     )
     assert "leaks padding" in messages[0] and "keras.random.SeedGenerator" in messages[1]
+
+
+def test_a_sequential_model_keeps_its_constraints_and_survives_a_blank_dev_text(tmp_path):
+    def build(spec):
+        return keras.Sequential(
+            [
+                keras.layers.Embedding(spec.vocabulary_sizes["text"], 4, mask_zero=True),
+                keras.layers.GlobalAveragePooling1D(),
+                keras.layers.Dense(2, kernel_constraint="non_neg"),
+            ]
+        )
+
+    data = {
+        "train": LABELLED,
+        "dev": [*LABELLED, {"text": "", "label": True}],
+        "tokenizer": "words",
+    }
+    lambdas = {
+        name: {"function": lambda *_, n=n: n, "higher_is_better": True}
+        for n, name in enumerate("ab")
+    }
+    options = runs.config(tmp_path, model={"factory": build}, data=data)
+    options["eval"] = {"metrics": ["loss", "a", "b"], "custom_metrics": lambdas}
+    best = tfengine.train(tmp_path / "run", options).best
+    assert runs.scores(tmp_path / "run")[12]["metrics"] == {"loss": best["value"], "a": 0, "b": 1}
+    (kernel,) = [
+        v for v in runs.last_variables(tmp_path / "run", "model/").values() if v.shape == (4, 2)
+    ]
+    assert kernel.min() == 0 < kernel.max()
 
 
 def test_moving_statistics_are_trained_saved_and_resumed(tmp_path):

@@ -110,6 +110,16 @@ def test_a_damaged_checkpoint_is_named_with_the_way_back(run, file, damage):
     refused(run, r"(?s)checkpoints/12.* is damaged.*--resume_from 8")
 
 
+def test_a_finished_run_and_its_readers_notice_damage_too(run):
+    flip_a_bit(*(run / "checkpoints/12").glob("variables.data-*"))
+    refused(run, "--resume_from 8", overrides={})
+    with pytest.raises(UsageError, match="--checkpoint among 4, 8, 12"):
+        tfengine.predict(run, ["ant"], checkpoint=12)
+    assert "error" in tfengine.watch(run)[-1]
+    tfengine.train(run, resume_from=8)
+    assert ["metrics" in record for record in tfengine.watch(run)] == [True] * 3
+
+
 def test_the_way_back_from_a_damaged_checkpoint_works(run, finished_run):
     flip_a_bit(run / "checkpoints/12/state.json")
     tfengine.train(run, resume_from=8)
@@ -157,7 +167,9 @@ def test_a_newer_format_is_refused_by_every_command(run, tmp_path, file):
         ("model.options.width", 4),
         ("optimizer.type", "adamw"),
         ("data.tokenizer.type", "characters"),
-        ("data.max_length", 5),
+        ("data.first", 5),
+        ("eval.ties_win", True),
+        ("init_from", "elsewhere"),
         ("eval.metrics", ["bleu", "loss"]),
     ],
 )

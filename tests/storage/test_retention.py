@@ -18,7 +18,7 @@ def stored(tmp_path):
 
 
 def prune(run, pinned=()):
-    Retention(run, keep=1, keep_every=None).prune(run.checkpoints.lineage(), set(pinned))
+    Retention(run, keep=1).prune(run.checkpoints.lineage(), set(pinned))
     return run.checkpoints.steps()
 
 

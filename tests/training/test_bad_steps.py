@@ -43,6 +43,13 @@ def test_too_many_stop_the_run_and_the_dumps_are_capped(tmp_path):
     assert sorted(path.name for path in (run / "nonfinite").iterdir()) == ["3", "4"]
     assert runs.steps(run) == [2, 4] and not (run / "finished.json").exists()
 
+    rows = [*runs.pairs(6), *[POISON] * 40]
+    with pytest.raises(tfengine.RunError, match="--replay 4"):
+        tfengine.train(tmp_path / "again", poisoned(tmp_path, rows, max_nonfinite=0))
+    with pytest.raises(tfengine.RunError, match="--replay 1"):
+        tfengine.train(tmp_path / "again", poisoned(tmp_path, rows[::-1], max_nonfinite=0))
+    assert [path.name for path in (tmp_path / "again/nonfinite").iterdir()] == ["1"]
+
 
 def test_weights_that_overflow_are_never_saved(tmp_path):
     optimizer = {"type": "adamw", "learning_rate": 1e30, "weight_decay": 1e30}

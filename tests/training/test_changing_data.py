@@ -82,6 +82,15 @@ def test_a_stream_is_cut_into_epochs_and_resumes_where_it_was(tmp_path):
     runs.assert_same_run(tmp_path / "run", tmp_path / "alone")
 
 
+def test_zero_is_padding_among_ids_and_a_class_among_tags(tmp_path):
+    batch = {"text": [[17, 5, 9], [5, 0, 0]], "tags": [[1, 0, 0], [0, 0, 0]]}
+    stream = {"stream": tf.data.Dataset.from_tensors(batch).repeat(), "batches_per_epoch": 1}
+    model = runs.TRANSFORMER | {"type": "tagger"}
+    tfengine.train(tmp_path, {"model": model, "data": {"train": stream}}, ["train.max_steps=1"])
+    assert runs.log(tmp_path)[0]["target_tokens"] == 4
+    assert runs.record(tmp_path / "vocabulary/tags.json") == ["0", "1"]
+
+
 def test_a_stream_that_ends_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"must be endless: add \.repeat\(\)"):
         tfengine.train(tmp_path / "run", runs.config(tmp_path), {"data.train": counting(3)})

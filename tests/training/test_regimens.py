@@ -74,6 +74,7 @@ def test_serial_tasks_take_turns_and_an_idle_head_stays_still(tmp_path):
     assert [(each["step"], each["task"]) for each in runs.log(run)] == [(6, "shout"), (14, "size")]
     assert (result.reason, result.best["metric"]) == ("max_epochs", "accuracy")
     assert {each["data"] for step, each in runs.scores(run).items() if step > 6} == {"size"}
+    assert tfengine.evaluate(run, task="shout")["step"] == 6
     start, handover, end = (runs.variables(run / f"checkpoints/{s}", "model/") for s in (4, 6, 14))
     for name in start:
         assert np.array_equal(start[name], handover[name]) == ("_heads/size" in name)

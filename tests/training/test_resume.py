@@ -168,6 +168,18 @@ def test_saves_by_time_and_for_good(tmp_path):
     del options["data"]["dev"]
     tfengine.train(tmp_path / "run", options)
     assert runs.steps(tmp_path / "run") == [5, 10, 11, 12]
+    tfengine.train(tmp_path / "run", None, {"train": {"max_steps": 12, "keep": 1}})
+    assert runs.steps(tmp_path / "run") == [5, 10, 12]
+    before = runs.contents(tmp_path / "run")
+    tfengine.train(tmp_path / "run")
+    assert runs.contents(tmp_path / "run") == before
+
+
+def test_a_lower_length_limit_in_the_last_epoch_starts_that_epoch_again(run):
+    overrides = {"data.max_length": 3, "train": {"max_epochs": 2, "log_every": 99}}
+    assert tfengine.train(run, None, overrides).reason == "max_epochs"
+    short = sum(len(source.split()) <= 3 for source, _ in runs.pairs(40))
+    assert (runs.log(run)[-1]["epoch"], runs.log(run)[-1]["examples"]) == (2, short)
 
 
 def test_changed_batching_starts_a_new_epoch(run, messages):

@@ -5,6 +5,7 @@ from pathlib import Path
 from absl import flags
 
 from tfengine.cli.command import FINISHED, Command
+from tfengine.core.paths import expanded
 
 command = Command("tfengine_predict", "Writes one output for each input, in order.")
 command.define_checkpoint("The weights, by default the best")
@@ -37,7 +38,7 @@ def main(given: flags.FlagValues) -> int:
 
 
 def _file(name: str | None) -> Path | None:
-    return None if name is None or name == "-" else Path(name).expanduser()
+    return None if name is None or name == "-" else expanded(name)
 
 
 def run() -> None:

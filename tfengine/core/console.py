@@ -1,11 +1,20 @@
 """Messages for a person. They go to standard error, through the `tfengine` logger."""
 
 import logging
+import os
 import re
 
 from rich.console import Console
 
-console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Ctrl-C also ends a `tee` that reads the messages, and the save must still be made."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
+
+console = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 log = logging.getLogger("tfengine")
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

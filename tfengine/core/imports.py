@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -34,7 +35,10 @@ def import_path_of(function: Callable[..., Any]) -> str:
     module = named.__module__
     if module == "__main__" and (script := main_script()):
         module = script.stem
-    path = f"{module}:{named.__qualname__}" + ("" if named is function else ".<instance>")
+    path = f"{module}:{named.__qualname__}"
+    # Lambdas, closures and partials share their names, so each object gets a mark of its own.
+    if "<" in path or named is not function or _passed.get(path, function) != function:
+        path += f"<{os.getpid()}.{id(function):x}>"
     _passed[path] = function
     return path
 

@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tfengine.core.errors import UsageError
@@ -16,18 +17,31 @@ if TYPE_CHECKING:
 
 DEVICES = ("auto", "cpu", "gpu")
 
+_SHARE_OF_MEMORY = 0.75
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
 
 def start_tensorflow() -> None:
     """Imports TensorFlow without its notices, unless the user has chosen a log level."""
+    # Past this, oneDNN's allocator fails in a way that can be caught. The system would just kill.
+    os.environ.setdefault("TF_MKL_ALLOC_MAX_BYTES", str(int(_SHARE_OF_MEMORY * _memory_bytes())))
     if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    with _standard_error_held_back(), sparing_the_collector():
+    with _standard_error_held_back(), _sparing_the_collector():
         importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
 
 
+def _memory_bytes() -> int:
+    limits = [os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
+
+
 @contextlib.contextmanager
-def sparing_the_collector() -> Iterator[None]:
+def _sparing_the_collector() -> Iterator[None]:
     """For an import whose million objects would otherwise be searched for garbage many times."""
     gc.disable()
     try:

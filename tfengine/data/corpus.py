@@ -68,7 +68,12 @@ class Corpus:
             inputs[self.schema.target_name] = np.where(real, shifted, PAD_ID)
         if targets.dtype.kind == "i":  # A label that training never saw has no likelihood.
             real, targets = real & (targets != UNSEEN), np.maximum(targets, 0)
-        mask = (real.T * self.weights[indices]).T
+        weights = self.weights[indices]
+        if not self.schema.teacher_forced:  # A mean over no tokens is NaN in many a model.
+            weights = weights * np.all(
+                [self.columns[n].lengths[indices] for n in self.schema.inputs], 0
+            )
+        mask = (real.T * weights).T
         if self.class_weights is not None:
             mask = mask * self.class_weights[targets]
         return Batch(inputs, targets, mask.astype(np.float32), indices.astype(np.int64))

@@ -21,9 +21,6 @@ class Cursor(NamedTuple):
     epoch: int = 1
     batch: int = 0
 
-    def next_epoch(self) -> "Cursor":
-        return Cursor(self.epoch + 1) if self.batch else self
-
     @property
     def last_epoch(self) -> int:
         """That of the batch before."""
@@ -51,6 +48,12 @@ class Feed:
     def seek(self, cursor: Cursor) -> None:
         self._pipeline = None
         self.cursor = cursor
+
+    def start_new_epoch(self) -> None:
+        """The last epoch starts again, since moving past it would end the run untrained."""
+        epoch, batch = self.cursor
+        if batch:
+            self.seek(Cursor(min(epoch + 1, self._last_epoch or epoch + 1)))
 
     def take(self, count: int) -> list[Delivery]:
         deliveries = [self._next() for _ in range(count) if not self.exhausted]

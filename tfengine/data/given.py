@@ -14,6 +14,7 @@ from tfengine.core.options import Options, PositiveInt
 from tfengine.data.examples import Cell, Examples
 
 FEATURES = "features"
+_NEVER_TRIMMED = ("label", "value", "weight", "tags")
 
 
 class GivenOptions(Options):
@@ -97,13 +98,18 @@ class Stream:
         fields, place = self._options.fields, f"{self._key}, batch:{number}"
         if not isinstance(batch, Mapping) or not batch.keys() >= set(fields):
             raise UsageError(f"{place}: expected a dict with the fields {', '.join(fields)}.")
-        columns = [_unpadded(batch[name], batch.get(f"{name}_mask"), place) for name in fields]
-        for row in zip(*columns, strict=True):
+        columns = {name: _rows_of(batch, name, place) for name in fields}
+        if "tags" in columns and "text" in columns:  # The tag 0 is no padding.
+            words = (len(str(cell_of(text, "text", place)).split()) for text in columns["text"])
+            pairs = zip(columns["tags"], words, strict=True)
+            columns["tags"] = [tags[:count] if np.ndim(tags) else tags for tags, count in pairs]
+        for row in zip(*columns.values(), strict=True):
             yield [cell_of(value, name, place) for name, value in zip(fields, row, strict=True)]
 
 
-def _unpadded(values: Any, mask: Any, place: str) -> Sequence[Any]:
+def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
     """Without a mask, ids end at their trailing zeros and strings at their trailing blanks."""
+    values, mask = batch[field], batch.get(f"{field}_mask")
     if isinstance(values, tf.RaggedTensor):
         return values.to_list()
     values = np.asarray(values)
@@ -111,7 +117,7 @@ def _unpadded(values: Any, mask: Any, place: str) -> Sequence[Any]:
         raise UsageError(f"{place}: the stream yields single examples. Batch them.")
     if mask is not None:
         return [row[real] for row, real in zip(values, np.asarray(mask, bool), strict=True)]
-    if values.ndim != 2 or values.dtype.kind == "f":
+    if values.ndim != 2 or values.dtype.kind == "f" or field in _NEVER_TRIMMED:
         return list(values)
     return [row[: np.flatnonzero(row).max(initial=-1) + 1] for row in values]
 

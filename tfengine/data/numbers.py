@@ -28,10 +28,10 @@ def number_in(text: str) -> float:
 def numbers_of(examples: Examples, name: str) -> np.ndarray:
     """float32 [examples], with NaN for a blank."""
     numbers = np.array([number_in(text) for text in examples.texts[name]], np.float32)
-    for index in np.flatnonzero(np.isnan(numbers)):
+    for index in np.flatnonzero(np.isnan(numbers)).tolist():
         if text := examples.texts[name][index].strip():
             raise UsageError(
-                f"{examples.place(int(index), name)}: {name} is {text[:40]!r}, which is not a "
+                f"{examples.place(index, name)}: {name} is {text[:40]!r}, which is not a "
                 "finite number. Write it as in 1234.5, or leave it empty to drop the example."
             )
     return numbers

@@ -28,7 +28,7 @@ class HeldOut(Options):
 
 
 # The tags only tell the kinds apart, and their form keeps them from being taken for keys.
-_TAGS = {
+_TAGS: dict[type, str] = {
     DatasetOptions: "<dataset>",
     HeldOut: "<held out>",
     GivenOptions: "<given>",

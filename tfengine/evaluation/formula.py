@@ -55,10 +55,9 @@ class Formula:
                 return self._apply(type(op), [left, right])
             case ast.UnaryOp(op, operand) if type(op) in _OPERATIONS:
                 return self._apply(type(op), [operand])
-            case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as arguments, []):
-                return self._apply(name, arguments)
-            case ast.Call(ast.Name("abs" | "log" | "exp" as name), [argument], []):
-                return self._apply(name, [argument])
+            case ast.Call(ast.Name(function), arguments, []) if function in _OPERATIONS:
+                if arguments and (len(arguments) > 1) == (function in ("min", "max")):
+                    return self._apply(function, arguments)
         spelling = ast.unparse(node)
         for position, (name, metric) in enumerate(self._places):
             bare = metric if name == self._places[0][0] else None

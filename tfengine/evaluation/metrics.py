@@ -1,5 +1,6 @@
 """Metrics, each with its direction."""
 
+import inspect
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
@@ -53,8 +54,12 @@ def logged(name: str, higher_is_better: bool) -> Metric:
 
 
 def users_metric(name: str, function: Callable[..., float], higher_is_better: bool) -> Metric:
+    advice = "It is given a list of outputs and one of references, and returns a number."
+    if inspect.isfunction(function):
+        with blaming(f"Calling the metric {name}", advice):
+            inspect.signature(function).bind([], [])
+
     def compute(evidence: Evidence) -> float:
-        advice = "It is given a list of outputs and one of references, and returns a number."
         with blaming(f"The metric {name}", advice, RunError):
             return float(function(list(evidence.outputs), list(evidence.references)))
 

@@ -59,6 +59,8 @@ class Watcher:
         self._announce = announce
         self._latest_only = latest_only
         self._lowest_step = lowest_step
+        # A checkpoint may have been repaired since, or passed over by a watcher in more of a hurry.
+        folder.forget_unscored(run.checkpoints.steps()[-1 if latest_only else 0 :])
 
     def watch(self, interval_seconds: float, vigil: Vigil, should_stop: Callable[[], bool]) -> None:
         """Until training has finished and nothing is left to score."""
@@ -66,7 +68,7 @@ class Watcher:
         while True:
             # Before the listing, or the last checkpoint could arrive between the two unseen.
             stopping = should_stop()
-            finished = stopping or self._run.finished() is not None
+            finished = stopping or self._run.is_over()
             if finished or time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + interval_seconds
                 if self.poll() and not stopping:

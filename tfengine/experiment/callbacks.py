@@ -23,7 +23,8 @@ class Callbacks:
         self._report_loss(record["step"], metrics.get("loss", next(iter(metrics.values()))))
 
     def logged(self, record: Record) -> None:
-        self._report_loss(record["step"], record["loss"])
+        if record["loss"] is not None:  # The governing task may not have been drawn.
+            self._report_loss(record["step"], record["loss"])
 
     def updated(self, update: Update) -> None:
         pass

@@ -1,13 +1,15 @@
 """Checks that a model keeps its side of the contract, on a few real examples."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfengine.core.console import log
-from tfengine.core.errors import UsageError
+from tfengine.core.errors import RunError, UsageError
 from tfengine.core.imports import blaming
 from tfengine.core.protocols import StepwiseModel
 from tfengine.data.corpus import Corpus
@@ -29,18 +31,21 @@ def check_users_code(
     learner: Learner, scorer: Scorer, task: str, corpus: Corpus, device: str, will_answer: bool
 ) -> None:
     """Whatever would fail later is refused now. Whatever would only mislead gets a warning."""
-    indices = unlike_examples(corpus)
-    with blaming("A trial training step", _GRAPH_ADVICE), learner.keeping_statistics():
+    indices, longest = unlike_examples(corpus), corpus.widths().sum(axis=1).argmax()
+    with _trying("A trial training step"), learner.keeping_statistics():
         slope = learner.slope({task: [Delivery(corpus.batch(indices), indices, corpus)]}, 1)
     if slope.gradient is not None and not slope.reached:
         raise UsageError("The loss has no gradient for any weight. Keep the model differentiable.")
-    with blaming("A trial evaluation", _GRAPH_ADVICE):
+    graph = learner.differentiators[task].function.get_concrete_function().graph
+    _check_variables(graph, learner.network.models[task])
+    with _trying("A trial evaluation"):
         leak = padding_leak(scorer, corpus, device)
+        scorer.tally(corpus, [np.array([longest])])
         _check_steps(learner.network.models[task], corpus, device)
         scorer(corpus.select(indices[:2]), [], traces=2 if will_answer else 0)
     if leak:
         log.warning(leak)
-    if _draws_unseeded(learner.differentiators[task].function.get_concrete_function().graph):
+    if _draws_unseeded(graph):
         log.warning(
             "The model draws from tf.random, whose state no checkpoint holds, so a resumed run "
             "will differ from an unbroken one. Draw with a keras.random.SeedGenerator."
@@ -70,8 +75,29 @@ def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
     )
 
 
+@contextlib.contextmanager
+def _trying(activity: str) -> Iterator[None]:
+    try:
+        with blaming(activity, _GRAPH_ADVICE):
+            yield
+    except RunError as error:
+        raise UsageError(f"{activity} failed. {error}") from error
+
+
+def _check_variables(graph: tf.Graph, model: keras.Model) -> None:
+    known = {id(variable.value) for variable in model.variables}
+    for variable in graph.variables:
+        if id(variable) not in known:
+            raise UsageError(
+                f"The model uses a variable of shape {variable.shape} that Keras does not track, "
+                "so it would be neither trained nor saved. Make it with self.add_weight, and keep "
+                "layers in attributes."
+            )
+
+
 def _check_steps(model: keras.Model, corpus: Corpus, device: str) -> None:
-    if not isinstance(model, StepwiseModel) or not corpus.schema.teacher_forced:
+    stepwise = isinstance(model, StepwiseModel)
+    if not stepwise or not corpus.schema.teacher_forced:
         return
     batch = corpus.batch(unlike_examples(corpus)[-2:])
     inputs = {name: tf.constant(values) for name, values in batch.inputs.items()}

@@ -15,6 +15,7 @@ from tfengine.experiment.callbacks import Callbacks
 from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
+from tfengine.experiment.fingerprints import check_held_out
 from tfengine.experiment.parts import Parts, choose_task, splits_of
 from tfengine.experiment.reports.scores import ScoreReport, score_text
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config, stored_draft
@@ -40,9 +41,9 @@ def evaluate(
     run = RunDirectory(model_dir)
     draft = stored_draft(run, overrides)
     config = draft.config()
-    task = _task_to_score(config, task)
-    with opening(run, checkpoint) as chosen:
-        replica, assessment = _assessment(parts_for(run, config, chosen), task, draft)
+    named, task = task, _task_to_score(config, task)
+    with opening(run, checkpoint, named) as chosen:
+        replica, assessment = _assessment(parts_for(run, config, chosen), task, draft, chosen)
         replica.load(chosen)
     return assessment(chosen.step).record
 
@@ -78,14 +79,15 @@ def watch(
         _task_to_score(stored_config(run, overrides), task)
     # The lock comes before the wait, since it is what keeps checkpoints from being pruned.
     with folder.owning():
-        while (parts := _parts_if_trained(run, overrides, task)) is None:
+        while (trained := _parts_if_trained(run, overrides, task)) is None:
             if (once or callbacks.should_stop()) and not run.checkpoints.steps():
                 log.info(f"{run.path} has no checkpoint to score yet.")
                 callbacks.report_done()
                 return []
             vigil.wait(f"the first checkpoint in {run.checkpoints.folder}")
+        parts, first = trained
         task = _task_to_score(parts.config, task)
-        replica, assessment = _assessment(parts, task, stored_draft(run, overrides))
+        replica, assessment = _assessment(parts, task, stored_draft(run, overrides), first)
         _claim_name(folder, _settings(parts.config, task, assessment))
 
         def load(checkpoint: Checkpoint) -> None:
@@ -114,8 +116,8 @@ def watch(
         if best := folder.best_record():
             figure = f"{assessment.criterion.name}: {score_text(assessment.value(best))}"
             log.info(f"Best {figure}, at step {best['step']}, kept in {folder.best}.")
-        callbacks.report_done()
-        return folder.ledger()
+    callbacks.report_done()
+    return folder.ledger()
 
 
 def _task_to_score(config: Config, task: str | None) -> str:
@@ -127,7 +129,9 @@ def _task_to_score(config: Config, task: str | None) -> str:
     return task
 
 
-def _assessment(parts: Parts, task: str, draft: Draft) -> tuple[Replica, Assessment]:
+def _assessment(
+    parts: Parts, task: str, draft: Draft, checkpoint: Checkpoint
+) -> tuple[Replica, Assessment]:
     """The first task is scored as the supervisor scores it, with the other tasks beside it."""
     config, splits = parts.config, splits_of(parts.config, draft.objects.examples)
     if task != config.first_task:
@@ -136,11 +140,15 @@ def _assessment(parts: Parts, task: str, draft: Draft) -> tuple[Replica, Assessm
         each: {name: parts.corpus(each, examples) for name, examples in splits[each].dev.items()}
         for each in (config.all_tasks if task == config.first_task else [task])
     }
+    for each in dev:
+        check_held_out(splits[each], checkpoint)
     replica = Replica(parts)
     return replica, replica.dev_assessment(task, dev)
 
 
-def _parts_if_trained(run: RunDirectory, overrides: Overrides, task: str | None) -> Parts | None:
+def _parts_if_trained(
+    run: RunDirectory, overrides: Overrides, task: str | None
+) -> tuple[Parts, Checkpoint] | None:
     """Until the first checkpoint, a restarted trainer may replace the config and vocabulary."""
     steps = run.checkpoints.steps()
     if not steps and (run.metadata() is None or not run.config_file.exists()):
@@ -151,7 +159,7 @@ def _parts_if_trained(run: RunDirectory, overrides: Overrides, task: str | None)
     for step in reversed(steps):
         try:
             with run.checkpoints.reading(step) as checkpoint:
-                return parts_for(run, config, checkpoint)
+                return parts_for(run, config, checkpoint), checkpoint
         except MissingCheckpointError:
             return None
         except DamagedError as error:
@@ -163,10 +171,11 @@ def _parts_if_trained(run: RunDirectory, overrides: Overrides, task: str | None)
 
 def _settings(config: Config, task: str, assessment: Assessment) -> Record:
     """All that must stay the same for two scores to be compared."""
-    first, data = next(iter(assessment.sets.values())), config.all_tasks[task].data
+    deciding = list(assessment.sets.values())[: None if assessment.formula else 1]
+    data = config.all_tasks[task].data
     return {
         "--task": task,
-        "data.dev": first.corpus.examples.fingerprint,
+        "data.dev": [each.corpus.examples.fingerprint for each in deciding],
         "data.too_long": data.max_length if data.too_long == "truncate" else None,
         "eval.metrics": assessment.criterion.name,
         "eval.combine": config.eval.combine,

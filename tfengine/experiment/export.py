@@ -35,9 +35,9 @@ def export(
     choose_device(device)
     run, folder = RunDirectory(model_dir), _empty_folder(output)
     config = stored_config(run, overrides)
-    task = choose_task(config, task)
+    named, task = task, choose_task(config, task)
     with contextlib.ExitStack() as stack:
-        last = stack.enter_context(opening(run, checkpoint))
+        last = stack.enter_context(opening(run, checkpoint, named))
         steps = _steps_before(run, last, average)
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
         parts = parts_for(run, config, last)
@@ -89,19 +89,15 @@ def _empty_folder(output: str | os.PathLike[str]) -> Path:
 def _steps_before(run: RunDirectory, last: Checkpoint, average: int) -> list[int]:
     if average < 1:
         raise UsageError(f"--average must be 1 or more, not {average}.")
-    if average == 1:
-        return []
-    in_run, its_own = run.checkpoints.lineage(), last.lineage
-    steps = [
-        s for s in run.checkpoints.steps() if s < last.step and in_run.get(s) == its_own.get(s)
-    ]
+    earlier, in_run = list(last.lineage.items())[-average:-1], run.checkpoints.lineage()
+    steps = [s for s, id_ in earlier if s in run.checkpoints.steps() and in_run.get(s) == id_]
     if len(steps) + 1 < average:
         raise UsageError(
-            f"--average {average} needs that many checkpoints up to step {last.step}, and only "
-            f"{len(steps) + 1} survive ({', '.join(map(str, [*steps, last.step]))}). Lower it, "
-            "choose a later --checkpoint, or train with a higher train.keep."
+            f"--average {average} needs the last {average} checkpoints up to step {last.step}, and "
+            f"only {len(steps) + 1} survive ({', '.join(map(str, [*steps, last.step]))}). Lower "
+            "it, choose a later --checkpoint, or train with a higher train.keep."
         )
-    return steps[1 - average :]
+    return steps
 
 
 def _mean_weights(checkpoints: Sequence[Checkpoint]) -> dict[str, np.ndarray]:

@@ -1,7 +1,6 @@
 """A run's data, read, checked and planned, before anything is written."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,6 @@ from tfengine.data.plans import BatchPlan, GivenPlan
 from tfengine.data.reading import Splits
 from tfengine.experiment.parts import Parts
 from tfengine.recipes.sequences import SPARE_TOKENS
-from tfengine.storage.checkpoints import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -72,30 +70,3 @@ def _planned(
     plan = BatchPlan(options.batching, corpus.widths(), seed, options.data.sample)
     check_plan(plan, corpus, config.prefix(task))
     return corpus, census, plan
-
-
-def fingerprints(splits: Mapping[str, Splits]) -> dict[str, str]:
-    return {key: examples.fingerprint for key, examples in _by_key(splits).items()}
-
-
-def check_unchanged(splits: Mapping[str, Splits], checkpoint: Checkpoint) -> None:
-    """A cursor means nothing in other training data, nor a best score on another dev set."""
-    before, now = checkpoint.state["corpora"], _by_key(splits)
-    for key, fingerprint in before.items():
-        if key not in now or now[key].fingerprint != fingerprint:
-            change = f"({now[key].files}) has changed" if key in now else "has been removed"
-            raise UsageError(
-                f"{key} {change} since {checkpoint.path} was trained. Restore it to resume. To "
-                "go on with other data, train in a new --model_dir, with init_from naming this run."
-            )
-
-
-def _by_key(splits: Mapping[str, Splits]) -> dict[str, Examples]:
-    """Only a task's first dev set decides anything, so the others may come and go."""
-    by_key = {}
-    for each in splits.values():
-        if not each.options.changes:
-            by_key[f"{each.key}.train"] = each.train
-        if each.dev:
-            by_key[f"{each.key}.dev"] = next(iter(each.dev.values()))
-    return by_key

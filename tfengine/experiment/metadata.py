@@ -7,11 +7,11 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
 from pathlib import Path
 
 from tfengine.core.errors import RunError
 from tfengine.evaluation.options import DEV
+from tfengine.experiment.preparation import Prepared
 from tfengine.storage import records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
@@ -31,7 +31,7 @@ _REFRESH_SECONDS = 10.0
 
 class Metadata:
     def __init__(
-        self, run: RunDirectory, corpora: Mapping[str, str], step: int, config_folder: Path
+        self, run: RunDirectory, prepared: Prepared, step: int, config_folder: Path
     ) -> None:
         self._path = run.metadata_file
         scored = [each for each in run.scores.steps() if each <= step]
@@ -42,7 +42,8 @@ class Metadata:
             "command": sys.argv,
             "host": platform.node(),
             **_git_state(config_folder, Path.cwd()),
-            "corpus_fingerprints": corpora,
+            "config_fingerprint": prepared.config.fingerprint(),
+            "corpus_fingerprints": prepared.corpora,
             "started": (run.metadata() or {}).get("started", _now()),
             "step": step,
         }

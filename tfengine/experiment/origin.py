@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import HEADS_PREFIX, WEIGHTS_PREFIX, Network
+from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.schema import task_sections
 from tfengine.experiment.stored import opening
 from tfengine.storage.checkpoints import STATE_FILE, Checkpoint, assign
@@ -47,14 +48,16 @@ class Origin:
         )
 
 
-def inherit(data: dict[str, Any], earlier: Record) -> None:
+def inherit(draft: Draft, earlier: Record) -> None:
     """Fills a draft's model and tokenizers from a stored config, where it leaves them out."""
+    data = draft.data
     model = data.get("model") or {}
     model = {"type": model} if isinstance(model, str) else model
     if isinstance(model, dict) and model.get("type") in (None, earlier["model"]["type"]):
         data["model"] = earlier["model"] | model
-    if earlier.get("import_folders"):
-        data.setdefault("import_folders", earlier["import_folders"])
+        if isinstance(model.get("options"), dict):
+            data["model"]["options"] = earlier["model"].get("options", {}) | model["options"]
+    draft.inherited_folders = earlier.get("import_folders", [])
     tasks = data.get("tasks")
     first = next(iter(tasks.values())) if isinstance(tasks, dict) and tasks else data
     section = first.get("data") if isinstance(first, dict) else None

@@ -44,18 +44,24 @@ def last_step(config: Config, index: int, start: int) -> int | None:
     return start + math.ceil((limit - start) / len(remaining))
 
 
-def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | None:
-    """Where the limits will end the run, if they ever do."""
-    step = 0
+def expected_ends(config: Config, materials: Mapping[str, Material]) -> list[int]:
+    """Where the limits will end each phase, up to the first that they never end."""
+    steps = [0]
     for index, leader in enumerate(leaders(config)):
-        ends = [last_step(config, index, step)]
+        ends = [step] if (step := last_step(config, index, steps[-1])) is not None else []
         if (epochs := last_epoch(config, leader)) is not None:
             batches = epochs * len(materials[leader].plan.batches(1))
-            ends.append(step + math.ceil(batches / regimen_of(config, leader).mean_draw(leader)))
-        if ends == [None] * len(ends):
-            return None
-        step = min(end for end in ends if end is not None)
-    return step
+            updates = batches / regimen_of(config, leader).mean_draw(leader)
+            ends.append(steps[-1] + math.ceil(updates))
+        if not ends:
+            break
+        steps.append(min(ends))
+    return steps[1:]
+
+
+def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | None:
+    ends = expected_ends(config, materials)
+    return ends[-1] if len(ends) == len(leaders(config)) else None
 
 
 def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Config:

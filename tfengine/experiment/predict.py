@@ -32,7 +32,7 @@ class Model:
         run = RunDirectory(model_dir)
         config = stored_config(run, overrides)
         self._task = choose_task(config, task)
-        with opening(run, checkpoint) as chosen:
+        with opening(run, checkpoint, task) as chosen:
             self._parts = parts_for(run, config, chosen)
             network = self._parts.network()
             chosen.restore(network.weights(), WEIGHTS_PREFIX)

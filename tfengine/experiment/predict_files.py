@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import gzip
 import io
 import itertools
 import re
@@ -129,6 +130,8 @@ def _writing(path: Path | None) -> Iterator[TextIO]:
     with (
         contextlib.nullcontext(path) if in_place else atomic.staged(path.resolve()) as target,
         atomic.explaining_failure(path),
-        target.open("w", encoding="utf-8", newline="") as file,
+        (gzip.open if path.suffix == ".gz" else open)(
+            target, "wt", encoding="utf-8", newline=""
+        ) as file,
     ):
         yield file

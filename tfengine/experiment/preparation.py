@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import derive_seed, seeded_globally
 from tfengine.data.vocabulary.base import Inventory
-from tfengine.experiment import material, phases
+from tfengine.experiment import phases
 from tfengine.experiment.config.compatibility import (
     check_origin_fits,
     check_resumable,
@@ -20,6 +20,7 @@ from tfengine.experiment.config.compatibility import (
 from tfengine.experiment.config.loading import ConfigSource, Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
+from tfengine.experiment.fingerprints import check_unchanged, fingerprints
 from tfengine.experiment.material import Material
 from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
@@ -73,7 +74,7 @@ def request(
         if checkpoint is None:
             origin = Origin.open(draft.path(("init_from",), init_from))
         earlier = origin.checkpoint if origin else checkpoint
-        inherit(draft.data, earlier.state["config"] if earlier else {})
+        inherit(draft, earlier.state["config"] if earlier else {})
     return Request(draft.config(), draft, checkpoint, origin)
 
 
@@ -81,7 +82,7 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
     config, draft, checkpoint, origin = asked
     splits = splits_of(config, draft.objects.examples)
     if checkpoint is None:
-        corpora = material.fingerprints(splits)  # Reads every file before the slow learning.
+        corpora = fingerprints(config, splits)  # Reads every file before the slow learning.
         vocabularies = Vocabularies.learn(config, splits, _inherited_vocabularies(config, origin))
     else:
         check_resumable(config, checkpoint)
@@ -90,8 +91,8 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
         vocabularies.check_supplied(checkpoint)
         for task, each in splits.items():
             each.first_epoch = checkpoint.state["cursors"][task]["epoch"]
-        material.check_unchanged(splits, checkpoint)
-        corpora = material.fingerprints(splits)
+        check_unchanged(config, splits, checkpoint)
+        corpora = fingerprints(config, splits)
     parts = Parts(config, vocabularies)
     for task in config.all_tasks:
         parts.metrics(task)  # A misspelt metric is refused even without dev data.
@@ -111,8 +112,14 @@ def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[st
 
 def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
     config = parts.config
-    with strategy.scope(), seeded_globally(derive_seed(config.seed, "weights")):
-        network = parts.network()
+    try:
+        with strategy.scope(), seeded_globally(derive_seed(config.seed, "weights")):
+            network = parts.network()
+    except IndexError:  # The factory's own errors have been explained, so this is the lost scope.
+        raise UsageError(
+            "Building the model has reset TensorFlow's state. Remove clear_session() from "
+            "model.factory, which is called several times in one run."
+        ) from None
     tasks = [
         Task(
             name,

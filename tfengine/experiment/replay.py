@@ -38,7 +38,8 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
     for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
         corpus = parts.corpus(batch["task"], Examples.from_record(batch))
         if batch["class_weights"] is not None:
-            corpus = dataclasses.replace(corpus, class_weights=np.float32(batch["class_weights"]))
+            weights = np.array(batch["class_weights"], np.float32)
+            corpus = dataclasses.replace(corpus, class_weights=weights)
         indices = np.arange(len(corpus))
         work[batch["task"]].append(Delivery(corpus.batch(indices), indices, corpus))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfengine.core.errors import UsageError
+from tfengine.core.paths import expanded
 from tfengine.experiment.config.compatibility import check_weights_fit
 from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.overrides import Overrides
@@ -13,6 +14,7 @@ from tfengine.experiment.config.schema import Config
 from tfengine.experiment.parts import Parts
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
+from tfengine.storage.records import DamagedError
 from tfengine.storage.run_directory import RunDirectory
 
 Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
@@ -34,16 +36,18 @@ def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Part
 
 
 @contextlib.contextmanager
-def opening(run: RunDirectory, which: Which | None) -> Iterator[Checkpoint]:
+def opening(
+    run: RunDirectory, which: Which | None, task: str | None = None
+) -> Iterator[Checkpoint]:
     """Without a choice, the best checkpoint, or the latest while there is no score."""
-    with contextlib.ExitStack() as stack:
-        path, checkpoint = _path_of(run, which), None
+    with _offering_others(run), contextlib.ExitStack() as stack:
+        path, checkpoint = _path_of(run, which, task), None
         while checkpoint is None:
             try:
                 checkpoint = stack.enter_context(reading(path))
             except MissingCheckpointError:
                 # A live trainer may have replaced the best or the latest since the choice.
-                former, path = path, _path_of(run, which)
+                former, path = path, _path_of(run, which, task)
                 if path == former:
                     steps = ", ".join(map(str, run.checkpoints.steps())) or "none"
                     raise MissingCheckpointError(
@@ -53,14 +57,35 @@ def opening(run: RunDirectory, which: Which | None) -> Iterator[Checkpoint]:
         yield checkpoint
 
 
-def _path_of(run: RunDirectory, which: Which | None) -> Path:
+def _path_of(run: RunDirectory, which: Which | None, task: str | None) -> Path:
     if which not in (None, "best", "latest"):
         is_step = isinstance(which, int | str) and str(which).isdecimal()
-        return run.checkpoints.path(int(str(which))) if is_step else Path(str(which)).expanduser()
+        return run.checkpoints.path(int(str(which))) if is_step else expanded(str(which))
     steps = run.checkpoints.steps()
     if not steps:
         raise UsageError(f"{run.path} has no checkpoint yet. Wait for training to save one.")
+    if which != "latest" and task and (step := _best_of_finished_task(run, task, steps[-1])):
+        return run.checkpoints.path(step)
     best = None if which == "latest" else run.best()
     if best is None and which == "best":
         raise UsageError(f"{run.path} has no dev score to call best. Use --checkpoint latest.")
     return run.checkpoints.path(best["step"] if best else steps[-1])
+
+
+def _best_of_finished_task(run: RunDirectory, task: str, newest: int) -> int | None:
+    """In a serial regimen, `best.json` is only the current task's."""
+    with (
+        contextlib.suppress(MissingCheckpointError, DamagedError),
+        run.checkpoints.reading(newest) as checkpoint,
+    ):
+        return checkpoint.state["controller"]["earlier_bests"].get(task)
+    return None
+
+
+@contextlib.contextmanager
+def _offering_others(run: RunDirectory) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError as error:
+        steps = ", ".join(map(str, run.checkpoints.steps()))
+        raise DamagedError(f"{error} Restore it, or choose a --checkpoint among {steps}.") from None

@@ -13,18 +13,16 @@ from tfengine.evaluation.options import DEV
 from tfengine.experiment import phases
 from tfengine.experiment.callbacks import Callbacks
 from tfengine.experiment.config.compatibility import with_derived_keys_of
-from tfengine.experiment.config.loading import ConfigSource, Draft
+from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
-from tfengine.experiment.config.schema import Config
 from tfengine.experiment.metadata import Metadata
-from tfengine.experiment.preparation import Prepared, prepare, request
+from tfengine.experiment.preparation import Prepared, Request, offering_earlier, prepare, request
 from tfengine.experiment.reports import ends, startup
 from tfengine.experiment.reports.progress import Progress
 from tfengine.experiment.reports.scores import ScoreReport
 from tfengine.experiment.trainer import Trainer
 from tfengine.experiment.yaml_text import dump_yaml
 from tfengine.storage import atomic, records
-from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.controller import TOLD_TO_STOP
@@ -57,54 +55,59 @@ def train(
     each dev score, or without dev data of each log record. After SIGINT or SIGTERM the run is
     saved, and then KeyboardInterrupt is raised.
     """
-    started = time.monotonic()
-    run, device = RunDirectory(model_dir), choose_device(device)
     callbacks = Callbacks(should_stop, report_loss, report_done)
-    with contextlib.ExitStack() as stack:
+    run, started = RunDirectory(model_dir), time.monotonic()
+    with contextlib.ExitStack() as lock:
         # A new folder is made only once nothing can refuse the run.
         if existed := run.path.exists():
-            stack.enter_context(run.owning())
+            lock.enter_context(run.owning())
         asked = request(run, config, overrides, resume_from)
-        if resume_from is None and (finished := _finished_as(asked.config, run, asked.checkpoint)):
+        if resume_from is None and (finished := _finished_as(asked, run)):
             ends.report_finished_before(run, finished)
-            callbacks.report_done()
-            return Result(finished["step"], finished["reason"], run.best())
-        prepared = prepare(run, asked)
-        trainer = Trainer(run, prepared, device)
-        if not existed:
-            stack.enter_context(run.owning())
-            if run.checkpoints.steps():
-                raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
-        startup.report(prepared, trainer.learner, device)
-        metadata = Metadata(run, prepared.corpora, trainer.learner.step, asked.draft.folder)
-        _set_up(run, prepared, metadata)
-        reason = _run(run, prepared, trainer, metadata, callbacks, started)
-        result = Result(trainer.learner.step, reason, run.best())
-        if reason == PAUSED:
-            ends.report_paused(result.step)
+            result = Result(finished["step"], finished["reason"], run.best())
         else:
-            records.write_record(run.finished_file, {"step": result.step, "reason": reason})
-            ends.report_finished(run, result.step, reason)
-            callbacks.report_done()
-        return result
+            device = choose_device(device)
+            prepared = prepare(run, asked)
+            trainer = Trainer(run, prepared, device)
+            if not existed:
+                lock.enter_context(run.owning())
+                if run.checkpoints.steps():
+                    raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
+            startup.report(prepared, trainer.learner, device)
+            metadata = Metadata(run, prepared, trainer.learner.step, asked.draft.folder)
+            _set_up(run, prepared, metadata)
+            reason = _run(run, prepared, trainer, metadata, callbacks, started)
+            result = _conclude(run, trainer.learner.step, reason)
+    if result.reason != PAUSED:
+        callbacks.report_done()
+    return result
 
 
-def _finished_as(config: Config, run: RunDirectory, checkpoint: Checkpoint | None) -> Record | None:
+def _finished_as(asked: Request, run: RunDirectory) -> Record | None:
     """The finished marker, unless the config has changed since."""
-    finished = run.finished()
-    if finished is None or checkpoint is None or not run.config_file.exists():
+    finished, checkpoint = run.finished(), asked.checkpoint
+    if finished is None or checkpoint is None or finished["reason"] == TOLD_TO_STOP:
         return None
-    if finished["reason"] == TOLD_TO_STOP:
+    config = with_derived_keys_of(checkpoint.state["config"], asked.config)
+    if config.fingerprint() != (run.metadata() or {}).get("config_fingerprint"):
         return None
-    # With --config left out the two are the same file, so a user's edit shows only here.
-    trained = Config.model_validate(checkpoint.state["config"])
-    config = with_derived_keys_of(checkpoint.state["config"], config)
-    return finished if config == trained == Draft(run.config_file).config() else None
+    with offering_earlier(run, checkpoint.step):
+        checkpoint.read()
+    return finished
+
+
+def _conclude(run: RunDirectory, step: int, reason: str) -> Result:
+    if reason == PAUSED:
+        ends.report_paused(step)
+    else:
+        records.write_record(run.finished_file, {"step": step, "reason": reason})
+        ends.report_finished(run, step, reason)
+    return Result(step, reason, run.best())
 
 
 def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
-    metadata.write()  # First, since it marks the folder as a run.
     atomic.remove(run.finished_file)
+    metadata.write()  # Before any other file, since it marks the folder as a run.
     if prepared.checkpoint is None:
         prepared.parts.vocabularies.store(run.vocabulary)
     elif folder := run.set_aside_after(prepared.checkpoint.step):

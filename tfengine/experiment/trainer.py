@@ -12,7 +12,7 @@ from tfengine.evaluation.options import DEV
 from tfengine.evaluation.supervisor import Announce, Supervisor
 from tfengine.experiment import phases
 from tfengine.experiment.assessments import Replica
-from tfengine.experiment.config.schema import Config
+from tfengine.experiment.config.schema import Config, TaskOptions
 from tfengine.experiment.contract import check_users_code
 from tfengine.experiment.preparation import Prepared, build_learner, offering_earlier
 from tfengine.storage.checkpoints import Checkpoint
@@ -57,7 +57,7 @@ class Trainer:
             "guard": self.learner.guard,
             "log": self._journal,
         }
-        retention = Retention(run, config.train.keep, config.train.keep_every)
+        retention = Retention(run, config.train.keep)
         self._archive = Archive(run, retention, self.learner, stateful, prepared.identity())
         if prepared.checkpoint is not None:
             self._resume(prepared.checkpoint)
@@ -143,9 +143,14 @@ class Trainer:
         config = self._prepared.config
         for task, before in Config.model_validate(checkpoint.state["config"]).all_tasks.items():
             now, feed = config.all_tasks[task], self._feeds[task]
-            if (before.batching, before.data.sample) != (now.batching, now.data.sample):
-                feed.seek(feed.cursor.next_epoch())
+            if _planning(before) != _planning(now):
+                feed.start_new_epoch()
                 log.warning(
-                    f"{config.prefix(task)}batching has changed, so a new epoch starts here: "
-                    f"epoch {feed.cursor.epoch}."
+                    f"{config.prefix(task)}batching or the length limit has changed, so a new "
+                    f"epoch starts here, as epoch {feed.cursor.epoch}."
                 )
+
+
+def _planning(task: TaskOptions) -> tuple[object, ...]:
+    """All that decides which batch a cursor points at, besides the data itself."""
+    return task.batching, task.data.sample, task.data.max_length, task.data.too_long

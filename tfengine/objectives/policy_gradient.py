@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import keras
 import tensorflow as tf
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from tfengine.core.batch import Batch, Outcome, Total
 from tfengine.core.imports import ImportPath
@@ -36,6 +36,12 @@ class PolicyGradientOptions(CommonOptions):
     pack: ImportPath | None = None
     likelihood_share: _UpToOne = 0.0
     label_smoothing: Share = 0.0  # of that share
+
+    @model_validator(mode="after")
+    def _has_other_samples(self) -> Self:
+        if self.baseline == "other_samples" and self.samples < 2:
+            raise ValueError("the baseline other_samples needs samples of 2 or more")
+        return self
 
 
 def pack(inputs: Inputs, samples: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
@@ -120,7 +126,7 @@ class PolicyGradient:
             return self.options.baseline
         by_example = tf.reshape(returns, [-1, copies, tf.shape(returns)[1]])
         others = tf.reduce_sum(by_example, axis=1, keepdims=True) - by_example
-        return tf.reshape(others / max(1, copies - 1), tf.shape(returns))
+        return tf.reshape(others / (copies - 1), tf.shape(returns))
 
 
 def _log_probabilities(model: keras.Model, sources: Inputs, samples: tf.Tensor) -> tf.Tensor:

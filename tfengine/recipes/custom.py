@@ -4,6 +4,7 @@ import weakref
 from typing import Literal
 
 import keras
+import numpy as np
 import tensorflow as tf
 from pydantic import Field, JsonValue
 
@@ -43,14 +44,36 @@ def build_custom(
             "keras.Model."
         )
     specs = schema.batch_spec().inputs
+    if len(specs) == 1 and _takes_a_bare_tensor(model):
+        model = _OnlyInput(model, *specs)
     inputs = {name: _trial_input(each) for name, each in specs.items()}
     given = ", ".join(f"{name} ({each.dtype.name})" for name, each in specs.items())
     advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
     with blaming(f"Calling the model of {options.factory}", advice):
         output = model(inputs, training=False)
     _check_output(output, spec, schema, options.factory)
+    _check_logits(output, options.factory)
     _check_fresh(model, encoder, options.factory)
     return model
+
+
+class _OnlyInput(keras.Model):
+    def __init__(self, network: keras.Model, field: str) -> None:
+        super().__init__()
+        self.network = network
+        self.field = field
+        self.encoder = getattr(network, "encoder", None)
+        self.built = True
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        return self.network(inputs[self.field], training=training)
+
+
+def _takes_a_bare_tensor(model: keras.Model) -> bool:
+    """As a Sequential model does, or a functional one that was given a single Input."""
+    return isinstance(model, keras.Sequential) or isinstance(
+        getattr(model, "input", None), keras.KerasTensor
+    )
 
 
 def _trial_input(spec: tf.TensorSpec) -> tf.Tensor:
@@ -73,6 +96,20 @@ def _check_output(output: object, spec: ModelSpec, schema: Schema, factory: str)
             f"The model of {factory} must return {wanted}, shaped [{', '.join(axes)}]. For "
             f"{_TRIAL_ROWS} examples of {_TRIAL_LENGTH} tokens that is {list(sizes[0])}, and it "
             f"returned {actual}."
+        )
+
+
+def _check_logits(output: tf.Tensor, factory: str) -> None:
+    values = tf.cast(output, tf.float32).numpy()
+    if (
+        values.ndim > 1
+        and values.shape[-1] > 1
+        and values.min() >= 0
+        and np.allclose(values.sum(-1), 1, atol=1e-4)
+    ):
+        raise UsageError(
+            f"The model of {factory} returns probabilities, and must return logits. Remove the "
+            "softmax from its last layer."
         )
 
 

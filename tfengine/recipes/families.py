@@ -13,6 +13,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.data.given import FEATURES
 from tfengine.data.schema import WEIGHT, Schema
 from tfengine.models.classifier import Classifier, ClassifierOptions, Tagger, TaggerOptions
+from tfengine.models.layers.encoder import Encoder
 from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.recipes.custom import CustomOptions, build_custom
 from tfengine.recipes.labelling import Classification, Regression, Tagging
@@ -62,5 +63,9 @@ def build_model(
         return build_custom(options, spec, schema, importer, key, encoder)
     if encoder is None:
         return _FAMILIES[options.type][1](spec, options, None)
+    if not isinstance(encoder, Encoder):
+        raise UsageError(
+            f"{key} is built in, and so fits only a built-in model. Give it a factory."
+        )
     with blaming(f"Putting {key} on the shared encoder", "Give the two the same width."):
         return _FAMILIES[options.type][1](spec, options, encoder)

@@ -119,4 +119,5 @@ class _Estimator:
     main = "value"
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return {"value": tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])}
+        values = tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])
+        return {"value": tf.where(input_lengths(inputs) > 0, values, 0.0)}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
+from tfengine.core.console import log
 from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
@@ -35,6 +36,8 @@ class Sequences(Recipe):
     ) -> Answerer | None:
         if not isinstance(model, StepwiseModel):
             return None
+        if decode.method != "sampling" and (decode.top_k or decode.temperature != 1):
+            log.warning("decode.temperature and top_k do nothing without decode.method: sampling.")
         return Generator(inventories[self.target], decode)
 
     def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:

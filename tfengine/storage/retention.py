@@ -11,17 +11,16 @@ from tfengine.storage.run_directory import RunDirectory
 class Retention:
     """Keeps the newest, the pinned, and whatever a live watcher has yet to score."""
 
-    def __init__(self, run: RunDirectory, keep: int, keep_every: int | None) -> None:
+    def __init__(self, run: RunDirectory, keep: int) -> None:
         self._run = run
         self._keep = keep
-        self._keep_every = keep_every
         self._lagging_watchers: set[str] = set()
 
     def prune(self, lineage: Lineage, pinned: Set[int]) -> None:
         steps = self._run.checkpoints.steps()
         kept = {*steps[-self._keep :], *pinned, *self._awaited_by_watchers(lineage, set(steps))}
         for step in steps:
-            if step not in kept and not (self._keep_every and step % self._keep_every == 0):
+            if step not in kept:
                 self._run.checkpoints.remove_unless_read(step)
 
     def _awaited_by_watchers(self, lineage: Lineage, surviving: set[int]) -> set[int]:

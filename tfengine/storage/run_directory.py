@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tfengine.core.errors import UsageError
 from tfengine.core.options import NAME_PATTERN
+from tfengine.core.paths import expanded
 from tfengine.storage import atomic, locks, records
 from tfengine.storage.checkpoints import CheckpointFolder, steps_in
 from tfengine.storage.records import Record
@@ -22,7 +23,7 @@ def local_path(path: str | os.PathLike[str]) -> Path:
         )
     if not os.fspath(path):  # as an unset shell variable gives
         raise UsageError("The folder's name is empty. For the working directory, write `.`.")
-    return Path(path).expanduser()
+    return expanded(path)
 
 
 class ScoreFolder:
@@ -57,6 +58,7 @@ class RunDirectory:
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.nonfinite = CheckpointFolder(self.path / "nonfinite")
         self.scores = ScoreFolder(self.path / "scores")
+        self._lock_file = self.path / "trainer.lock"
         self._samples = self.path / "samples"
         self._watchers = self.path / "watchers"
 
@@ -75,6 +77,10 @@ class RunDirectory:
 
     def finished(self) -> Record | None:
         return records.read_record(self.finished_file, "Delete it and run tfengine_train again.")
+
+    def is_over(self) -> bool:
+        """A trainer that is about to extend a run holds its lock before it removes the marker."""
+        return not locks.is_owned(self._lock_file) and self.finished() is not None
 
     def samples(self, name: str) -> ScoreFolder:
         return ScoreFolder(self._samples / name)
@@ -99,7 +105,7 @@ class RunDirectory:
             f"Another trainer is using {self.path}. Wait for it or stop it, or choose another "
             "--model_dir."
         )
-        with locks.owning(self.path / "trainer.lock", busy):
+        with locks.owning(self._lock_file, busy):
             folders = [self.path, self.checkpoints.folder, self.nonfinite.folder]
             for folder in [*folders, *(scores.folder for scores in self._score_folders())]:
                 atomic.clear_leftovers(folder)

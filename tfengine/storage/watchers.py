@@ -2,7 +2,7 @@
 
 import contextlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from tfengine.storage import atomic, locks, records
@@ -53,6 +53,12 @@ class WatcherFolder:
         writer = records.LogWriter(self.ledger_file)
         writer.append(record)
         writer.sync()
+
+    def forget_unscored(self, steps: Collection[int]) -> None:
+        ledger = self.ledger()
+        kept = [each for each in ledger if "metrics" in each or each["step"] not in steps]
+        if kept != ledger:
+            records.write_log(self.ledger_file, kept)
 
     def best_record(self) -> Record | None:
         return records.read_record(self.best / _SCORE_FILE, f"Delete {self.best}.")

@@ -36,6 +36,7 @@ class Archive:
         self._parts = parts
         self._identity = identity
         self._lineage: Lineage = {}
+        self._kept_for_good: list[int] = []  # whatever a later start sets train.keep_every to
 
     @property
     def newest_step(self) -> int | None:
@@ -44,13 +45,15 @@ class Archive:
     def resume(self, checkpoint: Checkpoint) -> None:
         checkpoint.restore(self._learner.variables())
         self._learner.step = checkpoint.step
+        self._kept_for_good = list(checkpoint.state["kept_for_good"])
         for name, part in self._parts.items():
             part.load(checkpoint.state[name])
         self._lineage = checkpoint.lineage
 
-    def commit(self, evaluations: Sequence[str]) -> None:
+    def commit(self, evaluations: Sequence[str], for_good: bool) -> None:
         variables, state = self.snapshot()
-        state["evaluations"] = list(evaluations)
+        self._kept_for_good += [self._learner.step] * for_good
+        state |= {"evaluations": list(evaluations), "kept_for_good": self._kept_for_good}
         checkpoint = self._run.checkpoints.commit(
             self._learner.step, variables, state, self._lineage
         )
@@ -68,4 +71,4 @@ class Archive:
         return variables, self._identity | {n: part.state() for n, part in self._parts.items()}
 
     def prune(self, pinned: Set[int]) -> None:
-        self._retention.prune(self._lineage, pinned)
+        self._retention.prune(self._lineage, {*pinned, *self._kept_for_good})

@@ -61,9 +61,11 @@ class Controller:
 
     def reason_to_end(self) -> str | None:
         """Why the phase is over, if it is."""
+        if self._told_to_stop and not (self._phase.is_last and self._limit_reached()):
+            return TOLD_TO_STOP
         if self._steering.stopped:
             return "early_stopping"
-        return self._limit_reached() or (TOLD_TO_STOP if self._told_to_stop else None)
+        return self._limit_reached()
 
     def learning_rate(self) -> float:
         return self._steering.learning_rate(self._learner.step + 1)
@@ -91,7 +93,7 @@ class Controller:
         return ending or leaving or scored or self._timetable.save_due(self._learner.step)
 
     def commit(self) -> None:
-        self._archive.commit(self._evaluations)
+        self._archive.commit(self._evaluations, self._timetable.stays_for_good(self._learner.step))
         self._needed_on_resume = self._steering.pinned()
         self._timetable.note_save()
         self._supervisor.submit(self._learner.step, self._evaluations)

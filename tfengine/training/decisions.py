@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tfengine.evaluation.metrics import Criterion
@@ -21,7 +21,8 @@ class Point(NamedTuple):
 class ControllerState:
     phase: int = 0
     phase_start: int = 0
-    kept_steps: tuple[int, ...] = ()  # the best of each earlier phase
+    leader: str = ""
+    earlier_bests: dict[str, int] = field(default_factory=dict)  # by the leader of each phase
     examples_since_evaluation: int = 0
     pending: tuple[Point, ...] = ()  # whose scores have yet to take effect
     best_step: int | None = None

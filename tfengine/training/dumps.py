@@ -26,12 +26,17 @@ class Dumps:
         self._archive = archive
         self._guard = guard
         self._most = most
+        start = -1 if archive.newest_step is None else archive.newest_step
+        self._abandoned = [step for step in run.nonfinite.steps() if step > start]
 
     def note(self, update: Update) -> None:
         if update.verdict.kind != "nonfinite":
             return
+        # Dumps from an abandoned attempt stay to be read, until this one has its own.
+        while self._abandoned:
+            atomic.remove(self._run.nonfinite.path(self._abandoned.pop()))
         path, kept = self._run.nonfinite.path(update.step), self._run.nonfinite.steps()
-        if update.step not in kept and len(kept) < self._most:
+        if len(kept) < self._most:
             self._write(path, update)
         found = f" Its examples are in {path / TEXT_FILE}." if path.exists() else ""
         log.warning(f"step {update.step} was skipped: its loss or gradient is not finite.{found}")
@@ -57,7 +62,8 @@ class Dumps:
         reason = (
             f"Stopped at step {step}: {len(steps)} of the last {min(step, self._guard.window)} "
             f"steps were not finite ({', '.join(map(str, steps[-10:]))}), which is more than "
-            "train.max_nonfinite. Lower optimizer.learning_rate or mend the data."
+            "train.max_nonfinite. Lower optimizer.learning_rate and resume; or mend the data, "
+            "and go on in a new --model_dir with init_from naming this run."
         )
         if dumped := self._run.nonfinite.steps():
             reason += (

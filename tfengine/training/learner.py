@@ -62,6 +62,8 @@ class Learner:
         self.tasks = {task.name: task for task in tasks}
         self.trainable = network.weights(trainable=True)
         self._statistics = list(network.weights(trainable=False).values())
+        weights = {id(w): w for model in network.models.values() for w in model.trainable_weights}
+        self._constrained = [weight for weight in weights.values() if weight.constraint]
         self._in_parts = {task.name: Splitter() for task in tasks}
         self.optimizer = Optimizer(strategy, rule, self.trainable)
         self.differentiators = {
@@ -86,6 +88,8 @@ class Learner:
         elif gradient is not None:
             clipped = gradient if verdict.scale == 1 else gradient * verdict.scale
             self.optimizer.apply(clipped, rate, slope.reached)
+            for weight in self._constrained:
+                weight.assign(weight.constraint(weight))
         return Update(self.step, work, slope.tallies, rate, norm, verdict)
 
     def slope(self, work: Work, step: int) -> Slope:

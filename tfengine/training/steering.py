@@ -50,8 +50,10 @@ class Steering:
         """A new phase inherits the decayed rate and nothing else."""
         self.stopped = False
         if phase.index > self.now.phase:
-            kept = (*self.now.kept_steps, *([best["step"]] if best else []))
-            self.now = ControllerState(phase.index, step, kept, rate_scale=self.now.rate_scale)
+            ended = {self.now.leader: best["step"]} if best else {}
+            bests, scale = self.now.earlier_bests | ended, self.now.rate_scale
+            self.now = ControllerState(phase.index, step, earlier_bests=bests, rate_scale=scale)
+        self.change(leader=phase.leader)
 
     def expect(self, point: Point) -> None:
         self.change(pending=(*self.now.pending, point), examples_since_evaluation=0)
@@ -74,7 +76,7 @@ class Steering:
         """Scores are kept as files, so only a reload needs the checkpoints behind them."""
         candidates = {self.now.best_step, *(point.step for point in self.now.pending)}
         reloadable = {step for step in candidates if step is not None and self._reloads}
-        return reloadable | set(self.now.kept_steps)
+        return reloadable | set(self.now.earlier_bests.values())
 
     def state(self) -> Record:
         return _STATE.dump_python(self.now, mode="json")

@@ -30,7 +30,10 @@ class Timetable:
         train = self._train
         minutes = (time.monotonic() - self._last_save) / 60
         overdue = train.save_every_minutes is not None and minutes >= train.save_every_minutes
-        return overdue or _divides(train.save_every, step) or _divides(train.keep_every, step)
+        return overdue or _divides(train.save_every, step) or self.stays_for_good(step)
+
+    def stays_for_good(self, step: int) -> bool:
+        return _divides(self._train.keep_every, step)
 
     def note_save(self) -> None:
         self._last_save = time.monotonic()

@@ -9,7 +9,7 @@ def read(tmp_path):
     def read(source, target, fields=("source", "target")):
         (tmp_path / "a.en").write_bytes(source.encode())
         (tmp_path / "a.de").write_bytes(target.encode())
-        split = SplitOptions(source="a.en", target="a.de").anchored(tmp_path)
+        split = SplitOptions(source=tmp_path / "a.en", target=tmp_path / "a.de")
         return list(read_rows(split, fields, "data.dev"))
 
     return read

@@ -50,7 +50,7 @@ def test_any_parallel_files_give_rows_or_a_usage_error(folder, source, target):
     (folder / "a.en").write_bytes(source)
     (folder / "a.de").write_bytes(target)
     try:
-        rows = texts_of(SplitOptions(text="a.en", label="a.de").anchored(folder))
+        rows = texts_of(SplitOptions(text=folder / "a.en", label=folder / "a.de"))
     except UsageError as error:
         assert str(folder) in str(error)
     else:

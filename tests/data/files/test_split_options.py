@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 from pydantic import ValidationError
 
@@ -15,20 +13,6 @@ from tfengine.data.files.splits import SplitOptions
 )
 def test_options_round_trip(written):
     assert SplitOptions(**written).model_dump(mode="json", exclude_none=True) == written
-
-
-def test_anchoring_makes_paths_absolute_and_leaves_columns(tmp_path, monkeypatch):
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    files = SplitOptions(source=Path("../a.en"), target="~/a.de").anchored(tmp_path / "configs")
-    assert files.fields == {"source": f"{tmp_path}/a.en", "target": f"{tmp_path}/home/a.de"}
-    assert files.origin("source") == f"{tmp_path}/a.en"
-    table = SplitOptions(file="a.csv", text="body").anchored(tmp_path)
-    assert (table.fields, table.origin("text")) == ({"text": "body"}, f"{tmp_path}/a.csv")
-
-
-def test_a_link_keeps_the_name_that_tells_its_format(tmp_path):
-    (tmp_path / "a.csv").symlink_to("blob")
-    assert SplitOptions(file="a.csv", text=0).anchored(tmp_path).table_format == "csv"
 
 
 @pytest.mark.parametrize(

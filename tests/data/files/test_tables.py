@@ -14,7 +14,7 @@ ROWS = [("Yes, well", "good"), ("no", "bad")]
 def read(tmp_path):
     def read(name, content, **options):
         (tmp_path / name).write_bytes(content.encode())
-        split = SplitOptions(file=name, **options).anchored(tmp_path)
+        split = SplitOptions(file=tmp_path / name, **options)
         return [row.texts for row in read_rows(split, list(split.fields), "data.train")]
 
     return read
@@ -107,7 +107,7 @@ def test_commas_are_text_below_a_header_of_one_column(read):
 
 def test_rows_know_their_first_line(tmp_path):
     (tmp_path / "a.csv").write_text('sep=,\n\ntext,label\n"a\nb",\n\nc,d\n')
-    split = SplitOptions(file="a.csv", text="text", label="label").anchored(tmp_path)
+    split = SplitOptions(file=tmp_path / "a.csv", text="text", label="label")
     assert list(read_rows(split, ["label", "text"], "key")) == [(4, ("", "a\nb")), (7, ("d", "c"))]
 
 

@@ -1,7 +1,6 @@
 """The part of a config that says where one split's fields are."""
 
 import difflib
-from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import Any, Literal, Self
 
@@ -58,13 +57,6 @@ class SplitOptions(Options):
     def origin(self, field: str) -> str:
         """The file that a field comes from."""
         return self.file or str(self.fields[field])
-
-    def anchored(self, folder: Path) -> Self:
-        """The same split with absolute paths. Relative ones start from `folder`."""
-        paths = {"file": self.file} if self.file else self.fields
-        return self.model_copy(
-            update={key: _absolute(Path(folder), str(path)) for key, path in paths.items()}
-        )
 
     @model_validator(mode="before")
     @classmethod
@@ -148,14 +140,3 @@ class SplitOptions(Options):
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip()) and "\0" not in value
-
-
-def _absolute(folder: Path, text: str) -> str:
-    path = Path(text)
-    with suppress(RuntimeError):  # `~name` is a plain file name when there is no such user.
-        path = path.expanduser()
-    path = (folder / path).absolute()
-    # The file itself may be a link, whose own name tells the format, so only folders resolve.
-    with suppress(OSError, RuntimeError):
-        path = path.parent.resolve() / path.name
-    return str(path)

@@ -15,9 +15,9 @@ _OF_WEIGHTS = re.compile(
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm)"
 )
 _OF_PROGRESS = re.compile(
-    r"seed|optimizer\.(type|amsgrad|centered)|schedule\.type|regimen\.type"
-    r"|eval\.(metrics|combine|bleu_tokenize)|tasks\..+\.metrics"
-    rf"|eval\.custom_metrics\..+\.higher_is_better|{_TASK}(objective\.type|data\.(max_length|too_long|first))"
+    r"seed|init_from|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
+    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|custom_metrics\..+\.higher_is_better)"
+    rf"|{_TASK}(metrics|objective\.type|data\.(first|dev\.(fraction|examples)))"
 )
 _DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
 
@@ -58,7 +58,9 @@ def _refuse_changes(
 def _foundation(config: Config) -> dict[str, Any]:
     data = config.as_data()
     first = task_sections(data)[config.first_task]
-    return dict(_flattened({"model": data["model"], "data": first["data"]}))
+    # A user's options may freeze layers, say. The weights' shapes show whether they still fit.
+    model = {key: value for key, value in data["model"].items() if key != "options"}
+    return dict(_flattened({"model": model, "data": first["data"]}))
 
 
 def _refuse(
@@ -77,7 +79,10 @@ def _refuse(
 
 
 def _compared(config: Config) -> dict[str, Any]:
-    flat = {"tasks": ", ".join(config.tasks or ()) or None} | dict(_flattened(config.as_data()))
+    flat: dict[str, Any] = {"tasks": ", ".join(config.tasks or ()) or None}
+    flat |= dict(_flattened(config.as_data()))
+    flat["optimizer.momentum in use"] = bool(flat.get("optimizer.momentum"))
+    flat["init_from"] = config.init_from and "set"  # The run that it names may move.
     # Only the first metric decides anything.
     return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}
 

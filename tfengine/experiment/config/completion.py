@@ -21,6 +21,8 @@ def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
     data = config.as_data()
     first_recipe = config.recipe(config.first_task)
     data["eval"]["metrics"] = data["eval"]["metrics"] or list(first_recipe.default_metrics)
+    # The most restricted kind of task chooses, since the tasks share a vocabulary.
+    tokenizer = min((config.recipe(task).tokenizers for task in config.all_tasks), key=len)[0]
     for task, sections in task_sections(data).items():
         recipe = config.recipe(task)
         sections["batching"] = sections.get("batching") or {}
@@ -31,7 +33,7 @@ def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
         if type(recipe) is not type(first_recipe):
             sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
         if recipe.text_fields and not sections["data"]["tokenizers"]:
-            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or recipe.tokenizers[0]
+            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
     if config.tasks:
         data.setdefault("regimen", {})
     if config.eval.at_start is None:
@@ -74,7 +76,7 @@ def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
         stated, own = sections[stating[0]]["data"], sections[task]["data"]
         fields = config.recipe(task).text_fields
         if fields and stated["tokenizers"]:
-            first = next(iter(stated["tokenizers"].values()))
+            first = stated["tokenizers"][config.recipe(stating[0]).text_fields[0]]
             own["tokenizers"] = {name: stated["tokenizers"].get(name, first) for name in fields}
         own["tokenizer"] = stated["tokenizer"] if fields else None
 

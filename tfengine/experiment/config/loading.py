@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import main_script
+from tfengine.core.paths import expanded
 from tfengine.data.files.options import SplitOptions
 from tfengine.experiment.config.completion import completed
 from tfengine.experiment.config.mistakes import explain, nearest
@@ -36,8 +37,9 @@ class Draft:
             self._file = _find(source)
             self._document = load_yaml(self._file)
             self.data = self._document.data
-            if self._file == Path(source).expanduser():
+            if self._file == expanded(source):
                 self.folder = self._file.absolute().parent
+        self.inherited_folders: list[str] = []
         self._overridden: list[Keys] = []
         for keys, value in parse_overrides(overrides):
             apply_override(
@@ -66,7 +68,7 @@ class Draft:
         if "\0" in text:
             raise UsageError(f"{'.'.join(keys)}: a path cannot hold a NUL character.")
         folder = Path.cwd() if self._is_overridden(keys) else self.folder
-        path = folder / os.path.expanduser(text)  # noqa: PTH111  Leaves an unknown ~name alone.
+        path = folder / expanded(text)
         # A link's own name tells the file's format, so only the folder is resolved.
         return Path(os.path.realpath(path.parent)) / path.name
 
@@ -78,7 +80,12 @@ class Draft:
         if not (config.runs_users_code or config.eval.custom_metrics or streams):
             return None
         script = main_script() if self.objects.has_functions else None
-        folders = [self.folder, Path.cwd(), *([script.parent] if script else [])]
+        folders = [
+            self.folder,
+            Path.cwd(),
+            *([script.parent] if script else []),
+            *self.inherited_folders,
+        ]
         return list(dict.fromkeys(map(str, folders)))
 
     def _is_overridden(self, keys: Keys) -> bool:
@@ -100,7 +107,7 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def _find(source: str | os.PathLike[str]) -> Path:
-    path, name, shipped = Path(source).expanduser(), os.fspath(source), shipped_configs()
+    path, name, shipped = expanded(source), os.fspath(source), shipped_configs()
     if os.path.exists(path) and not os.path.isdir(path):  # noqa: PTH110, PTH112  They never raise.
         return path
     if name.removesuffix(".yaml") in shipped:

@@ -29,6 +29,7 @@ class Objects:
         if is_split and isinstance(value, tf.data.Dataset):
             return self.plain({"stream": value}, keys)
         if isinstance(value, Mapping):
+            self.has_token_lists |= _streams_tokens(value.get("stream"))
             return {k: self.plain(v, (*keys, k)) for k, v in _with_stream_fields(value).items()}
         if isinstance(value, os.PathLike):
             return os.fspath(value)
@@ -52,6 +53,15 @@ class Objects:
             name != FEATURES and np.ndim(value) > 0 for name, value in rows[0].items()
         )
         return {"given": examples.fingerprint, "fields": list(examples.texts)}
+
+
+def _streams_tokens(dataset: Any) -> bool:
+    specs = dataset.element_spec if isinstance(dataset, tf.data.Dataset) else None
+    return isinstance(specs, Mapping) and any(
+        (spec.shape.rank or 0) > 1 and not spec.dtype.is_floating and spec.dtype != tf.bool
+        for name, spec in specs.items()
+        if name != "label"
+    )
 
 
 def _with_stream_fields(section: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -1,5 +1,7 @@
 """Every key of a config. Each section's options live beside the code that reads them."""
 
+import hashlib
+import json
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -142,6 +144,9 @@ class Config(Options):
             for split in ("train", "dev"):
                 task["data"][split] = _without_nulls(task["data"][split])
         return data
+
+    def fingerprint(self) -> str:
+        return hashlib.sha256(json.dumps(self.as_data()).encode()).hexdigest()[:16]
 
     def changed(self, changes: dict[str, Any]) -> "Config":
         """The keys are a section and one of its options, such as `schedule.decay_steps`."""

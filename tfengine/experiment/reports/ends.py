@@ -15,7 +15,11 @@ def report_finished(run: RunDirectory, step: int, reason: str) -> None:
 
 def report_finished_before(run: RunDirectory, finished: Record) -> None:
     reason = finished["reason"]
-    key = f"train.{reason}" if reason.startswith("max_") else "the patience"
+    key = (
+        f"train.{reason}"
+        if reason.startswith("max_")
+        else "train.stop_after_misses or schedule.max_decays"
+    )
     log.info(f"This run finished at step {finished['step']}. To extend it, raise {key}.")
     _report_next_steps(run)
 

@@ -9,7 +9,7 @@ import numpy as np
 from tfengine.core.console import log
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import Census
-from tfengine.data.options import UNNAMED_DEV, DataOptions
+from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
 from tfengine.experiment import phases
 from tfengine.experiment.material import Material
 from tfengine.experiment.preparation import Prepared
@@ -59,6 +59,10 @@ def warnings(prepared: Prepared) -> Iterator[str]:
         for name, corpus in material.dev.items():
             if len(unseen := corpus.unseen_labels()):
                 yield _unseen_labels(name, corpus, unseen)
+    ends = phases.expected_ends(config, prepared.materials)
+    for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
+        if start == end:
+            yield f"train.max_steps ends the run before the task {task} begins. Raise it."
     if isinstance(config.schedule, Descent) and (floor_step := config.schedule.decay_steps):
         steps = phases.expected_steps(config, prepared.materials)
         if steps is None or steps > floor_step:
@@ -90,7 +94,8 @@ def _task_rows(prepared: Prepared, task: str) -> Iterator[tuple[str, str]]:
         yield "", f"{census.blank.sum():,} dropped for an empty field"
     yield from _long_rows(census, data, key, "dropped")
     for name, corpus in material.dev.items():
-        yield label + ("dev" if name == UNNAMED_DEV else f"dev {name}"), f"{len(corpus):,} examples"
+        size = f"{len(corpus):,} examples" + " more, held out" * isinstance(data.dev, HeldOut)
+        yield label + ("dev" if name == UNNAMED_DEV else f"dev {name}"), size
         census = Census.of(corpus, data.max_length)
         if census.blank.any():
             yield "", f"{census.blank.sum():,} with an empty field, scored all the same"
