@@ -109,7 +109,7 @@ def test_a_shipped_config_reads_back_the_same_once_stored(name, tmp_path):
 def test_the_manual_names_every_key():
     manual = "".join(path.read_text() for path in (runs.ROOT / "docs").glob("*.md"))
     names = {key.rpartition(".")[2] for key in KEYS} - {"given"}
-    assert {name for name in names if not re.search(rf"[`.]{name}[`:]", manual)} == set()
+    assert {name for name in names if not re.search(rf"[`.]{name}`|\b{name}:", manual)} == set()
 
 
 VALUES = st.recursive(

@@ -75,6 +75,21 @@ def test_a_users_named_losses_are_masked_summed_and_logged(tmp_path):
     )
 
 
+def test_two_half_windows_with_carried_state_score_as_the_whole(tmp_path):
+    ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER))
+    network, corpus = ready.parts.network(), ready.materials["main"].train
+    model, batch = network.models["main"], corpus.batch(np.arange(6))
+    state, total = model.start_decoding({"source": tf.constant(batch.inputs["source"])}), 0.0
+    for window in np.array_split(np.arange(batch.targets.shape[1]), 2):
+        state = tf.nest.map_structure(lambda each: tf.constant(each.numpy()), state)
+        for time in window:
+            logits, state = model.decode_step(tf.constant(batch.inputs["target"][:, time]), state)
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets[:, time], logits)
+            total += float(tf.reduce_sum(losses * batch.mask[:, time]))
+    whole = ready.parts.objective(network, "main")(model, batch, False).loss.sum
+    assert total == pytest.approx(float(whole), rel=1e-5)
+
+
 def test_returns_are_discounted():
     np.testing.assert_allclose(
         discounted_returns(tf.constant([[0.0, 0, 1]]), 0.9), [[0.81, 0.9, 1]], 1e-6

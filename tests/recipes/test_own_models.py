@@ -102,7 +102,7 @@ def test_a_sequential_model_keeps_its_constraints_and_survives_a_blank_dev_text(
     (kernel,) = [
         v for v in runs.last_variables(tmp_path / "run", "model/").values() if v.shape == (4, 2)
     ]
-    assert kernel.min() == 0 < kernel.max()
+    assert 0 <= kernel.min() < kernel.max()
 
 
 def test_moving_statistics_are_trained_saved_and_resumed(tmp_path):

@@ -57,7 +57,7 @@ class Greedy(Bigram):
         self.rows = rows
 
     def start_decoding(self, inputs):
-        (source,) = tf.numpy_function(self._allocate, [inputs["source"]], [tf.int32])
+        source = tf.numpy_function(self._allocate, [inputs["source"]], tf.int32)
         return super().start_decoding({"source": tf.ensure_shape(source, [None, None])})
 
     def _allocate(self, source):

@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfengine
 from tests.support import runs
@@ -10,6 +11,7 @@ from tfengine import UsageError
 from tfengine.core.runtime import strategy_for
 from tfengine.experiment.preparation import build_learner
 from tfengine.training.regimens import Alternating, SameBatch
+from tfengine.training.step import by_weight
 
 
 def two_tasks(folder, regimen, **second):
@@ -64,6 +66,21 @@ def test_tasks_are_divided_by_their_own_counts_and_then_weighed(tmp_path):
     np.testing.assert_allclose(both.gradient, first.gradient + second.gradient, atol=1e-7)
     assert second.loss == pytest.approx(0.25 * second.tallies["size"].means()["objective"])
     assert first.reached & second.reached == {"model/encoder/_weights/0"}
+
+
+def test_a_backward_pass_for_each_task_equals_one_for_their_sum(tmp_path):
+    options = two_tasks(tmp_path, "same_batch") | {"model": runs.own_model("Bigram", dropout=0.0)}
+    ready = prepared(tmp_path, options)
+    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+    work = {task: [delivery(each.train, range(5))] for task, each in ready.materials.items()}
+    with tf.GradientTape() as tape:
+        totals = [
+            learner.tasks[task].objective(learner.network.models[task], given.batch, True).loss
+            for task, (given,) in work.items()
+        ]
+        loss = sum(total.sum / total.count for total in totals)
+    joint = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(loss, learner.trainable).items()}
+    runs.assert_close(by_weight(learner.slope(work, 1).gradient, learner.trainable), joint, 1e-6)
 
 
 def test_serial_tasks_take_turns_and_an_idle_head_stays_still(tmp_path):

@@ -61,7 +61,8 @@ def test_the_kernel_check_can_fail():
 
 def runs_on_gpu(node):
     def accepts(constraint):
-        return node.attr[constraint.name].type in constraint.allowed_values.list.type
+        value, allowed = node.attr[constraint.name], constraint.allowed_values.list
+        return value.type in allowed.type if allowed.type else value.s in allowed.s
 
     return any(
         kernel.device_type in ("GPU", "DEFAULT") and all(map(accepts, kernel.constraint))

@@ -65,6 +65,6 @@ def _negative_log_likelihood(
     chosen = tf.gather(probabilities, labels, batch_dims=1)
     rare = tf.where(chosen < _SMALLEST_EXACT_PROBABILITY)
     exact = tf.nn.sparse_softmax_cross_entropy_with_logits(
-        tf.gather(labels, rare[:, 0]), _logits(tf.gather_nd(features, rare), table)
+        tf.gather_nd(labels, rare), _logits(tf.gather_nd(features, rare), table)
     )
     return tf.tensor_scatter_nd_update(-tf.math.log(chosen), rare, exact)

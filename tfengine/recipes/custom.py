@@ -45,7 +45,7 @@ def build_custom(
         )
     specs = schema.batch_spec().inputs
     if len(specs) == 1 and _takes_a_bare_tensor(model):
-        model = _OnlyInput(model, *specs)
+        model = OnlyInput(model, *specs)
     inputs = {name: _trial_input(each) for name, each in specs.items()}
     given = ", ".join(f"{name} ({each.dtype.name})" for name, each in specs.items())
     advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
@@ -57,7 +57,7 @@ def build_custom(
     return model
 
 
-class _OnlyInput(keras.Model):
+class OnlyInput(keras.Model):
     def __init__(self, network: keras.Model, field: str) -> None:
         super().__init__()
         self.network = network
