@@ -97,7 +97,7 @@ def test_a_held_out_part_is_neither_trained_on_nor_in_the_vocabulary(tmp_path):
     assert len((tmp_path / "run/vocabulary/shared.txt").read_text().split()) == 41
     assert tfengine.evaluate(tmp_path / "run", checkpoint=7) == runs.scores(tmp_path / "run")[7]
     assert runs.scores(tmp_path / "run")[7]["examples"] == 10
-    runs.write_pairs(tmp_path, "rows", [*rows, ("new", "A")])
+    runs.write_pairs(tmp_path, "rows", [("new", "A"), *rows])
     with pytest.raises(UsageError, match="would score trained examples"):
         tfengine.evaluate(tmp_path / "run")
 

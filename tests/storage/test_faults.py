@@ -111,7 +111,7 @@ def test_a_damaged_checkpoint_is_named_with_the_way_back(run, file, damage):
 
 
 def test_a_finished_run_and_its_readers_notice_damage_too(run):
-    flip_a_bit(*(run / "checkpoints/12").glob("variables.data-*"))
+    next((run / "checkpoints/12").glob("variables.data-*")).write_bytes(b"")
     refused(run, "--resume_from 8", overrides={})
     with pytest.raises(UsageError, match="--checkpoint among 4, 8, 12"):
         tfengine.predict(run, ["ant"], checkpoint=12)

@@ -53,7 +53,7 @@ class Command:
 
     def status(self, main: Callable[[flags.FlagValues], int], arguments: Sequence[str]) -> int:
         if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(arguments):
-            print(f"{self._summary}\n{self.flags.module_help(self._name)}")
+            sys.stdout.write(f"{self._summary}\n{self.flags.module_help(self._name)}\n")
             return FINISHED
         try:
             self.flags.unparse_flags()

@@ -22,12 +22,11 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def start_tensorflow() -> None:
-    """Imports TensorFlow without its notices, unless the user has chosen a log level."""
+    """Imports TensorFlow without its notices, unless the user has asked for a lower log level."""
     # Past this, oneDNN's allocator fails in a way that can be caught. The system would just kill.
     os.environ.setdefault("TF_MKL_ALLOC_MAX_BYTES", str(int(_SHARE_OF_MEMORY * _memory_bytes())))
-    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+    if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     with _standard_error_held_back(), _sparing_the_collector():
         importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
 
