@@ -27,3 +27,8 @@ def test_the_regression_learns_distances(tmp_path, capsys):
 
 def test_the_batcher_feeds_fit():
     assert example("keras_fit").main().history["val_accuracy"][-1] > 0.95
+
+
+def test_the_graph_model_learns_arithmetic(tmp_path, capsys):
+    assert example("own_graph_model").main(tmp_path).best["value"] > 95
+    assert capsys.readouterr().out == "4\n"

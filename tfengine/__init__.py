@@ -13,9 +13,15 @@ if TYPE_CHECKING:
     from tfengine.experiment.export import export
     from tfengine.experiment.predict import predict
     from tfengine.experiment.train import train
+    from tfengine.graphs.batcher import DynamicBatcher
+    from tfengine.graphs.calls import Operation
+    from tfengine.graphs.language import GraphLanguage
 
 __all__ = [
+    "DynamicBatcher",
     "Error",
+    "GraphLanguage",
+    "Operation",
     "RunError",
     "UsageError",
     "batches",
@@ -33,6 +39,9 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 # Imported on first use, so that the commands can answer --help without TensorFlow.
 _HOMES = {
+    "DynamicBatcher": "graphs.batcher",
+    "GraphLanguage": "graphs.language",
+    "Operation": "graphs.calls",
     "batches": "data.padding",
     "epochs": "data.grouping",
     "group_by_batches": "data.grouping",

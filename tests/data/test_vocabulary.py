@@ -127,7 +127,9 @@ def test_a_batch_holds_what_an_export_computes(cut_at):
         batch = Corpus.encode(examples, Schema({"source": field}, "target", field)).batch(
             np.arange(4)
         )
-        np.testing.assert_array_equal(batch.inputs["source"], field.serve(tf.constant(texts)))
+        np.testing.assert_array_equal(
+            batch.inputs["source"], field.serve("x", {"x": tf.constant(texts)})["x"]
+        )
         assert batch.mask.sum(axis=1)[1:3].tolist() == [1, 1]
 
 

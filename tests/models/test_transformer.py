@@ -53,7 +53,7 @@ def textbook_logits(model, source, target):
     def embed(stack, ids):
         angles = np.arange(len(ids))[:, None] / 10000 ** (2 * np.arange(WIDTH // 2) / WIDTH)
         positions = np.hstack([np.sin(angles), np.cos(angles)])
-        return tf.gather(stack.embedding.table.value, ids) * WIDTH**0.5 + positions
+        return tf.gather(stack.embedding.table(), ids) * WIDTH**0.5 + positions
 
     def attend(layer, queries, keys, values, allowed=1.0):
         heads = []
@@ -81,7 +81,7 @@ def textbook_logits(model, source, target):
         x += attend(cross, linear(cross.query, x), *memory[2 * block : 2 * block + 2])
         x += feed_forward(decoder.feed_forward[block], x)
     features = standardize(x) * decoder.norm.gain + decoder.norm.bias
-    return features @ tf.transpose(decoder.embedding.table)
+    return features @ tf.transpose(decoder.embedding.table())
 
 
 def test_padded_logits_and_gradients_equal_the_textbook_formulas():

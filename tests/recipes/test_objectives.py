@@ -28,7 +28,7 @@ def test_a_loss_is_divided_by_tokens_by_examples_or_by_nothing(tmp_path):
     summed, _, batch = slope(tmp_path, PLAIN | {"mean_over": "nothing"})
     for mean_over, count in [("tokens", batch.mask.sum()), ("examples", 6)]:
         mean = slope(tmp_path, PLAIN | {"mean_over": mean_over})[0]
-        np.testing.assert_allclose(mean.gradient * count, summed.gradient, atol=1e-5)
+        np.testing.assert_allclose(mean.gradient.flat * count, summed.gradient.flat, atol=1e-5)
         assert mean.tallies["main"].means()["loss"] == pytest.approx(summed.loss / batch.mask.sum())
 
 
@@ -36,7 +36,7 @@ def test_an_example_of_weight_two_counts_as_two(tmp_path):
     (tmp_path / "weights").write_text("2\n0\n" + "1\n" * 38)
     weighted = slope(tmp_path, PLAIN, [0, 1, 2], **{"data.train.weight": tmp_path / "weights"})[0]
     np.testing.assert_allclose(
-        weighted.gradient, slope(tmp_path, PLAIN, [0, 0, 2])[0].gradient, atol=1e-6
+        weighted.gradient.flat, slope(tmp_path, PLAIN, [0, 0, 2])[0].gradient.flat, atol=1e-6
     )
 
 
@@ -69,7 +69,7 @@ def two_losses(model, batch, training, strength):
 def test_a_users_named_losses_are_masked_summed_and_logged(tmp_path):
     own = slope(tmp_path, {"function": two_losses, "options": {"strength": 3}})[0]
     plain, means = slope(tmp_path, PLAIN)[0], own.tallies["main"].means()
-    np.testing.assert_allclose(own.gradient, plain.gradient, atol=1e-6)
+    np.testing.assert_allclose(own.gradient.flat, plain.gradient.flat, atol=1e-6)
     assert (means["likelihood_loss"], means["size_loss"], own.loss) == pytest.approx(
         (plain.loss, 3, plain.loss + 3)
     )
@@ -133,7 +133,7 @@ def test_unit_returns_give_the_gradient_of_the_samples_likelihood(tmp_path):
         )
     parts = tape.gradient(total, list(learner.trainable.values()))
     expected = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
-    np.testing.assert_allclose(found.gradient, expected, atol=1e-5)
+    np.testing.assert_allclose(found.gradient.flat, expected, atol=1e-5)
     assert -sum(each for each in seen if not each.ndim) == pytest.approx(float(total), rel=1e-5)
 
 
@@ -141,7 +141,9 @@ def test_a_full_share_of_likelihood_is_likelihood(tmp_path):
     mixed = slope(
         tmp_path, {"type": "policy_gradient", "reward": "sentence_bleu", "likelihood_share": 1}
     )
-    np.testing.assert_allclose(mixed[0].gradient, slope(tmp_path, PLAIN)[0].gradient, atol=1e-6)
+    np.testing.assert_allclose(
+        mixed[0].gradient.flat, slope(tmp_path, PLAIN)[0].gradient.flat, atol=1e-6
+    )
 
 
 def test_policy_gradient_from_another_run_raises_the_reward_and_resumes_exactly(run, tmp_path):

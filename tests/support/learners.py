@@ -17,8 +17,7 @@ def prepared(folder, options, overrides=()):
 
 
 def delivery(corpus, indices):
-    indices = np.array(indices)
-    return Delivery(corpus.batch(indices), indices, corpus)
+    return Delivery.of(corpus, np.array(indices))
 
 
 def compare_with_replicas(folder):

@@ -5,6 +5,7 @@ import tensorflow as tf
 from pydantic import TypeAdapter
 
 from tfengine.core.runtime import strategy_for
+from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.optimizers import OptimizerOptions
 from tfengine.training.step import Optimizer
 
@@ -24,7 +25,7 @@ CASES = [
 
 def optimizer_for(options, weights):
     rule = TypeAdapter(OptimizerOptions).validate_python(options)
-    return rule, Optimizer(strategy_for("/CPU:0"), rule, weights)
+    return rule, Optimizer(strategy_for("/CPU:0"), rule, Packing(weights))
 
 
 @pytest.mark.parametrize("options", CASES, ids=str)
@@ -36,7 +37,7 @@ def test_updates_equal_those_of_keras(options):
     settings = rule.model_dump(exclude={"type", "clip_norm", "skip_noisy"})
     reference = keras.optimizers.get({"class_name": rule.type, "config": settings})
     for gradient in draw.normal(size=(6, 3, 2)).astype(np.float32):
-        optimizer.apply(tf.reshape(gradient, [-1]), 0.1, frozenset({"model/w"}))
+        optimizer.apply(Gradient(tf.reshape(gradient, [-1]), {}), 0.1, frozenset({"model/w"}))
         reference.apply([tf.constant(gradient)], [theirs])
     np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
     assert not np.allclose(ours, start)
@@ -45,8 +46,8 @@ def test_updates_equal_those_of_keras(options):
 def test_momentum_and_decay_leave_a_weight_that_is_not_reached():
     weights = {"model/busy": tf.Variable([1.0]), "model/idle": tf.Variable([1.0])}
     _, optimizer = optimizer_for({"type": "adamw"}, weights)
-    optimizer.apply(tf.ones(2), 0.1, frozenset(weights))
+    optimizer.apply(Gradient(tf.ones(2), {}), 0.1, frozenset(weights))
     before = {name: float(weight[0]) for name, weight in weights.items()}
-    optimizer.apply(tf.constant([1.0, 0.0]), 0.1, frozenset({"model/busy"}))
+    optimizer.apply(Gradient(tf.constant([1.0, 0.0]), {}), 0.1, frozenset({"model/busy"}))
     assert float(weights["model/idle"][0]) == before["model/idle"]
     assert float(weights["model/busy"][0]) < before["model/busy"]

@@ -11,7 +11,6 @@ from tfengine import UsageError
 from tfengine.core.runtime import strategy_for
 from tfengine.experiment.preparation import build_learner
 from tfengine.training.regimens import Alternating, SameBatch
-from tfengine.training.step import by_weight
 
 
 def two_tasks(folder, regimen, **second):
@@ -63,7 +62,9 @@ def test_tasks_are_divided_by_their_own_counts_and_then_weighed(tmp_path):
         learner.slope({task: work[task] for task in tasks}, 1)
         for tasks in (work, ["shout"], ["size"])
     )
-    np.testing.assert_allclose(both.gradient, first.gradient + second.gradient, atol=1e-7)
+    np.testing.assert_allclose(
+        both.gradient.flat, first.gradient.flat + second.gradient.flat, atol=1e-7
+    )
     assert second.loss == pytest.approx(0.25 * second.tallies["size"].means()["objective"])
     assert first.reached & second.reached == {"model/encoder/_weights/0"}
 
@@ -80,7 +81,7 @@ def test_a_backward_pass_for_each_task_equals_one_for_their_sum(tmp_path):
         ]
         loss = sum(total.sum / total.count for total in totals)
     joint = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(loss, learner.trainable).items()}
-    runs.assert_close(by_weight(learner.slope(work, 1).gradient, learner.trainable), joint, 1e-6)
+    runs.assert_close(learner.packing.by_weight(learner.slope(work, 1).gradient), joint, 1e-6)
 
 
 def test_serial_tasks_take_turns_and_an_idle_head_stays_still(tmp_path):

@@ -12,7 +12,6 @@ from tests.support import runs
 from tests.support.learners import delivery, prepared
 from tfengine.core.runtime import strategy_for
 from tfengine.experiment.preparation import build_learner
-from tfengine.training.step import by_weight
 
 SGD = {"type": "sgd", "learning_rate": 0.5, "clip_norm": None}
 
@@ -92,7 +91,7 @@ def test_an_update_is_the_clipped_gradient_of_the_mean_loss(tmp_path):
     norm = float(tf.linalg.global_norm(list(gradients.values())))
     expected = {name: weights[name] - 0.5 * g * 0.01 / norm for name, g in gradients.items()}
     runs.assert_close(
-        by_weight(learner.slope({"main": [given]}, 1).gradient, weights), gradients, 1e-6
+        learner.packing.by_weight(learner.slope({"main": [given]}, 1).gradient), gradients, 1e-6
     )
     assert learner.update({"main": [given]}, 0.5).gradient_norm == pytest.approx(norm, rel=1e-5)
     runs.assert_close(weights, expected, 1e-7)

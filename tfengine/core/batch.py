@@ -1,6 +1,6 @@
 """What flows through a training step."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ class Batch(NamedTuple):
     `inputs["target"]` is the target shifted right behind the start marker.
     """
 
-    inputs: dict[str, tf.Tensor]
+    inputs: dict[str, Any]  # tensors, or for a graph the dict of its schedule
     targets: tf.Tensor
     mask: tf.Tensor  # float32, shaped like targets: each one's weight, and 0 on padding
     indices: tf.Tensor  # int64 [batch]: positions in the corpus

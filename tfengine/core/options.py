@@ -30,6 +30,12 @@ NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
 
 
+def displacing(given: Any, default: str, *keys: str) -> Any:
+    """For a validator: setting any of these keys removes the default of another."""
+    is_displaced = isinstance(given, dict) and any(given.get(key) is not None for key in keys)
+    return {default: None, **given} if is_displaced else given
+
+
 def typed(default: str, custom_if: str | None = None) -> BeforeValidator:
     """Lets a section leave its `type` out, or be nothing but the type's name."""
 

@@ -10,6 +10,9 @@ START_ID = 2
 END_ID = 3
 RESERVED_IDS = 4
 
+# The code points that spell a word: printable ASCII. Their ids follow `UNKNOWN_ID`.
+ALPHABET = range(0x20, 0x7F)
+
 
 @dataclass(frozen=True)
 class ModelSpec:
@@ -19,6 +22,7 @@ class ModelSpec:
     vocabulary_sizes: Mapping[str, int]
     shared_vocabulary: bool
     feature_count: int | None = None  # the last axis of the input `features`, if there is one
+    pretrained: frozenset[str] = frozenset()  # the fields whose embeddings start from a file
 
     pad_id: ClassVar[int] = PAD_ID
     unknown_id: ClassVar[int] = UNKNOWN_ID

@@ -38,7 +38,13 @@ class Network:
         }
 
 
-def seed_states(model: keras.Model) -> list[keras.Variable]:
+def embedding_layers(model: keras.Model) -> list[keras.Layer]:
+    """Keras's own, and any other that keeps a table in a weight called `embeddings`."""
+    layers = model._flatten_layers()
+    return [each for each in layers if isinstance(getattr(each, "embeddings", 0), keras.Variable)]
+
+
+def seed_states(model: keras.Layer) -> list[keras.Variable]:
     """The state of each of the model's seed generators."""
     weights = {id(weight) for weight in model.weights}
     return [variable for variable in model.variables if id(variable) not in weights]

@@ -1,10 +1,13 @@
 """One field of every example, as numbers."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+
+from tfengine.core.spec import UNKNOWN_ID
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +16,7 @@ class Column:
     starts: np.ndarray
     lengths: np.ndarray  # as stored: cut to the limit, with any end marker
     tokens: np.ndarray  # as read: uncut, without a marker
+    shared: Any = None  # whatever the values point into, which every selection keeps
 
     @classmethod
     def of(cls, values: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> Self:
@@ -29,9 +33,15 @@ class Column:
     def select(self, indices: np.ndarray) -> Self:
         lengths = self.lengths[indices]
         offsets = np.repeat(self.starts[indices] - (np.cumsum(lengths) - lengths), lengths)
-        return self.of(
-            self.values[offsets + np.arange(len(offsets))], lengths, self.tokens[indices]
+        values = self.values[offsets + np.arange(len(offsets))]
+        return dataclasses.replace(
+            self.of(values, lengths, self.tokens[indices]), shared=self.shared
         )
+
+    def unknowns(self) -> int:
+        """For text."""
+        ids = self.values if self.values.ndim == 1 else self.values[:, 0]
+        return int((ids == UNKNOWN_ID).sum())
 
     def width(self, indices: np.ndarray, multiple: int) -> int:
         return int(rounded_up(self.lengths[indices].max(initial=1), multiple))

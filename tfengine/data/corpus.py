@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.examples import Examples
+from tfengine.data.fields import ClassField
 from tfengine.data.numbers import numbers_of
+from tfengine.data.plans import BatchingOptions, BatchPlan
 from tfengine.data.schema import WEIGHT, Schema
 from tfengine.data.vocabulary.labels import UNSEEN
 
@@ -28,6 +30,7 @@ class Corpus:
 
     @classmethod
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:
+        pad_to_multiple = pad_to_multiple if schema.is_padded else 1
         fields = {name: field for name, field in schema.fields.items() if name in examples.texts}
         columns = {name: field.column(examples, name) for name, field in fields.items()}
         return cls(examples, schema, columns, _weights_of(examples), pad_to_multiple)
@@ -52,17 +55,18 @@ class Corpus:
         lengths = [self.columns[name].lengths for name in self._sequences()]
         return rounded_up(np.maximum(np.stack(lengths, axis=1), 1), self.pad_to_multiple)
 
-    def inputs(self, indices: np.ndarray) -> dict[str, np.ndarray]:
+    def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
+        return BatchPlan(options, self.widths(), seed, sample, self.schema.is_padded)
+
+    def inputs(self, indices: np.ndarray) -> dict[str, Any]:
         inputs = {}
-        for name in self.schema.inputs:
-            inputs[name], real = self._padded(name, indices)
-            if mask_name := self.schema.mask_name(name):
-                inputs[mask_name] = real
+        for name, field in self.schema.inputs.items():
+            inputs |= field.gather(name, self.columns[name], indices, self.pad_to_multiple)
         return inputs
 
     def batch(self, indices: np.ndarray) -> Batch:
         inputs = self.inputs(indices)
-        targets, real = self._padded(self.schema.target_name, indices)
+        targets, real = self._targets(indices)
         if self.schema.teacher_forced:
             shifted = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=START_ID)
             inputs[self.schema.target_name] = np.where(real, shifted, PAD_ID)
@@ -96,10 +100,10 @@ class Corpus:
 
     def unseen_labels(self) -> np.ndarray:
         """The indices of the examples with a label or tag that the model does not have."""
+        if not isinstance(self.schema.target, ClassField):
+            return np.zeros(0, np.int64)
         column = self.columns[self.schema.target_name]
-        owners = np.repeat(np.arange(len(self)), column.lengths)
-        is_unseen = (column.values == UNSEEN) & (column.values.dtype.kind == "i")
-        return np.unique(owners[is_unseen])
+        return np.unique(np.repeat(np.arange(len(self)), column.lengths)[column.values == UNSEEN])
 
     def place(self, index: int) -> str:
         """The file and line of an example's longest field."""
@@ -113,15 +117,19 @@ class Corpus:
         )
 
     def _positions_by_field(self, indices: np.ndarray) -> dict[str, int]:
+        columns = {name: self.columns[name] for name in self._sequences()}
+        if not self.schema.is_padded:
+            return {name: int(column.lengths[indices].sum()) for name, column in columns.items()}
         return {
-            name: len(indices) * self.columns[name].width(indices, self.pad_to_multiple)
-            for name in self._sequences()
+            n: len(indices) * c.width(indices, self.pad_to_multiple) for n, c in columns.items()
         }
 
     def _sequences(self) -> list[str]:
-        return [name for name in self.columns if self.schema.fields[name].spec.shape.rank > 1]
+        one_target = self.schema.target.spec.shape.rank == 1
+        return [name for name in self.columns if name in self.schema.inputs or not one_target]
 
-    def _padded(self, name: str, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _targets(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        name = self.schema.target_name
         values, real = self.columns[name].padded(indices, self.pad_to_multiple)
         return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])
 

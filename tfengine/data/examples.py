@@ -49,9 +49,15 @@ class Examples:
         origins = {field: self.origins[field] for field in fields}
         return type(self)({field: self.texts[field] for field in origins}, self.lines, origins)
 
+    def with_field(self, field: str, texts: Sequence[Cell], beside: str) -> Self:
+        """A field that is derived from another, and so comes from the same file."""
+        origins = {**self.origins, field: self.origins[beside]}
+        return type(self)({**self.texts, field: texts}, self.lines, origins)
+
     def rows(self) -> Iterable[tuple[Cell, ...]]:
         return zip(*self.texts.values(), strict=True)
 
+    @functools.cached_property
     def blank(self) -> np.ndarray:
         """bool [examples]: whether any field is empty or only white space."""
         return np.array([any(map(is_blank, row)) for row in self.rows()], bool)

@@ -34,6 +34,10 @@ class Delivery(NamedTuple):
     indices: np.ndarray
     corpus: Corpus
 
+    @classmethod
+    def of(cls, corpus: Corpus, indices: np.ndarray) -> "Delivery":
+        return cls(corpus.batch(indices), indices, corpus)
+
 
 class Feed:
     """One task's batches, from epoch to epoch, up to the end of `last_epoch`."""
@@ -135,7 +139,7 @@ def _joined(deliveries: list[Delivery]) -> list[Delivery]:
     joined = []
     for corpus, group in itertools.groupby(deliveries, lambda delivery: delivery.corpus):
         indices = np.concatenate([delivery.indices for delivery in group])
-        joined.append(Delivery(corpus.batch(indices), indices, corpus))
+        joined.append(Delivery.of(corpus, indices))
     return joined
 
 

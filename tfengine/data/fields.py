@@ -1,8 +1,9 @@
 """How each kind of field becomes numbers."""
 
-from collections.abc import Sequence
+import abc
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
@@ -19,15 +20,42 @@ _TEXTS_AT_ONCE = 20_000
 
 
 class Field(Protocol):
+    """A target."""
+
     @property
     def spec(self) -> tf.TensorSpec:
-        """Of a padded batch: `[batch]` for one value, and else `[batch, time, ...]`."""
+        """Of a padded batch: `[batch]` for one value, and else `[batch, time]`."""
 
     def column(self, examples: Examples, name: str) -> Column: ...
 
 
+class Input(abc.ABC):
+    """A field that the model reads. It may become several tensors, each under a name."""
+
+    is_padded = True  # Otherwise an example takes only its own length in a batch.
+
+    @abc.abstractmethod
+    def column(self, examples: Examples, name: str) -> Column: ...
+
+    @abc.abstractmethod
+    def specs(self, name: str) -> dict[str, Any]:
+        """Open in their batch and time sizes, so that one trace serves every batch."""
+
+    @abc.abstractmethod
+    def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
+        """One batch, with its time padded to a `multiple`."""
+
+    def serving_specs(self, name: str) -> dict[str, tf.TensorSpec]:
+        """What an export takes."""
+        return {name: tf.TensorSpec([None], tf.string)}
+
+    @abc.abstractmethod
+    def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        """What `column` and `gather` would make of that, computed in the graph."""
+
+
 @dataclass(frozen=True)
-class TextField:
+class TextField(Input):
     vocabulary: Vocabulary
     end_marker: bool
     cut_at: int | None = None
@@ -44,10 +72,15 @@ class TextField:
                 parts.append(Column.of(*map(np.asarray, arrays)))
         return Column.joined(parts)
 
-    def serve(self, texts: tf.Tensor) -> tf.Tensor:
-        """The padded batch that `column` would give, computed in the graph."""
-        ids = self._fitted(self.vocabulary.encode(texts)).to_tensor()
-        return tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])
+    def specs(self, name: str) -> dict[str, Any]:
+        return {name: self.spec}
+
+    def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
+        return {name: column.padded(rows, multiple)[0]}
+
+    def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        ids = self._fitted(self.vocabulary.encode(given[name])).to_tensor()
+        return {name: tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])}
 
     def _fitted(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
         if self.cut_at is not None:
@@ -58,24 +91,39 @@ class TextField:
 
 
 @dataclass(frozen=True)
-class FeatureField:
-    """Floats, which reach the model with a mask beside them."""
+class FeatureField(Input):
+    """Floats cannot mark their own padding, so they reach the model with a mask beside them."""
 
     count: int
     cut_at: int | None = None
 
-    @property
-    def spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec([None, None, self.count], tf.float32)
-
     def column(self, examples: Examples, name: str) -> Column:
         arrays = [features_of(examples, name, i, self.count) for i in range(len(examples))]
-        return _column_of(arrays, self.cut_at)
+        return column_of(arrays, self.cut_at)
+
+    def specs(self, name: str) -> dict[str, Any]:
+        mask = tf.TensorSpec([None, None], tf.bool)
+        return {name: tf.TensorSpec([None, None, self.count]), f"{name}_mask": mask}
+
+    def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
+        return dict(zip(self.specs(name), column.padded(rows, multiple), strict=True))
+
+    def serving_specs(self, name: str) -> dict[str, tf.TensorSpec]:
+        return self.specs(name)
+
+    def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        values, mask = (given[each][:, : self.cut_at] for each in self.specs(name))
+        return {name: tf.where(mask[:, :, None], values, 0.0), f"{name}_mask": mask}
 
 
 @dataclass(frozen=True)
-class LabelField:
+class ClassField:
+    """A target whose ids are classes."""
+
     labels: Labels
+
+
+class LabelField(ClassField):
     spec = tf.TensorSpec([None], tf.int32)
 
     def column(self, examples: Examples, name: str) -> Column:
@@ -85,8 +133,7 @@ class LabelField:
 
 
 @dataclass(frozen=True)
-class TagField:
-    labels: Labels
+class TagField(ClassField):
     words: str  # the field that is tagged
     cut_at: int | None = None
     spec = tf.TensorSpec([None, None], tf.int32)
@@ -101,7 +148,7 @@ class TagField:
                     "Give each word one tag, with white space between them."
                 )
             rows.append(self.labels.ids(tags if words else ()))
-        return _column_of(rows, self.cut_at)
+        return column_of(rows, self.cut_at)
 
 
 class ValueField:
@@ -113,7 +160,7 @@ class ValueField:
         return Column.of(values[given], given.astype(np.int64), given.astype(np.int64))
 
 
-def _column_of(rows: Sequence[np.ndarray], cut_at: int | None) -> Column:
+def column_of(rows: Sequence[np.ndarray], cut_at: int | None) -> Column:
     cut = [row[:cut_at] for row in rows]
     lengths, tokens = (np.array([len(row) for row in each], np.int64) for each in (cut, rows))
     return Column.of(np.concatenate(cut), lengths, tokens)

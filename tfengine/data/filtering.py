@@ -7,7 +7,7 @@ import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.data.corpus import Corpus
-from tfengine.data.fields import LabelField, TagField
+from tfengine.data.fields import ClassField
 from tfengine.data.options import DataOptions
 from tfengine.data.plans import BatchPlan
 
@@ -25,7 +25,7 @@ class Census:
     @classmethod
     def of(cls, corpus: Corpus, max_length: int) -> "Census":
         tokens = np.stack([column.tokens for column in corpus.columns.values()], axis=1)
-        blank = (tokens.min(axis=1) == 0) | corpus.examples.blank()
+        blank = (tokens.min(axis=1) == 0) | corpus.examples.blank
         index, field = np.unravel_index(tokens.argmax(), tokens.shape)
         place = corpus.examples.place(int(index), list(corpus.columns)[field])
         long = (tokens.max(axis=1) > max_length) & ~blank
@@ -53,7 +53,7 @@ def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus
     target, given = corpus.schema.target, options.class_weights
     if given is None:
         return corpus
-    if not isinstance(target, LabelField | TagField):
+    if not isinstance(target, ClassField):
         raise UsageError(f"{key}.class_weights is for labels or tags. Remove it.")
     names = target.labels.names
     if isinstance(given, dict):

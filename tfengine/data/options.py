@@ -9,7 +9,7 @@ from tfengine.data.datasets import DatasetOptions
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.given import GivenOptions, StreamOptions
 from tfengine.data.regeneration import RegenerateOptions
-from tfengine.data.vocabulary.base import Tokenizer
+from tfengine.data.vocabulary.base import TokenizerOptions
 
 UNNAMED_DEV = "dev"
 
@@ -85,14 +85,22 @@ DevSplits = Annotated[
 class DataOptions(Options):
     train: TrainSplit
     dev: DevSplits | None = None
-    tokenizer: Tokenizer | None = None
-    tokenizers: dict[str, Tokenizer] | None = None
+    tokenizer: TokenizerOptions | None = None
+    tokenizers: dict[str, TokenizerOptions] | None = None
     max_length: PositiveInt = 256
     too_long: Literal["drop", "truncate"] | None = None
     first: PositiveInt | None = None
     sample: PositiveInt | None = None
     regenerate: RegenerateOptions | None = None
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
+    skip_labels: tuple[str, ...] | None = None
+    node_labels: bool = True  # for trees
+
+    @field_validator("skip_labels", mode="before")
+    @classmethod
+    def _skipped_labels_are_text(cls, given: Any) -> Any:
+        listed = [given] if isinstance(given, str | int) else given
+        return [str(each) for each in listed] if isinstance(listed, list) else listed
 
     @field_validator("class_weights", mode="before")
     @classmethod

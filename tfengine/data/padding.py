@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfengine.data.columns import Column
+from tfengine.data.columns import Column, rounded_up
 from tfengine.data.plans import BatchingOptions, BatchPlan
 
 
@@ -61,7 +61,7 @@ class _Leaf:
         self.spec = tf.TensorSpec([None, *time, *values.shape[1:]], values.dtype)
 
     def widths(self) -> np.ndarray:
-        return -(-np.maximum(self._column.lengths, 1) // self._multiple) * self._multiple
+        return rounded_up(np.maximum(self._column.lengths, 1), self._multiple)
 
     def batch(self, indices: np.ndarray) -> np.ndarray:
         padded, _ = self._column.padded(indices, self._multiple)

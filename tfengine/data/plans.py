@@ -52,6 +52,7 @@ class BatchPlan:
     widths: np.ndarray  # [examples, fields], from the first input to the target
     seed: int = 0
     sample: int | None = None  # examples drawn anew for each epoch
+    padded: bool = True  # Graphs are not, and their budget is for the sum of their nodes.
 
     def batches(self, epoch: int) -> list[np.ndarray]:
         """The indices in each training batch of an epoch, which counts from 1."""
@@ -118,8 +119,11 @@ class BatchPlan:
         budget, widths, start = self._budget(), self.widths[order], 0
         costs = self.costs(widths)
         while start < len(order):
-            padded = np.maximum.accumulate(widths[start : start + budget // costs[start]])
-            totals = self.costs(padded) * np.arange(1, len(padded) + 1)
+            if self.padded:
+                padded = np.maximum.accumulate(widths[start : start + budget // costs[start]])
+                totals = self.costs(padded) * np.arange(1, len(padded) + 1)
+            else:
+                totals = np.cumsum(costs[start : start + budget])
             rows = max(1, int(np.searchsorted(totals, budget, side="right")))
             yield order[start : start + rows]
             start += rows

@@ -1,7 +1,7 @@
 """From a `data` section to its examples."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -29,6 +29,7 @@ class Splits:
     seed: int
     importer: Importer = field(default_factory=Importer)
     given: Mapping[str, Examples] = field(default_factory=dict)  # by fingerprint
+    derive: Callable[[Examples], Examples] = lambda examples: examples  # adds further fields
     first_epoch: int = 1  # the one that `train` is for, if the data changes
 
     @functools.cached_property
@@ -78,7 +79,7 @@ class Splits:
     def _held_out(self) -> np.ndarray:
         chosen, dev = np.zeros(len(self._all), bool), self.options.dev
         if isinstance(dev, HeldOut):
-            whole = np.flatnonzero(~self._all.blank())
+            whole = np.flatnonzero(~self._all.blank)
             count = dev.examples or max(1, round((dev.fraction or 0) * len(whole)))
             if count >= len(whole):
                 raise UsageError(
@@ -89,6 +90,18 @@ class Splits:
         return chosen
 
     def _read(self, split: TrainSplit, key: str, epoch: int = 1) -> Examples:
+        examples = self.derive(self._as_written(split, key, epoch))
+        if not (unwanted := self.options.skip_labels):
+            return examples
+        kept = np.flatnonzero([text.strip() not in unwanted for text in examples.texts["label"]])
+        skipped = f"{len(examples) - len(kept):,} of {len(examples):,} examples"
+        if not len(kept):
+            raise UsageError(f"{self.key}.skip_labels skips {skipped} of {key}. Change it.")
+        if len(kept) < len(examples):
+            log.info(f"{key}: skipped {skipped}, labelled {' or '.join(map(repr, unwanted))}.")
+        return examples.select(kept)
+
+    def _as_written(self, split: TrainSplit, key: str, epoch: int) -> Examples:
         fields = [*self.fields, *([WEIGHT] if WEIGHT in split.fields else [])]
         if isinstance(split, DatasetOptions):
             return read_cmudict()

@@ -2,36 +2,34 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
-from tfengine.data.fields import FeatureField, Field, TextField
+from tfengine.data.fields import Field, Input
 
-# The optional field that weighs an example's loss.
-WEIGHT = "weight"
+# Fields that any split may have. One weighs an example's loss, and one names it in a submission.
+WEIGHT, ID = "weight", "id"
 
 
 @dataclass(frozen=True)
 class Schema:
-    inputs: Mapping[str, TextField | FeatureField]
+    inputs: Mapping[str, Input]
     target_name: str
     target: Field
     teacher_forced: bool = False  # whether the model also receives the target, shifted right
 
     @property
-    def fields(self) -> dict[str, Field]:
+    def fields(self) -> dict[str, Input | Field]:
         return {**self.inputs, self.target_name: self.target}
 
-    def mask_name(self, name: str) -> str | None:
-        """Ids mark their own padding, which floats cannot."""
-        return f"{name}_mask" if isinstance(self.inputs[name], FeatureField) else None
+    @property
+    def is_padded(self) -> bool:
+        return all(field.is_padded for field in self.inputs.values())
 
-    def input_specs(self) -> dict[str, tf.TensorSpec]:
-        """Open in their batch and time sizes, so that one trace serves every batch."""
-        specs = {name: field.spec for name, field in self.inputs.items()}
-        masks = filter(None, map(self.mask_name, self.inputs))
-        return specs | dict.fromkeys(masks, tf.TensorSpec([None, None], tf.bool))
+    def input_specs(self) -> dict[str, Any]:
+        return {k: v for name, field in self.inputs.items() for k, v in field.specs(name).items()}
 
     def batch_spec(self) -> Batch:
         inputs, target = self.input_specs(), self.target.spec
@@ -42,20 +40,13 @@ class Schema:
         return Batch(inputs, target, mask, indices, seed)
 
     def serving_specs(self) -> list[tf.TensorSpec]:
-        """What an export takes: strings for text, and features as they are."""
         return [
-            tf.TensorSpec([None], tf.string, name)
-            if isinstance(self.inputs.get(name), TextField)
-            else tf.TensorSpec(spec.shape, spec.dtype, name)
-            for name, spec in self.input_specs().items()
+            tf.TensorSpec(spec.shape, spec.dtype, key)
+            for name, field in self.inputs.items()
+            for key, spec in field.serving_specs(name).items()
         ]
 
-    def serve(self, given: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        inputs = {}
-        for name, field in self.inputs.items():
-            if isinstance(field, TextField):
-                inputs[name] = field.serve(given[name])
-            elif mask_name := self.mask_name(name):
-                inputs[mask_name] = mask = given[mask_name][:, : field.cut_at]
-                inputs[name] = tf.where(mask[:, :, None], given[name][:, : field.cut_at], 0.0)
-        return inputs
+    def serve(self, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        return {
+            k: v for name, each in self.inputs.items() for k, v in each.serve(name, given).items()
+        }

@@ -10,6 +10,9 @@ from tfengine.evaluation.metrics import Criterion, Metric
 from tfengine.evaluation.scorer import Scorer, Trace
 from tfengine.storage.records import Record
 
+# Given a step, and a function to call between batches, which may raise to give up.
+Evaluation = Callable[[int, Callable[[], None]], "Finding"]
+
 
 class ScoredSet(NamedTuple):
     scorer: Scorer
@@ -20,6 +23,14 @@ class ScoredSet(NamedTuple):
 class Finding(NamedTuple):
     record: Record
     traces: dict[str, list[Trace]]  # by data set
+
+    @classmethod
+    def of(
+        cls, step: int, parts: Mapping[str, Record], traces: dict[str, list[Trace]]
+    ) -> "Finding":
+        (first, figures), *others = parts.items()
+        record = {"step": step, "data": first, **figures}
+        return cls(record | ({"others": dict(others)} if others else {}), traces)
 
 
 @dataclass(frozen=True)
@@ -42,12 +53,10 @@ class Assessment:
             if settings := {m.name: m.settings for m in metrics if m.settings}:
                 parts[name]["settings"] = settings
             traces[name] = scores.traces
-        first = next(iter(parts))
         if self.formula is not None:
             figures = {name: part["metrics"] for name, part in parts.items()}
-            parts[first]["metrics"][COMBINED] = self.formula(figures)
-        record = {"step": step, "data": first, **parts.pop(first)}
-        return Finding(record | ({"others": parts} if parts else {}), traces)
+            next(iter(parts.values()))["metrics"][COMBINED] = self.formula(figures)
+        return Finding.of(step, parts, traces)
 
     def value(self, record: Record | None) -> float | None:
         """The figure that decides."""

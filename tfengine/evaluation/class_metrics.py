@@ -29,7 +29,7 @@ def tags(evidence: Evidence) -> list[tuple[str, str]]:
 
 def accuracy(pairs: Pairs) -> Metric:
     def compute(evidence: Evidence) -> float:
-        return 100 * _mean(output == reference for output, reference in pairs(evidence))
+        return 100 * mean_of(output == reference for output, reference in pairs(evidence))
 
     return Metric("accuracy", compute, True, True)
 
@@ -48,7 +48,7 @@ def macro_f1(pairs: Pairs) -> Metric:
         }
 
     def compute(evidence: Evidence) -> float:
-        return _mean(figures["f1"] for figures in by_class(evidence).values())
+        return mean_of(figures["f1"] for figures in by_class(evidence).values())
 
     return Metric("macro_f1", compute, True, True, by_class=by_class)
 
@@ -83,7 +83,7 @@ def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
 def mean_error(name: str, power: int) -> Metric:
     def compute(evidence: Evidence) -> float:
         pairs = zip(evidence.outputs, evidence.references, strict=True)
-        return _mean(abs(float(a) - number_in(b)) ** power for a, b in pairs if b.strip())
+        return mean_of(abs(float(a) - number_in(b)) ** power for a, b in pairs if b.strip())
 
     return Metric(name, compute, False, True)
 
@@ -97,6 +97,6 @@ def _f1_figures(right: int, predicted: int, actual: int) -> dict[str, float]:
     }
 
 
-def _mean(values: Iterable[float]) -> float:
+def mean_of(values: Iterable[float]) -> float:
     listed = list(values)
     return statistics.fmean(listed) if listed else math.nan

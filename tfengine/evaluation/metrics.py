@@ -5,6 +5,7 @@ import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import sacrebleu
@@ -19,12 +20,14 @@ class Evidence(NamedTuple):
     means: Mapping[str, float]  # of all that the objective logs
     outputs: Sequence[str]
     references: Sequence[str]
+    predictions: Sequence[Mapping[str, Any]] = ()  # all of each example's outputs
+    inputs: Mapping[str, Sequence[Any]] = MappingProxyType({})  # by field
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    compute: Callable[[Evidence], float]
+    compute: Callable[[Evidence], float | None]  # None if it does not apply to the data
     higher_is_better: bool
     reads_outputs: bool
     settings: str = ""  # whatever another tool needs to reach the same figure
@@ -75,19 +78,19 @@ def perplexity() -> Metric:
 
 
 def exact_match(spacing_counts: bool) -> Metric:
-    def compared(text: str) -> object:
-        return text.strip() if spacing_counts else text.split()
-
-    def compute(evidence: Evidence) -> float:
-        pairs = zip(evidence.outputs, evidence.references, strict=True)
-        return 100 * statistics.fmean(compared(a) == compared(b) for a, b in pairs)
-
-    return Metric("exact_match", compute, True, True)
+    return Metric("exact_match", lambda each: _matches(each, spacing_counts), True, True)
 
 
 def error_rate(spacing_counts: bool) -> Metric:
-    matches = exact_match(spacing_counts).compute
-    return Metric("error_rate", lambda evidence: 100 - matches(evidence), False, True)
+    return Metric("error_rate", lambda each: 100 - _matches(each, spacing_counts), False, True)
+
+
+def _matches(evidence: Evidence, spacing_counts: bool) -> float:
+    def compared(text: str) -> object:
+        return text.strip() if spacing_counts else text.split()
+
+    pairs = zip(evidence.outputs, evidence.references, strict=True)
+    return 100 * statistics.fmean(compared(a) == compared(b) for a, b in pairs)
 
 
 def bleu(tokenize: str) -> Metric:

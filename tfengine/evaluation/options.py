@@ -1,14 +1,23 @@
 """When to score, by what, and what counts as an improvement."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from tfengine.core.imports import ImportPath
-from tfengine.core.options import Name, NonNegativeInt, Options, PositiveFloat, PositiveInt
+from tfengine.core.options import (
+    Name,
+    NonNegativeInt,
+    Options,
+    PositiveFloat,
+    PositiveInt,
+    displacing,
+)
 
 # The evaluation that chooses the best model. The others are named under `eval.samples`.
 DEV = "dev"
+SUBMISSIONS = "submissions"
 
 MetricNames = Annotated[
     tuple[str, ...],
@@ -21,6 +30,11 @@ class SampleOptions(Options):
     every: PositiveInt
     examples: PositiveInt
     metrics: MetricNames | None = None
+
+
+class SubmissionOptions(Options):
+    every: PositiveInt
+    files: Annotated[dict[Name, Path], Field(min_length=1)]
 
 
 class CustomMetricOptions(Options):
@@ -39,6 +53,7 @@ class EvalOptions(Options):
     bleu_tokenize: str = "13a"
     traces: NonNegativeInt = 3
     samples: dict[Name, SampleOptions] = Field(default_factory=dict)
+    submissions: SubmissionOptions | None = None
     lag: NonNegativeInt | None = None
     ties_win: bool = False
     threshold: PositiveFloat = 1.0
@@ -47,12 +62,16 @@ class EvalOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _one_default_interval(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (given.get("every_examples") or given.get("every_epochs")):
-            return {"every": None, **given}
-        return given
+        return displacing(given, "every", "every_examples", "every_epochs")
 
     @model_validator(mode="after")
     def _samples_have_their_own_names(self) -> "EvalOptions":
-        if DEV in self.samples:
-            raise ValueError(f"the name {DEV!r} is taken; give that sample another")
+        for name in {DEV, SUBMISSIONS} & self.samples.keys():
+            raise ValueError(f"the name {name!r} is taken; give that sample another")
         return self
+
+    @property
+    def intervals(self) -> dict[str, int]:
+        """The steps between the evaluations that decide nothing, by name."""
+        others = self.samples | ({SUBMISSIONS: self.submissions} if self.submissions else {})
+        return {name: each.every for name, each in others.items()}

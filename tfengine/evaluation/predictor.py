@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfengine.core.memory import Splitter
 from tfengine.data.corpus import Corpus
-from tfengine.data.plans import BatchingOptions, BatchPlan
+from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
 
 # Scoring and prediction both sort this many examples at a time, so both form the same batches.
@@ -64,7 +64,7 @@ class Predictor:
             }
 
         predictions: dict[int, Prediction] = {}
-        for indices in BatchPlan(self._batching, corpus.widths()).evaluation_batches():
+        for indices in corpus.plan(self._batching).evaluation_batches():
             between_batches()
             for part in self._in_parts(answer, indices, corpus):
                 predictions |= part

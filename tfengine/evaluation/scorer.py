@@ -11,10 +11,10 @@ from tfengine.core.memory import Splitter
 from tfengine.core.protocols import Objective
 from tfengine.core.tally import Tally
 from tfengine.data.corpus import Corpus
-from tfengine.data.plans import BatchingOptions, BatchPlan
+from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
 from tfengine.evaluation.metrics import Evidence, Metric
-from tfengine.evaluation.predictor import Predictor
+from tfengine.evaluation.predictor import Prediction, Predictor
 
 Trace = dict[str, str]  # an example's inputs, its `reference` and the model's `output`
 
@@ -35,8 +35,7 @@ class Scorer:
         schema: Schema,
         batching: BatchingOptions,
     ) -> None:
-        self._predictor = predictor
-        self.gives_outputs = predictor is not None
+        self.predictor = predictor
         self._batching = batching
         self._in_parts = Splitter()
         self.function = tf.function(
@@ -53,17 +52,18 @@ class Scorer:
         between_batches: Callable[[], None] = lambda: None,
     ) -> Scores:
         needs = {metric.reads_outputs for metric in metrics}
-        plan = BatchPlan(self._batching, corpus.widths())
-        batches = plan.evaluation_batches() if False in needs else []
+        batches = corpus.plan(self._batching).evaluation_batches() if False in needs else []
         means = self.tally(corpus, batches, between_batches).means()
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
-        outputs = self._outputs(corpus, answered, between_batches)
+        predictions, outputs = self._answers(corpus, answered, between_batches)
         references = corpus.examples.texts[corpus.schema.target_name]
-        evidence = Evidence(means, list(outputs.values()), references)
+        inputs = {name: corpus.examples.texts[name] for name in corpus.schema.inputs}
+        evidence = Evidence(means, list(outputs.values()), references, predictions, inputs)
+        figures = {metric.name: metric.compute(evidence) for metric in metrics}
         return Scores(
             len(corpus),
-            {metric.name: float(metric.compute(evidence)) for metric in metrics},
+            {name: float(figure) for name, figure in figures.items() if figure is not None},
             next((metric.by_class(evidence) for metric in metrics if metric.by_class), {}),
             [
                 {name: corpus.examples.text(index, name) for name in corpus.schema.inputs}
@@ -87,11 +87,12 @@ class Scorer:
                 tally.add(totals)
         return tally
 
-    def _outputs(
+    def _answers(
         self, corpus: Corpus, indices: np.ndarray, between_batches: Callable[[], None]
-    ) -> dict[int, str]:
-        if self._predictor is None:
-            return {}
-        predictions = self._predictor(corpus.select(indices), between_batches)
-        outputs = (str(prediction[self._predictor.main]) for prediction in predictions)
-        return dict(zip(indices.tolist(), outputs, strict=True))
+    ) -> tuple[list[Prediction], dict[int, str]]:
+        """Also the main output of each, by its index."""
+        if self.predictor is None:
+            return [], {}
+        predictions = list(self.predictor(corpus.select(indices), between_batches))
+        outputs = (str(prediction[self.predictor.main]) for prediction in predictions)
+        return predictions, dict(zip(indices.tolist(), outputs, strict=True))

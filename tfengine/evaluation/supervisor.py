@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
-from tfengine.evaluation.assessment import Assessment, Finding
+from tfengine.evaluation.assessment import Assessment, Evaluation, Finding
 from tfengine.evaluation.options import DEV
 from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import Checkpoint
@@ -32,7 +32,8 @@ class Supervisor:
         self._run = run
         self._load = load
         self._announce = announce
-        self._assessments: Mapping[str, Assessment] = {}
+        self._dev: Assessment | None = None
+        self._evaluations: Mapping[str, Evaluation] = {}
         self._jobs: dict[tuple[int, str], concurrent.futures.Future[None]] = {}
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "supervisor")
         self._cancelled = threading.Event()
@@ -45,12 +46,15 @@ class Supervisor:
         self._cancelled.set()
         self._thread.shutdown(cancel_futures=True)
 
-    def begin(self, assessments: Mapping[str, Assessment], first_step: int) -> None:
+    def begin(
+        self, dev: Assessment | None, others: Mapping[str, Evaluation], first_step: int
+    ) -> None:
         """Takes charge of the checkpoints from `first_step` on, and makes good after a crash."""
-        self._assessments = assessments
+        self._dev = dev
+        self._evaluations = {**others, DEV: dev} if dev else others
         self.best = None
         steps = [step for step in self._run.checkpoints.steps() if step >= first_step]
-        for step in steps if DEV in assessments else ():
+        for step in steps if dev else ():
             self.best = self._pointer_if_best(self._run.scores.read(step)) or self.best
         if self.best:
             records.write_record(self._run.best_file, self.best)
@@ -63,7 +67,7 @@ class Supervisor:
     def submit(self, step: int, names: Iterable[str]) -> None:
         """Queues those of these evaluations that are neither done nor queued."""
         for name in names:
-            wanted = name in self._assessments and (step, name) not in self._jobs
+            wanted = name in self._evaluations and (step, name) not in self._jobs
             if wanted and not self._folder(name).path(step).exists():
                 self._jobs[step, name] = self._thread.submit(self._score, step, name)
 
@@ -96,7 +100,7 @@ class Supervisor:
     def _score(self, step: int, name: str) -> None:
         with self._run.checkpoints.reading(step) as checkpoint:
             self._load(checkpoint)
-        finding = self._assessments[name](step, self._give_up_if_cancelled)
+        finding = self._evaluations[name](step, self._give_up_if_cancelled)
         traces = {} if name == DEV else {"traces": finding.traces}
         self._folder(name).write(finding.record | traces)
         pointer = self._pointer_if_best(finding.record) if name == DEV else None
@@ -106,7 +110,8 @@ class Supervisor:
         self._announce(name, finding, pointer is not None)
 
     def _pointer_if_best(self, record: Record | None) -> Record | None:
-        assessment = self._assessments[DEV]
+        assessment = self._dev
+        assert assessment is not None
         value, best = assessment.value(record), self.best["value"] if self.best else None
         if record is None or not assessment.criterion.beats(value, best):
             return None

@@ -58,7 +58,7 @@ class Replica:
     def _scored(self, task: str, corpus: Corpus, names: Sequence[str] | None = None) -> ScoredSet:
         scorer, metrics = self.scorer(task), self._parts.metrics(task, names)
         for metric in metrics:
-            if metric.reads_outputs and not scorer.gives_outputs:
+            if metric.reads_outputs and scorer.predictor is None:
                 raise cannot_generate(f"The metric {metric.name}, unlike eval.metrics: [loss],")
         return ScoredSet(scorer, corpus, metrics)
 

@@ -33,7 +33,7 @@ def check_users_code(
     """Whatever would fail later is refused now. Whatever would only mislead gets a warning."""
     indices, longest = unlike_examples(corpus), corpus.widths().sum(axis=1).argmax()
     with _trying("A trial training step"), learner.keeping_statistics():
-        slope = learner.slope({task: [Delivery(corpus.batch(indices), indices, corpus)]}, 1)
+        slope = learner.slope({task: [Delivery.of(corpus, indices)]}, 1)
     if slope.gradient is not None and not slope.reached:
         raise UsageError("The loss has no gradient for any weight. Keep the model differentiable.")
     graph = learner.differentiators[task].function.get_concrete_function().graph

@@ -9,7 +9,6 @@ import numpy as np
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
-from tfengine.core.spec import UNKNOWN_ID
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, as_text
 from tfengine.data.feeds import Delivery
@@ -64,7 +63,7 @@ def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
         return corpus.positions(indices), -len(indices)
 
     indices = max(material.plan.batches(1), key=size)
-    slope = learner.slope({task: [Delivery(corpus.batch(indices), indices, corpus)]}, step=1)
+    slope = learner.slope({task: [Delivery.of(corpus, indices)]}, step=1)
     if not math.isfinite(slope.loss) or not math.isfinite(slope.norm()):
         raise UsageError(
             f"The loss or gradient of the largest batch is not finite. Its first example is at "
@@ -87,7 +86,7 @@ def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
                 read = np.minimum(column.tokens, prepared.config.all_tasks[task].data.max_length)
                 whole = prepared.config.all_tasks[task].data.too_long != "truncate"
                 tokens = (column.tokens if whole else read).sum()
-                figures += f"{(column.values == UNKNOWN_ID).sum() / max(1, tokens):9.2%}"
+                figures += f"{column.unknowns() / max(1, tokens):9.2%}"
             yield f"  {split + ' ' + name:<24}{figures}"
     if material.dev:
         yield f"\nOverlap{title} between train and dev"

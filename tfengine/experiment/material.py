@@ -67,6 +67,6 @@ def _planned(
         return corpus, census, GivenPlan(options.batching, corpus.widths(), batch_numbers=numbers)
     # Tasks with equal data should still not march through it in step.
     seed = config.seed + list(config.all_tasks).index(task) * 2**31
-    plan = BatchPlan(options.batching, corpus.widths(), seed, options.data.sample)
+    plan = corpus.plan(options.batching, seed, options.data.sample)
     check_plan(plan, corpus, config.prefix(task))
     return corpus, census, plan

@@ -34,6 +34,7 @@ def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits
             config.seed,
             config.importer,
             given,
+            config.recipe(name).derive,
         )
         for name, task in config.all_tasks.items()
     }
@@ -138,4 +139,10 @@ class Parts:
         sizes = {name: inventory.size for name, inventory in inventories.items()}
         feature_count = sizes.pop(FEATURES, None)
         names = tuple(self.schema(task).batch_spec().inputs)
-        return ModelSpec(names, sizes, len(texts) == 1, feature_count)
+        pretrained = frozenset(
+            field
+            for use in self.vocabularies.uses.values()
+            for user, field in use.fields
+            if user == task and use.source.tokenizer.vectors
+        )
+        return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained)

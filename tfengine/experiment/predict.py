@@ -3,57 +3,69 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX
+from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
 from tfengine.data.given import cell_of
-from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
+from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
 from tfengine.experiment.config.overrides import Overrides
-from tfengine.experiment.parts import cannot_generate, choose_task
+from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage.run_directory import RunDirectory
+
+Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
 
 
 class Model:
     """One task of one checkpoint, ready to answer."""
 
-    def __init__(
-        self,
+    def __init__(self, parts: Parts, task: str, predictor: Predictor | None) -> None:
+        if predictor is None:
+            raise cannot_generate("Prediction")
+        self._parts = parts
+        self._task = task
+        self._predictor = predictor
+        self.main = predictor.main
+        self.recipe = parts.config.recipe(task)
+        self.fields = self.recipe.inputs
+        self.training_split = parts.config.all_tasks[task].data.train
+
+    @classmethod
+    def open(
+        cls,
         model_dir: str | os.PathLike[str],
         overrides: Overrides,
         checkpoint: Which | None,
         task: str | None,
         device: str,
-    ) -> None:
+    ) -> Self:
         choose_device(device)
         run = RunDirectory(model_dir)
         config = stored_config(run, overrides)
-        self._task = choose_task(config, task)
-        with opening(run, checkpoint, task) as chosen:
-            self._parts = parts_for(run, config, chosen)
-            network = self._parts.network()
+        named, task = task, choose_task(config, task)
+        with opening(run, checkpoint, named) as chosen:
+            parts = parts_for(run, config, chosen)
+            network = parts.network()
             chosen.restore(network.weights(), WEIGHTS_PREFIX)
-        predictor = self._parts.predictor(network, self._task)
-        if predictor is None:
-            raise cannot_generate("Prediction")
-        self._predictor = predictor
-        self.main = predictor.main
-        self.fields = config.recipe(self._task).inputs
-        self.training_split = config.all_tasks[self._task].data.train
+        return cls(parts, task, parts.predictor(network, task))
+
+    def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
+        return self._parts.corpus(self._task, Examples.of(rows, dict.fromkeys(self.fields, origin)))
 
     def answer(
         self,
-        rows: Iterable[tuple[int, Sequence[Cell]]],
+        rows: Iterable[Row],
         origin: str,
         at_once: int = EXAMPLES_AT_ONCE,
+        between_batches: Callable[[], None] = lambda: None,
     ) -> Iterator[Prediction]:
-        """rows: a line number, and a text for each field."""
-        rows, origins = iter(rows), dict.fromkeys(self.fields, origin)
+        rows = iter(rows)
         while chunk := list(itertools.islice(rows, at_once)):
-            yield from self._predictor(self._parts.corpus(self._task, Examples.of(chunk, origins)))
+            yield from self._predictor(self.corpus(chunk, origin), between_batches)
 
 
 def predict(
@@ -75,7 +87,7 @@ def predict(
     """
     if isinstance(inputs, str | Mapping):
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
-    model = Model(model_dir, overrides, checkpoint, task, device)
+    model = Model.open(model_dir, overrides, checkpoint, task, device)
     inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
     rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
     outputs = model.answer(rows, "inputs")

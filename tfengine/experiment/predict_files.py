@@ -1,28 +1,34 @@
 """Prediction from a file or a pipe, to a file or a pipe."""
 
 import contextlib
-import csv
 import gzip
 import io
 import itertools
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.lines import read_lines, stream_lines
-from tfengine.data.files.options import format_from_name
+from tfengine.data.files.options import Column, format_from_name
 from tfengine.data.files.splits import SplitOptions, TableRow, is_table, read_table_for_prediction
+from tfengine.data.schema import ID
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.experiment.predict import Model
+from tfengine.experiment.tables import id_of, write_csv
 from tfengine.storage import atomic, records
 
 _STANDARD_INPUT = "standard input"
 _LINE_BREAKS = re.compile(r"[\r\n]")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?([eE][+-]?\d+)?")
+
+
+class Inputs(NamedTuple):
+    rows: Iterable[TableRow]
+    origin: str
+    is_table: bool = False
+    is_typed_in: bool = False
 
 
 def predict_file(
@@ -31,39 +37,65 @@ def predict_file(
     """None stands for standard input or output. `form` defaults to what the output is named."""
     named = format_from_name(output) if output else None
     form = form or (named if named in ("csv", "jsonl") else "text")
-    rows, is_tabular = _read(model, source, encoding)
-    for_model, for_output = itertools.tee(rows)
-    typed_in = source is None and sys.stdin.isatty()
+    given = read_inputs(model, source, encoding, "--encoding")
+    with writing(output) as file:
+        write_answers(model, given, file, form, itertools.count())
+
+
+def read_inputs(
+    model: Model, source: Path | None, encoding: str | None, option: str | None
+) -> Inputs:
+    if source is None:
+        lines = stream_lines(sys.stdin.buffer, _STANDARD_INPUT, encoding, option)
+        rows = _rows_of(lines, model.fields, _STANDARD_INPUT)
+        return Inputs(rows, _STANDARD_INPUT, is_typed_in=sys.stdin.isatty())
+    split = model.training_split if isinstance(model.training_split, SplitOptions) else None
+    if is_table(source, split, model.fields, encoding):
+        table = read_table_for_prediction(source, split, model.fields, encoding, option)
+        return Inputs(table.rows, str(source), is_table=True)
+    return Inputs(
+        _rows_of(read_lines(source, encoding, option), model.fields, str(source)), str(source)
+    )
+
+
+def write_answers(
+    model: Model,
+    given: Inputs,
+    file: TextIO,
+    form: str,
+    numbers: Iterator[int],
+    between_batches: Callable[[], None] = lambda: None,
+) -> None:
+    """`numbers` are for the rows of a submission that have no id."""
+    for_model, for_output = itertools.tee(given.rows)
     predictions = model.answer(
         ((row.line, row.texts) for row in for_model),
-        str(source or _STANDARD_INPUT),
-        at_once=1 if typed_in else EXAMPLES_AT_ONCE,
+        given.origin,
+        1 if given.is_typed_in else EXAMPLES_AT_ONCE,
+        between_batches,
     )
-    keeps_cells = is_tabular or form == "csv"
-    answers = (
-        _beside(row.cells if keeps_cells and form != "text" else {}, prediction)
-        | ({} if any(map(str.strip, row.texts)) else {model.main: ""})
+    answered = (
+        (row.cells, prediction | ({} if any(map(str.strip, row.texts)) else {model.main: ""}))
         for prediction, row in zip(predictions, for_output, strict=True)
     )
-    with _writing(output) as file:
-        if form == "csv":
-            _write_csv(file, answers)
-        for answer in answers:
-            line = records.to_json(answer) if form == "jsonl" else _as_line(answer, model.main)
-            print(line, file=file, flush=typed_in)
+    if form == "csv" and (header := model.recipe.submission_header):
+        columns = [*_id_column(model, given), header[0], ID]
+        rows = ((id_of(cells, columns, numbers), each[model.main]) for cells, each in answered)
+        write_csv(file, (dict(zip(header, row, strict=True)) for row in rows), header)
+    elif form == "csv":
+        write_csv(file, itertools.starmap(_beside, answered))
+    for cells, answer in answered:
+        if form == "jsonl":
+            line = records.to_json(_beside(cells if given.is_table else {}, answer))
+        else:
+            line = _as_line(answer, model.main)
+        print(line, file=file, flush=given.is_typed_in)
 
 
-def _read(
-    model: Model, source: Path | None, encoding: str | None
-) -> tuple[Iterator[TableRow], bool]:
-    split = model.training_split if isinstance(model.training_split, SplitOptions) else None
-    if source is not None and is_table(source, split):
-        return read_table_for_prediction(source, split, model.fields, encoding).rows, True
-    if source is None:
-        lines = stream_lines(sys.stdin.buffer, _STANDARD_INPUT, encoding, "--encoding")
-    else:
-        lines = read_lines(source, encoding, "--encoding")
-    return _rows_of(lines, model.fields, str(source or _STANDARD_INPUT)), False
+def _id_column(model: Model, given: Inputs) -> list[Column]:
+    split = model.training_split
+    named = given.is_table and isinstance(split, SplitOptions) and split.file and ID in split.fields
+    return [split.fields[ID]] if named and isinstance(split, SplitOptions) else []
 
 
 def _rows_of(lines: Iterable[str], fields: Sequence[str], name: str) -> Iterator[TableRow]:
@@ -90,33 +122,8 @@ def _as_line(answer: dict[str, Any], main: str) -> str:
     return _LINE_BREAKS.sub(" ", "\t".join(several) if any(several) else str(answer[main]))
 
 
-def _write_csv(file: TextIO, answers: Iterator[dict[str, Any]]) -> None:
-    """Rows of JSON Lines may differ in their keys, so all are seen before the header is written."""
-    rows = [_with_class_columns(answer) for answer in answers]
-    columns = list({name: None for row in rows for name in row})
-    if rows:
-        writer = csv.writer(file)
-        writer.writerow(map(_as_cell, columns))
-        writer.writerows([_as_cell(row.get(name)) for name in columns] for row in rows)
-
-
-def _with_class_columns(answer: dict[str, Any]) -> dict[str, Any]:
-    if "probabilities" not in answer or "classes" not in answer:
-        return answer
-    pairs = zip(answer.pop("classes"), answer.pop("probabilities"), strict=True)
-    return answer | {f"probability_{name}": probability for name, probability in pairs}
-
-
-def _as_cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, list | dict):
-        return records.to_json(value)
-    is_formula = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return f"'{value}" if is_formula else value
-
-
 @contextlib.contextmanager
-def _writing(path: Path | None) -> Iterator[TextIO]:
+def writing(path: Path | None) -> Iterator[TextIO]:
     """A file appears whole, so a failure spares the one before, even if that is the input."""
     if path is None:
         if isinstance(sys.stdout, io.TextIOWrapper):

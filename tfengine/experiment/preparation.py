@@ -24,6 +24,7 @@ from tfengine.experiment.fingerprints import check_unchanged, fingerprints
 from tfengine.experiment.material import Material
 from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
+from tfengine.experiment.pretrained import gradient_scales
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
@@ -130,8 +131,9 @@ def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
         )
         for name, options in config.all_tasks.items()
     ]
+    scales = gradient_scales(parts.vocabularies, network)
     guard = Guard(config.optimizer, config.train.max_nonfinite)
-    return Learner(strategy, network, tasks, config.optimizer, guard, config.seed)
+    return Learner(strategy, network, tasks, config.optimizer, guard, config.seed, scales)
 
 
 def checkpoint_to_resume(run: RunDirectory, step: int | None) -> Checkpoint | None:

@@ -19,7 +19,6 @@ from tfengine.storage import records
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.dumps import EXAMPLES_FILE
 from tfengine.training.learner import Learner, Slope
-from tfengine.training.step import by_weight
 
 _MOST_LISTED = 20
 
@@ -41,14 +40,14 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
             weights = np.array(batch["class_weights"], np.float32)
             corpus = dataclasses.replace(corpus, class_weights=weights)
         indices = np.arange(len(corpus))
-        work[batch["task"]].append(Delivery(corpus.batch(indices), indices, corpus))
+        work[batch["task"]].append(Delivery.of(corpus, indices))
 
     slope = learner.slope(work, step)
     yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm():g}"
     if _is_finite(slope):
         yield "Both are finite this time: the model's code or the device has changed."
         return
-    gradients = by_weight(slope.gradient, learner.trainable)
+    gradients = learner.packing.by_weight(slope.gradient) if slope.gradient else {}
     broken = [name for name, part in gradients.items() if not np.isfinite(part).all()]
     yield from _listed(f"Of {len(gradients)} gradients, not finite", broken)
     yield from _listed("Examples that fail in a batch of their own", _culprits(learner, work, step))
@@ -59,7 +58,7 @@ def _culprits(learner: Learner, work: dict[str, list[Delivery]], step: int) -> l
     for task, deliveries in work.items():
         for _, indices, corpus in deliveries:
             for one in indices[:, None]:
-                alone = {task: [Delivery(corpus.batch(one), one, corpus)]}
+                alone = {task: [Delivery.of(corpus, one)]}
                 if not _is_finite(learner.slope(alone, step)):
                     found.append(corpus.show(int(one[0])).replace("\n", "\n  "))
     return found

@@ -7,14 +7,17 @@ from collections.abc import Callable, Sequence
 from tfengine.core.console import log
 from tfengine.core.runtime import strategy_for
 from tfengine.data.feeds import Feeds
-from tfengine.evaluation.assessment import Assessment
-from tfengine.evaluation.options import DEV
+from tfengine.evaluation.assessment import Assessment, Evaluation
+from tfengine.evaluation.options import SUBMISSIONS
 from tfengine.evaluation.supervisor import Announce, Supervisor
 from tfengine.experiment import phases
 from tfengine.experiment.assessments import Replica
 from tfengine.experiment.config.schema import Config, TaskOptions
 from tfengine.experiment.contract import check_users_code
+from tfengine.experiment.predict import Model
 from tfengine.experiment.preparation import Prepared, build_learner, offering_earlier
+from tfengine.experiment.pretrained import load_vectors
+from tfengine.experiment.submissions import Submissions
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.retention import Retention
 from tfengine.storage.run_directory import RunDirectory
@@ -38,7 +41,7 @@ class Trainer:
         self._prepared = prepared
         self.learner = build_learner(prepared.parts, strategy_for(device))
         self.replica = Replica(prepared.parts)
-        self._assessments = {task: self._assessments_for(task) for task in phases.leaders(config)}
+        self._evaluations = {task: self._evaluations_of(task) for task in phases.leaders(config)}
         self._feeds = Feeds(
             (task, material.feed(prepared.parts, task, phases.last_epoch(config, task)))
             for task, material in prepared.materials.items()
@@ -63,6 +66,8 @@ class Trainer:
             self._resume(prepared.checkpoint)
         elif prepared.origin is not None:
             prepared.origin.initialise(self.learner.network)
+        else:
+            load_vectors(prepared.parts.vocabularies, self.learner.network)
         for task, material in prepared.materials.items() if config.runs_users_code else ():
             metrics, scorer = prepared.parts.metrics(task), self.replica.scorer(task)
             will_answer = config.eval.traces > 0 or any(each.reads_outputs for each in metrics)
@@ -121,21 +126,23 @@ class Trainer:
             index,
             leaders[index],
             phases.regimen_of(config, leaders[index]),
-            self._assessments[leaders[index]],
+            *self._evaluations[leaders[index]],
             phases.last_step(config, index, start),
             is_last=index == len(leaders) - 1,
         )
 
-    def _assessments_for(self, leader: str) -> dict[str, Assessment]:
-        materials = self._prepared.materials
+    def _evaluations_of(self, leader: str) -> tuple[Assessment | None, dict[str, Evaluation]]:
+        materials, options = self._prepared.materials, self._prepared.config.eval
         dev = {task: material.dev for task, material in materials.items()}
-        assessments = {
-            name: self.replica.sample_assessment(leader, materials[leader].train, dev, options)
-            for name, options in self._prepared.config.eval.samples.items()
+        others: dict[str, Evaluation] = {
+            name: self.replica.sample_assessment(leader, materials[leader].train, dev, sample)
+            for name, sample in options.samples.items()
         }
-        if dev[leader]:
-            assessments[DEV] = self.replica.dev_assessment(leader, dev)
-        return assessments
+        if options.submissions is not None:
+            first = self._prepared.config.first_task
+            model = Model(self._prepared.parts, first, self.replica.scorer(first).predictor)
+            others[SUBMISSIONS] = Submissions(self._run, model, options.submissions)
+        return self.replica.dev_assessment(leader, dev) if dev[leader] else None, others
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         with offering_earlier(self._run, checkpoint.step):

@@ -1,6 +1,7 @@
 """Which vocabulary, or set of labels, serves which field of which task."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -27,7 +28,7 @@ class _Use:
 
 class Vocabularies:
     def __init__(self, config: Config, by_name: Mapping[str, Inventory]) -> None:
-        self._uses = _uses_in(config)
+        self.uses = _uses_in(config)
         self.by_name = by_name
 
     @classmethod
@@ -35,10 +36,9 @@ class Vocabularies:
         cls, config: Config, splits: Mapping[str, Splits], known: Mapping[str, Inventory]
     ) -> Self:
         """Each that is not known, from the training data of every task that uses it."""
+        whole = functools.cache(lambda task: _whole(splits[task]))
         by_name = {
-            name: known.get(name)
-            or use.source.supplied()
-            or use.source.learn([(_whole(splits[task]), field) for task, field in use.fields])
+            name: known.get(name) or use.source.supplied() or _learnt(config, use, whole)
             for name, use in _uses_in(config).items()
         }
         return cls(config, by_name)
@@ -58,13 +58,13 @@ class Vocabularies:
     def check(self, folder: Path, checkpoint: Checkpoint) -> None:
         for name, inventory in self.by_name.items():
             if inventory.fingerprint != checkpoint.state["vocabularies"].get(name):
-                path = self._uses[name].source.stored_path(folder, name)
+                path = self.uses[name].source.stored_path(folder, name)
                 raise _changed(path, checkpoint, "Restore the file from a copy")
 
     def check_supplied(self, checkpoint: Checkpoint) -> None:
         """The run has its own copies, so a supplied file may go, though it may not change."""
         for name, inventory in self.by_name.items():
-            source = self._uses[name].source
+            source = self.uses[name].source
             path = source.tokenizer.vocabulary
             if path is not None and not path.exists():
                 log.info(f"{path} is gone; the run uses its own copy of that vocabulary.")
@@ -75,20 +75,20 @@ class Vocabularies:
         atomic.remove(folder)
         with atomic.staged_directory(folder) as staging:
             for name, inventory in self.by_name.items():
-                self._uses[name].source.stored_path(staging, name).write_bytes(inventory.content)
+                self.uses[name].source.stored_path(staging, name).write_bytes(inventory.content)
 
     def of_task(self, task: str) -> dict[str, Inventory]:
         """By field."""
         return {
             field: self.by_name[name]
-            for name, use in self._uses.items()
+            for name, use in self.uses.items()
             for user, field in use.fields
             if user == task
         }
 
     def describe(self) -> list[str]:
         sizes = {name: inventory.size for name, inventory in self.by_name.items()}
-        return [f"{name}: {use.source.describe(sizes[name])}" for name, use in self._uses.items()]
+        return [f"{name}: {use.source.describe(sizes[name])}" for name, use in self.uses.items()]
 
     def fingerprints(self) -> dict[str, str]:
         return {name: inventory.fingerprint for name, inventory in self.by_name.items()}
@@ -127,12 +127,21 @@ def _name_of(config: Config, task: str, field: str) -> str:
     return config.recipe(config.first_task).inputs[0] if is_text and options.head else field
 
 
+def _learnt(config: Config, use: _Use, whole: Callable[[str], Examples]) -> Inventory:
+    texts = [
+        text
+        for task, name in use.fields
+        for text in config.recipe(task).texts_to_learn(whole(task), name)
+    ]
+    return use.source.learn([(whole(task), name) for task, name in use.fields], texts)
+
+
 def _whole(splits: Splits) -> Examples:
     examples = splits.train
-    whole = np.flatnonzero(~examples.blank())
+    whole = np.flatnonzero(~examples.blank)
     if not len(whole):
         raise nothing_left(splits.key, len(examples), len(examples), splits.options.max_length)
-    return examples.select(whole)
+    return examples if len(whole) == len(examples) else examples.select(whole)
 
 
 def _changed(path: Path, checkpoint: Checkpoint, fix: str) -> UsageError:

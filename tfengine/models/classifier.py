@@ -29,7 +29,7 @@ class _OnEncoder(keras.Model):
         self, spec: ModelSpec, options: TransformerOptions, encoder: Encoder | None = None
     ) -> None:
         super().__init__()
-        self.encoder = encoder or build_encoder(spec.vocabulary_sizes["text"], options)
+        self.encoder = encoder or build_encoder(spec, "text", options)
         self.classes = spec.vocabulary_sizes[self.target]
         self.dropout = keras.layers.Dropout(options.dropout)
         self.readout = Linear(self.encoder.width, self.classes)

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from tfengine.core.options import Options, PositiveInt, Share
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.decoder import Decoder, Memory, Past
-from tfengine.models.layers.embedding import Embedding
+from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.encoder import Encoder
 
 
@@ -35,8 +35,8 @@ class DecodingState(NamedTuple):
     past: Past
 
 
-def build_encoder(vocabulary_size: int, options: TransformerOptions) -> Encoder:
-    embedding = Embedding(vocabulary_size, options.width)
+def build_encoder(spec: ModelSpec, field: str, options: TransformerOptions) -> Encoder:
+    embedding = PositionalEmbedding(spec, field, options.width)
     return Encoder(embedding, options.layers, options.feed_forward, options.heads, options.dropout)
 
 
@@ -55,13 +55,16 @@ class Transformer(keras.Model):
     ) -> None:
         super().__init__()
         if encoder is None:
-            encoder = build_encoder(spec.vocabulary_sizes["source"], options)
+            encoder = build_encoder(spec, "source", options)
         shape = (spec.vocabulary_sizes["target"], options.width)
-        embedding = encoder.embedding if spec.shared_vocabulary else Embedding(*shape)
-        if tuple(embedding.table.shape) != shape:
+        embedding = encoder.embedding
+        if not spec.shared_vocabulary:
+            embedding = PositionalEmbedding(spec, "target", options.width)
+        embedding.tie()
+        if tuple(embedding.embeddings.shape) != shape:
             raise ValueError(
                 f"A shared vocabulary ties the target's embeddings, {shape}, to the encoder's, "
-                f"but those are {tuple(embedding.table.shape)}."
+                f"but those are {tuple(embedding.embeddings.shape)}."
             )
         self.encoder = encoder
         self.decoder = Decoder(
@@ -84,7 +87,7 @@ class Transformer(keras.Model):
         return self.decoder(inputs["target"], memory=memory, training=training)
 
     def output_table(self) -> tf.Tensor:
-        return tf.convert_to_tensor(self.decoder.embedding.table.value)
+        return self.decoder.embedding.table()
 
     def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
         memory = self._read(inputs["source"], training=False)

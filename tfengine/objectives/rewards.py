@@ -7,7 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.spec import END_ID, PAD_ID
+from tfengine.core.spec import PAD_ID
+from tfengine.core.text import is_token
 
 
 class Reward(Protocol):
@@ -50,8 +51,7 @@ class TextReward:
         return tf.reshape(rewards, tf.shape(samples))
 
     def _text_of(self, ids: tf.Tensor) -> tf.Tensor:
-        is_token = tf.not_equal(ids, PAD_ID) & tf.not_equal(ids, END_ID)
-        return self.decode(tf.ragged.boolean_mask(ids, is_token))
+        return self.decode(tf.ragged.boolean_mask(ids, is_token(ids)))
 
     def _on_host(
         self, samples: np.ndarray, outputs: np.ndarray, references: np.ndarray, *scores: np.ndarray

@@ -1,7 +1,8 @@
 """A user's own model: a factory that returns a plain `keras.Model`."""
 
 import weakref
-from typing import Literal
+from collections.abc import Collection
+from typing import Any, Literal
 
 import keras
 import numpy as np
@@ -12,9 +13,17 @@ from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, ImportPath, blaming
 from tfengine.core.options import Options
 from tfengine.core.spec import ModelSpec
-from tfengine.data.schema import Schema
+from tfengine.data.given import FEATURES
+from tfengine.data.graph_fields import GRAPH
+from tfengine.data.schema import ID, WEIGHT, Schema
+from tfengine.graphs.schedules import empty_schedule
+from tfengine.recipes.graphs import graph_recipe
+from tfengine.recipes.labelling import Classification, Regression, Tagging
+from tfengine.recipes.recipe import Recipe
+from tfengine.recipes.sequences import Sequences
 
 _TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
+_KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
 _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
 
 
@@ -22,6 +31,26 @@ class CustomOptions(Options):
     type: Literal["custom"] = "custom"
     factory: ImportPath
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    language: ImportPath | None = None  # makes the GraphLanguage of the field `graph`
+
+
+def custom_recipe(
+    options: CustomOptions, fields: Collection[str], importer: Importer, key: str
+) -> Recipe:
+    """The `fields` that the data names under `key` tell the kind of task."""
+    targets = [name for name in fields if name in _KINDS]
+    inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
+    if len(targets) != 1 or not inputs:
+        raise UsageError(
+            f"{key} has the fields {', '.join(fields) or '(none listed)'}. Your own model needs "
+            f"at least one input, and exactly one of {', '.join(_KINDS)} to learn."
+        )
+    if options.language is not None or GRAPH in inputs:
+        return graph_recipe(options.language, inputs, targets[0], importer, key)
+    if targets == [Tagging.target] and inputs == (FEATURES,):
+        raise UsageError(f"{key}: tags go with the words of a text field. Add one.")
+    # Tags follow the first input.
+    return _KINDS[targets[0]](tuple(sorted(inputs, key=lambda n: (n != "text", n == FEATURES))))
 
 
 def build_custom(
@@ -46,8 +75,9 @@ def build_custom(
     specs = schema.batch_spec().inputs
     if len(specs) == 1 and _takes_a_bare_tensor(model):
         model = OnlyInput(model, *specs)
-    inputs = {name: _trial_input(each) for name, each in specs.items()}
-    given = ", ".join(f"{name} ({each.dtype.name})" for name, each in specs.items())
+    inputs = {name: _trial_input(each, schema.inputs.get(name)) for name, each in specs.items()}
+    kinds = {name: getattr(each, "dtype", None) for name, each in specs.items()}
+    given = ", ".join(f"{n} ({kind.name if kind else 'a schedule'})" for n, kind in kinds.items())
     advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
     with blaming(f"Calling the model of {options.factory}", advice):
         output = model(inputs, training=False)
@@ -76,7 +106,10 @@ def _takes_a_bare_tensor(model: keras.Model) -> bool:
     )
 
 
-def _trial_input(spec: tf.TensorSpec) -> tf.Tensor:
+def _trial_input(spec: Any, field: Any) -> Any:
+    if isinstance(spec, dict):
+        batch = field.language.merge([empty_schedule(field.language.layout)] * _TRIAL_ROWS)
+        return {name: tf.constant(batch[name], spec[name].dtype) for name in spec}
     return tf.ones([_TRIAL_ROWS, _TRIAL_LENGTH, *spec.shape[2:]], spec.dtype)
 
 

@@ -1,7 +1,7 @@
 """The model families. This is the one place that knows their names."""
 
-from collections.abc import Callable, Collection
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import keras
 from pydantic import Field
@@ -10,45 +10,58 @@ from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, blaming
 from tfengine.core.options import typed
 from tfengine.core.spec import ModelSpec
-from tfengine.data.given import FEATURES
-from tfengine.data.schema import WEIGHT, Schema
+from tfengine.data.options import DataOptions
+from tfengine.data.schema import Schema
 from tfengine.models.classifier import Classifier, ClassifierOptions, Tagger, TaggerOptions
 from tfengine.models.layers.encoder import Encoder
+from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
 from tfengine.models.transformer import Transformer, TransformerOptions
-from tfengine.recipes.custom import CustomOptions, build_custom
-from tfengine.recipes.labelling import Classification, Regression, Tagging
+from tfengine.models.tree_lstm import TreeLstm, TreeLstmOptions
+from tfengine.recipes.custom import CustomOptions, build_custom, custom_recipe
+from tfengine.recipes.labelling import Classification, Tagging
+from tfengine.recipes.pairs import SentencePairs
 from tfengine.recipes.recipe import Recipe
 from tfengine.recipes.sequences import Sequences
+from tfengine.recipes.trees import TREE, Trees
 
 ModelOptions = Annotated[
-    TransformerOptions | ClassifierOptions | TaggerOptions | CustomOptions,
+    TransformerOptions
+    | ClassifierOptions
+    | TaggerOptions
+    | SentencePairOptions
+    | TreeLstmOptions
+    | CustomOptions,
     Field(discriminator="type"),
     typed("transformer", custom_if="factory"),
 ]
 
-_FAMILIES: dict[str, tuple[Recipe, Callable[[ModelSpec, Any, Any], keras.Model]]] = {
-    "transformer": (Sequences(("source",)), Transformer),
-    "classifier": (Classification(("text",)), Classifier),
-    "tagger": (Tagging(("text",)), Tagger),
+# What a head takes from the model, unless it has its own.
+HEAD_SIZES = TransformerOptions.model_fields.keys() - {"type"}
+
+
+class _Family(NamedTuple):
+    network: Callable[..., keras.Model]
+    recipe: Callable[[Any, DataOptions], Recipe]
+
+
+def _trees(options: TreeLstmOptions, data: DataOptions) -> Recipe:
+    return Trees((TREE,), data.node_labels, options.train_on == "root", options.width)
+
+
+_FAMILIES = {
+    "transformer": _Family(Transformer, lambda *_: Sequences(("source",))),
+    "classifier": _Family(Classifier, lambda *_: Classification(("text",))),
+    "tagger": _Family(Tagger, lambda *_: Tagging(("text",))),
+    "sentence_pair": _Family(SentencePair, lambda *_: SentencePairs(("text", "text_pair"))),
+    "tree_lstm": _Family(TreeLstm, _trees),
 }
-_KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
 
 
-def recipe_for(options: ModelOptions, fields: Collection[str], key: str) -> Recipe:
-    """For a user's model, the `fields` that the data names under `key` tell the kind of task."""
-    if not isinstance(options, CustomOptions):
-        return _FAMILIES[options.type][0]
-    targets = [name for name in fields if name in _KINDS]
-    inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT)))
-    if len(targets) != 1 or not inputs:
-        raise UsageError(
-            f"{key} has the fields {', '.join(fields) or '(none listed)'}. Your own model needs "
-            f"at least one input, and exactly one of {', '.join(_KINDS)} to learn."
-        )
-    if targets == [Tagging.target] and inputs == (FEATURES,):
-        raise UsageError(f"{key}: tags go with the words of a text field. Add one.")
-    # Tags follow the first input.
-    return _KINDS[targets[0]](tuple(sorted(inputs, key=lambda n: (n != "text", n == FEATURES))))
+def recipe_for(options: ModelOptions, data: DataOptions, importer: Importer, key: str) -> Recipe:
+    """`key` is the data's."""
+    if isinstance(options, CustomOptions):
+        return custom_recipe(options, data.train.fields, importer, f"{key}.train")
+    return _FAMILIES[options.type].recipe(options, data)
 
 
 def build_model(
@@ -62,10 +75,11 @@ def build_model(
     if isinstance(options, CustomOptions):
         return build_custom(options, spec, schema, importer, key, encoder)
     if encoder is None:
-        return _FAMILIES[options.type][1](spec, options, None)
-    if not isinstance(encoder, Encoder):
+        return _FAMILIES[options.type].network(spec, options)
+    if not isinstance(encoder, Encoder) or not isinstance(options, TransformerOptions):
         raise UsageError(
-            f"{key} is built in, and so fits only a built-in model. Give it a factory."
+            f"{key}: a built-in head is a transformer, a classifier or a tagger, and fits only a "
+            "model of those types. Give it a factory."
         )
     with blaming(f"Putting {key} on the shared encoder", "Give the two the same width."):
-        return _FAMILIES[options.type][1](spec, options, encoder)
+        return _FAMILIES[options.type].network(spec, options, encoder)

@@ -1,6 +1,7 @@
 """A label, a tag for each word, or a number."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import keras
 import tensorflow as tf
@@ -17,7 +18,7 @@ from tfengine.recipes.recipe import Inventories, MetricMakers, Recipe, input_len
 class Classification(Recipe):
     target = "label"
     target_kind = "labels"
-    default_metrics = ("accuracy", "macro_f1", "loss")
+    default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1", "loss")
     default_too_long = "truncate"
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
@@ -89,12 +90,16 @@ class _Labeller:
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         logits = tf.cast(model(inputs, training=False), tf.float32)
-        classes, blank = tf.constant(self.labels.names), tf.equal(input_lengths(inputs), 0)
-        return {
-            "label": tf.where(blank, "", tf.gather(classes, tf.argmax(logits, axis=1))),
-            "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
-            "probabilities": tf.where(blank[:, None], 0.0, tf.nn.softmax(logits)),
-        }
+        return label_outputs(self.labels, logits, tf.equal(input_lengths(inputs), 0))
+
+
+def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> dict[str, tf.Tensor]:
+    classes = tf.constant(labels.names)
+    return {
+        "label": tf.where(blank, "", tf.gather(classes, tf.argmax(logits, axis=1))),
+        "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
+        "probabilities": tf.where(blank[:, None], 0.0, tf.nn.softmax(logits)),
+    }
 
 
 @dataclass(frozen=True)

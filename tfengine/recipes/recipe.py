@@ -1,24 +1,31 @@
 """What the engine needs to know about a kind of task."""
 
 import abc
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
-from tfengine.core.spec import END_ID, PAD_ID
-from tfengine.data.fields import FeatureField, Field, TextField
+from tfengine.core.text import is_token
+from tfengine.data.examples import Examples
+from tfengine.data.fields import FeatureField, Field, Input, TextField
 from tfengine.data.given import FEATURES
 from tfengine.data.schema import Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import Answerer
+from tfengine.graphs.layout import CALLS
 
 Inventories = Mapping[str, Any]  # by field: a Vocabulary, Labels or a FeatureCount
 MetricMakers = Mapping[str, Callable[[], Metric]]
+
+
+# A graph costs no more than its nodes, however large it is.
+GRAPH_DEFAULTS = MappingProxyType({"data": {"max_length": 100_000}, "batching": {"size": 32}})
 
 
 @dataclass(frozen=True)
@@ -29,12 +36,23 @@ class Recipe(abc.ABC):
     target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
     default_metrics: ClassVar[tuple[str, ...]]
     default_too_long: ClassVar[str] = "drop"
+    can_truncate: ClassVar[bool] = True
+    # For the `data` keys that a config leaves out, and for whole sections likewise.
+    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     tokenizers: ClassVar[tuple[str, ...]] = ("sentencepiece", "words", "characters")
+    needs_shared_vocabulary: ClassVar[bool] = False
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
+    submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """Those that are read from a split."""
         return (*self.inputs, self.target)
+
+    @property
+    def needed_fields(self) -> tuple[str, ...]:
+        """Those that every config must name, even one that reads no split."""
+        return self.fields
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -46,15 +64,23 @@ class Recipe(abc.ABC):
     def text_fields(self) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "text")
 
+    def derive(self, examples: Examples) -> Examples:
+        """Adds the fields that no split names."""
+        return examples
+
+    def texts_to_learn(self, examples: Examples, field: str) -> Sequence[str]:
+        """What a field's inventory is learnt from."""
+        return examples.texts[field]
+
     def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
-        generates = self.target_kind == "text"
-        inputs: dict[str, TextField | FeatureField] = {
-            name: FeatureField(inventories[name].size, cut_at)
-            if name == FEATURES
-            else TextField(inventories[name], generates, cut_at)
-            for name in self.inputs
-        }
-        return Schema(inputs, self.target, self.target_field(inventories, cut_at), generates)
+        inputs = {name: self.input_field(name, inventories, cut_at) for name in self.inputs}
+        target = self.target_field(inventories, cut_at)
+        return Schema(inputs, self.target, target, teacher_forced=self.target_kind == "text")
+
+    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
+        if name == FEATURES:
+            return FeatureField(inventories[name].size, cut_at)
+        return TextField(inventories[name], self.target_kind == "text", cut_at)
 
     @abc.abstractmethod
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field: ...
@@ -70,11 +96,11 @@ class Recipe(abc.ABC):
         """Those that read outputs. The objective offers the rest."""
 
 
-def input_lengths(inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-    """int32 [batch]: the tokens or steps in each row's longest input, without an end marker."""
-    real = [
-        each if each.dtype == tf.bool else tf.not_equal(each, PAD_ID) & tf.not_equal(each, END_ID)
-        for each in inputs.values()
-        if not each.dtype.is_floating
-    ]
-    return tf.reduce_max([tf.reduce_sum(tf.cast(each, tf.int32), axis=1) for each in real], axis=0)
+def input_lengths(inputs: Mapping[str, Any]) -> tf.Tensor:
+    """int32 [batch]: the tokens, steps or calls in each row's longest input."""
+    lengths = [each[CALLS] for each in inputs.values() if isinstance(each, Mapping)]
+    for each in inputs.values():
+        if tf.is_tensor(each) and each.shape.rank == 2 and not each.dtype.is_floating:
+            real = each if each.dtype == tf.bool else is_token(each)
+            lengths.append(tf.reduce_sum(tf.cast(real, tf.int32), axis=1))
+    return tf.reduce_max(lengths, axis=0)

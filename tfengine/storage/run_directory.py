@@ -60,6 +60,7 @@ class RunDirectory:
         self.scores = ScoreFolder(self.path / "scores")
         self._lock_file = self.path / "trainer.lock"
         self._samples = self.path / "samples"
+        self._submissions = self.path / "submissions"
         self._watchers = self.path / "watchers"
 
     def metadata(self) -> Record | None:
@@ -85,6 +86,9 @@ class RunDirectory:
     def samples(self, name: str) -> ScoreFolder:
         return ScoreFolder(self._samples / name)
 
+    def submission(self, name: str, step: int) -> Path:
+        return self._submissions / f"sub_{name}_{step}.csv"
+
     def watcher(self, name: str) -> WatcherFolder:
         if not re.fullmatch(NAME_PATTERN, name):
             raise UsageError(
@@ -106,7 +110,7 @@ class RunDirectory:
             "--model_dir."
         )
         with locks.owning(self._lock_file, busy):
-            folders = [self.path, self.checkpoints.folder, self.nonfinite.folder]
+            folders = [self.path, self.checkpoints.folder, self.nonfinite.folder, self._submissions]
             for folder in [*folders, *(scores.folder for scores in self._score_folders())]:
                 atomic.clear_leftovers(folder)
             yield
@@ -116,6 +120,9 @@ class RunDirectory:
         later = [self.checkpoints.path(s) for s in self.checkpoints.steps()[::-1] if s > step]
         for scores in self._score_folders():
             later += [scores.path(s) for s in scores.steps() if s > step]
+        for path in self._submissions.glob("sub_*.csv"):
+            if (written := path.stem.rpartition("_")[2]).isdecimal() and int(written) > step:
+                later.append(path)
         if not later:
             return None
         folder = atomic.next_numbered(self.path / "set_aside")

@@ -53,7 +53,7 @@ class Controller:
         self._epochs = self._completed_epochs()
         self._steering.enter(phase, self._learner.step, self._supervisor.best)
         first_step = self._steering.now.phase_start + (phase.index > 0)
-        self._supervisor.begin(phase.assessments, first_step)
+        self._supervisor.begin(phase.dev, phase.others, first_step)
         if self._archive.newest_step is None:
             self._plan_evaluations(range(0))
             if self._evaluations or self.reason_to_end():
@@ -127,7 +127,7 @@ class Controller:
     def _plan_evaluations(self, ended_epochs: range) -> None:
         step, examples = self._learner.step, self._steering.now.examples_since_evaluation
         due = self._timetable.evaluations_due(step, examples, ended_epochs)
-        self._evaluations = [name for name in due if name in self._phase.assessments]
+        self._evaluations = [name for name in due if name != DEV or self._phase.dev]
         if DEV in self._evaluations:
             self._steering.expect(Point(step, self._epochs))
 

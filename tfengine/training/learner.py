@@ -1,20 +1,20 @@
 """The weights, and one update of them."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Outcome
+from tfengine.core.batch import Batch, Outcome
 from tfengine.core.memory import Splitter
 from tfengine.core.seeds import derive_seed
 from tfengine.core.tally import Tally
-from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.core.variables import WEIGHTS_PREFIX, Network, embedding_layers
 from tfengine.data.feeds import Delivery
 from tfengine.storage.checkpoints import Checkpoint
+from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.guard import Guard, Verdict
 from tfengine.training.optimizers import UpdateRule
 from tfengine.training.step import Differentiator, Optimizer
@@ -25,15 +25,18 @@ Work = Mapping[str, Sequence[Delivery]]  # the batches of one update, by task
 # The name under which the differentiated loss is logged.
 OBJECTIVE = "objective"
 
+# For a smaller table, finding the rows takes longer than updating them all.
+_LEAST_SPARSE_SIZE = 2**17
+
 
 class Slope(NamedTuple):
     loss: float
-    gradient: tf.Tensor | None  # None when nothing in the batches counts
+    gradient: Gradient | None  # None when nothing in the batches counts
     reached: frozenset[str]
     tallies: dict[str, Tally]
 
     def norm(self) -> float:
-        return 0.0 if self.gradient is None else math.sqrt(2 * float(tf.nn.l2_loss(self.gradient)))
+        return 0.0 if self.gradient is None else self.gradient.norm()
 
 
 class Update(NamedTuple):
@@ -54,21 +57,28 @@ class Learner:
         rule: UpdateRule,
         guard: Guard,
         seed: int,
+        gradient_scales: Mapping[str, float],
     ) -> None:
+        """`gradient_scales` go by the names of weights, and 0 freezes one."""
         self.step = 0
         self.seed = seed
         self.guard = guard
         self.network = network
         self.tasks = {task.name: task for task in tasks}
-        self.trainable = network.weights(trainable=True)
+        learnt = network.weights(trainable=True)
+        self.trainable = {
+            name: each for name, each in learnt.items() if gradient_scales.get(name, 1)
+        }
+        sparse = _large_tables(network) if rule.takes_rows else []
+        self.packing = Packing(self.trainable, sparse, gradient_scales)
         self._statistics = list(network.weights(trainable=False).values())
         weights = {id(w): w for model in network.models.values() for w in model.trainable_weights}
         self._constrained = [weight for weight in weights.values() if weight.constraint]
         self._in_parts = {task.name: Splitter() for task in tasks}
-        self.optimizer = Optimizer(strategy, rule, self.trainable)
+        self.optimizer = Optimizer(strategy, rule, self.packing)
         self.differentiators = {
             task.name: Differentiator(
-                strategy, network.models[task.name], task.objective, task.spec, self.trainable
+                strategy, network.models[task.name], task.objective, task.spec, self.packing
             )
             for task in tasks
         }
@@ -86,7 +96,7 @@ class Learner:
         if not verdict.applies:
             restore_statistics()
         elif gradient is not None:
-            clipped = gradient if verdict.scale == 1 else gradient * verdict.scale
+            clipped = gradient if verdict.scale == 1 else gradient.times(verdict.scale)
             self.optimizer.apply(clipped, rate, slope.reached)
             for weight in self._constrained:
                 weight.assign(weight.constraint(weight))
@@ -107,7 +117,7 @@ class Learner:
             if summed is not None and count != 0 and task.weight:
                 factor = task.weight / (1 if task.summed else count)
                 loss += total * factor
-                gradient = _plus(gradient, summed * factor)
+                gradient = _plus(gradient, summed.times(factor))
                 reached |= self.differentiators[name].reached
         return Slope(loss, gradient, reached, tallies)
 
@@ -133,15 +143,35 @@ class Learner:
 
     def _differentiate(
         self, task: str, delivery: Delivery, step: int, position: int
-    ) -> Iterator[tuple[tf.Tensor, Outcome]]:
-        def differentiate(indices: np.ndarray) -> tuple[tf.Tensor, Outcome]:
+    ) -> Iterator[tuple[Gradient, Outcome]]:
+        def differentiate(indices: np.ndarray) -> tuple[Gradient, Outcome]:
             whole = len(indices) == len(delivery.indices)
-            batch = delivery.batch if whole else delivery.corpus.batch(indices)
+            part = delivery if whole else Delivery.of(delivery.corpus, indices)
             seed = derive_seed(self.seed, step, task, position, 0 if whole else int(indices[0]))
-            return self.differentiators[task](batch, seed)
+            differentiator = self.differentiators[task]
+            return differentiator(_shares(part, differentiator.replicas), seed)
 
         return self._in_parts[task](differentiate, delivery.indices, delivery.corpus)
 
 
-def _plus(total: tf.Tensor | None, addend: tf.Tensor) -> tf.Tensor:
-    return addend if total is None else total + addend
+def _shares(delivery: Delivery, replicas: int) -> list[Batch]:
+    """With too few examples to go round, a replica gets one that counts for nothing."""
+    batch, indices, corpus = delivery
+    if replicas == 1:
+        return [batch]
+    shares = [corpus.batch(indices[min(n, len(indices) - 1) :: replicas]) for n in range(replicas)]
+    return [each._replace(mask=each.mask * (n < len(indices))) for n, each in enumerate(shares)]
+
+
+def _large_tables(network: Network) -> list[str]:
+    layers = [layer for model in network.models.values() for layer in embedding_layers(model)]
+    tables = {id(each.embeddings.value) for each in layers if not getattr(each, "is_tied", False)}
+    return [
+        name
+        for name, weight in network.weights().items()
+        if id(weight) in tables and weight.shape.num_elements() >= _LEAST_SPARSE_SIZE
+    ]
+
+
+def _plus(total: Gradient | None, addend: Gradient) -> Gradient:
+    return addend if total is None else total.plus(addend)

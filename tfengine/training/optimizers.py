@@ -7,6 +7,7 @@ import tensorflow as tf
 from pydantic import Field
 
 from tfengine.core.options import NonNegativeFloat, Options, PositiveFloat, Share, typed
+from tfengine.training.gradients import Rows
 
 Slots = dict[str, tf.Tensor]  # resource handles, under the op's own names
 
@@ -25,6 +26,14 @@ class UpdateRule(Options, abc.ABC):
     @abc.abstractmethod
     def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
         """`slots` includes the variable as `var`. `count` is its updates, this one included."""
+
+    @property
+    def takes_rows(self) -> bool:
+        """Whether a zero gradient changes nothing, so that updating only some rows is exact."""
+        return False
+
+    def update_rows(self, slots: Slots, rows: Rows, rate: tf.Tensor) -> None:
+        raise NotImplementedError
 
 
 class Adam(UpdateRule):
@@ -74,6 +83,15 @@ class Sgd(UpdateRule):
         else:
             tf.raw_ops.ResourceApplyGradientDescent(**slots, alpha=rate, delta=gradient)
 
+    @property
+    def takes_rows(self) -> bool:
+        return not (self.momentum or self.weight_decay)
+
+    def update_rows(self, slots: Slots, rows: Rows, rate: tf.Tensor) -> None:
+        tf.raw_ops.ResourceScatterSub(
+            resource=slots["var"], indices=rows.indices, updates=rate * rows.values
+        )
+
 
 class Adagrad(UpdateRule):
     type: Literal["adagrad"] = "adagrad"
@@ -87,6 +105,15 @@ class Adagrad(UpdateRule):
 
     def update(self, slots: Slots, gradient: tf.Tensor, rate: tf.Tensor, count: tf.Tensor) -> None:
         tf.raw_ops.ResourceApplyAdagrad(**slots, lr=rate, grad=gradient)
+
+    @property
+    def takes_rows(self) -> bool:
+        return not self.weight_decay
+
+    def update_rows(self, slots: Slots, rows: Rows, rate: tf.Tensor) -> None:
+        tf.raw_ops.ResourceSparseApplyAdagrad(
+            **slots, lr=rate, grad=rows.values, indices=rows.indices
+        )
 
 
 class Adadelta(UpdateRule):

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import model_validator
 
-from tfengine.core.options import NonNegativeInt, Options, PositiveFloat, PositiveInt
+from tfengine.core.options import NonNegativeInt, Options, PositiveFloat, PositiveInt, displacing
 
 
 class TrainOptions(Options):
@@ -24,6 +24,4 @@ class TrainOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _one_default_limit(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("max_epochs") is not None:
-            return {"max_steps": None, **given}
-        return given
+        return displacing(given, "max_steps", "max_epochs")

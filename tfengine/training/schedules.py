@@ -11,6 +11,7 @@ from tfengine.core.options import (
     Options,
     PositiveFloat,
     PositiveInt,
+    displacing,
     typed,
 )
 
@@ -97,9 +98,7 @@ class Plateau(Schedule):
     @model_validator(mode="before")
     @classmethod
     def _one_default_trigger(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("every_epochs") is not None:
-            return {"patience": None, **given}
-        return given
+        return displacing(given, "patience", "every_epochs")
 
     def decays_after(self, epochs: int) -> bool:
         """Whether completing this many epochs lowers the rate, whatever the scores."""

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from tfengine.core.console import log
 from tfengine.evaluation.assessment import Assessment
-from tfengine.evaluation.options import DEV, EvalOptions
+from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.supervisor import Supervisor
 from tfengine.storage.checkpoints import CheckpointFolder, MissingCheckpointError
 from tfengine.storage.records import Record
@@ -69,8 +69,8 @@ class Steering:
             point, *later = self.now.pending
             supervisor.wait(point.step, meanwhile)
             self.change(pending=tuple(later))
-            if (record := supervisor.record(point.step)) is not None:
-                self._act(phase.assessments[DEV], point, record, learner)
+            if phase.dev and (record := supervisor.record(point.step)) is not None:
+                self._act(phase.dev, point, record, learner)
 
     def pinned(self) -> set[int]:
         """Scores are kept as files, so only a reload needs the checkpoints behind them."""

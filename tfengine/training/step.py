@@ -1,11 +1,7 @@
-"""The two graphs of a training step. Each is traced once, whatever the shapes of the batches.
-
-A gradient is one flat vector over all trainable weights, so that adding, weighing, measuring and
-reducing it are single operations.
-"""
+"""The two graphs of a training step. Each is traced once, whatever the shapes of the batches."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 
 import keras
 import numpy as np
@@ -14,6 +10,7 @@ import tensorflow as tf
 from tfengine.core.batch import Batch, Outcome
 from tfengine.core.protocols import Objective
 from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
+from tfengine.training.gradients import Gradient, Packing, Rows
 from tfengine.training.optimizers import UpdateRule
 
 OPTIMIZER_PREFIX = "optimizer/"
@@ -29,34 +26,45 @@ class Differentiator:
         model: keras.Model,
         objective: Objective,
         spec: Batch,
-        weights: Mapping[str, tf.Variable],
+        packing: Packing,
     ) -> None:
         self._strategy = strategy
         self._model = model
         self._objective = objective
-        self._weights = dict(weights)
+        self._packing = packing
+        self.replicas = strategy.num_replicas_in_sync
         self.reached: frozenset[str] = frozenset()  # known once traced
-        self.function = tf.function(self._over_replicas, input_signature=[spec], autograph=False)
+        signature = [spec] * self.replicas
+        self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
 
-    def __call__(self, batch: Batch, seed: int) -> tuple[tf.Tensor, Outcome]:
-        return self.function(batch._replace(seed=np.array(divmod(seed % 2**60, 2**30), np.int32)))
-
-    def _over_replicas(self, batch: Batch) -> tuple[tf.Tensor, Outcome]:
-        strategy = self._strategy
-        gradient, outcome, statistics = strategy.run(self._on_replica, (batch,))
-        gradient, outcome = tf.nest.map_structure(
-            lambda value: strategy.reduce("SUM", value, axis=None), (gradient, outcome)
+    def __call__(self, shares: Sequence[Batch], seed: int) -> tuple[Gradient, Outcome]:
+        """`shares` has each replica's part of the batch."""
+        first = np.array(divmod(seed % 2**60, 2**30), np.int32)
+        seeds = (first + np.int32([n * _SEEDS_PER_REPLICA, 0]) for n in range(self.replicas))
+        return self.function(
+            *(s._replace(seed=each) for s, each in zip(shares, seeds, strict=True))
         )
+
+    def _over_replicas(self, *shares: Batch) -> tuple[Gradient, Outcome]:
+        strategy = self._strategy
+        given = strategy.experimental_distribute_values_from_function(
+            lambda context: shares[context.replica_id_in_sync_group]
+        )
+        (flat, rows), outcome, statistics = strategy.run(self._on_replica, (given,))
+        flat, outcome = tf.nest.map_structure(
+            lambda value: strategy.reduce("SUM", value, axis=None), (flat, outcome)
+        )
+        if self.replicas > 1:
+            rows = {
+                name: Rows.summed(*strategy.gather(each, axis=0)) for name, each in rows.items()
+            }
         # Only after the gradient, so that a batch which runs out of memory leaves no mark.
-        with tf.control_dependencies([gradient]):
+        with tf.control_dependencies([flat]):
             for weight, value in zip(self._model.non_trainable_weights, statistics, strict=True):
                 weight.value.assign(strategy.experimental_local_results(value)[0])
-        return gradient, outcome
+        return Gradient(flat, rows), outcome
 
-    def _on_replica(self, batch: Batch) -> tuple[tf.Tensor, Outcome, list[tf.Tensor]]:
-        context = tf.distribute.get_replica_context()
-        if context.num_replicas_in_sync > 1:
-            batch = _share_of(batch, context.replica_id_in_sync_group, context.num_replicas_in_sync)
+    def _on_replica(self, batch: Batch) -> tuple[Gradient, Outcome, list[tf.Tensor]]:
         seeds = [
             (state, tf.add(batch.seed, [number, 0]))
             for number, state in enumerate(seed_states(self._model), start=1)
@@ -69,35 +77,21 @@ class Differentiator:
         ):
             outcome = self._objective(self._model, batch, True)
             statistics = [tf.identity(w.value) for w in self._model.non_trainable_weights]
-        gradients = tape.gradient(outcome.loss.sum, self._weights)
+        gradients = tape.gradient(outcome.loss.sum, self._packing.weights)
         self.reached = frozenset(name for name, each in gradients.items() if each is not None)
-        # Making a sparse gradient dense also sums its repeated rows.
-        parts = [
-            tf.reshape(gradients[name] if name in self.reached else tf.zeros(weight.shape), [-1])
-            for name, weight in self._weights.items()
-        ]
-        return tf.concat(parts, axis=0), outcome, statistics
-
-
-def _share_of(batch: Batch, replica: tf.Tensor, replicas: int) -> Batch:
-    """One replica's rows. With too few to go round, it gets a row that counts for nothing."""
-    rows = tf.shape(batch.indices)[0]
-    first = tf.minimum(replica, rows - 1)
-    inputs, targets, mask, indices = tf.nest.map_structure(lambda t: t[first::replicas], batch[:4])
-    mask *= tf.cast(replica < rows, tf.float32)
-    seed = batch.seed + tf.stack([replica * _SEEDS_PER_REPLICA, 0])
-    return Batch(inputs, targets, mask, indices, seed)
+        return self._packing.pack(gradients), outcome, statistics
 
 
 class Optimizer:
     """Applies a gradient to the weights that it reaches. Momentum never moves the others."""
 
     def __init__(
-        self, strategy: tf.distribute.Strategy, rule: UpdateRule, weights: Mapping[str, tf.Variable]
+        self, strategy: tf.distribute.Strategy, rule: UpdateRule, packing: Packing
     ) -> None:
         self._strategy = strategy
         self._rule = rule
-        self._weights = dict(weights)
+        self._packing = packing
+        self._weights = weights = packing.weights
         with strategy.scope():
             self._counts = tf.Variable(tf.zeros([len(weights)], tf.int64), trainable=False)
             self._slots = {
@@ -116,7 +110,7 @@ class Optimizer:
             for slot, variable in slots.items()
         }
 
-    def apply(self, gradient: tf.Tensor, rate: float, reached: frozenset[str]) -> None:
+    def apply(self, gradient: Gradient, rate: float, reached: frozenset[str]) -> None:
         self.function_for(reached)(gradient, np.float32(rate))
 
     def reset(self) -> None:
@@ -125,19 +119,19 @@ class Optimizer:
             for slot, first in self._rule.slots().items():
                 slots[slot].assign(tf.fill(slots[slot].shape, first))
 
-    def _trace(self, reached: frozenset[str]) -> Callable[[tf.Tensor, np.float32], None]:
-        def apply(gradient: tf.Tensor, rate: tf.Tensor) -> None:
+    def _trace(self, reached: frozenset[str]) -> Callable[[Gradient, np.float32], None]:
+        def apply(gradient: Gradient, rate: tf.Tensor) -> None:
             increments = tf.constant([int(name in reached) for name in self._weights], tf.int64)
             counts = tf.cast(self._counts.assign_add(increments), tf.float32)
             self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
 
-        signature = [tf.TensorSpec([None], tf.float32), tf.TensorSpec([], tf.float32)]
+        signature = [self._packing.spec(reached), tf.TensorSpec([], tf.float32)]
         return tf.function(apply, input_signature=signature, autograph=False)
 
     def _on_replica(
-        self, gradient: tf.Tensor, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
+        self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
     ) -> None:
-        parts = by_weight(gradient, self._weights)
+        parts = self._packing.split(gradient.flat)
         for (name, weight), count in zip(self._weights.items(), tf.unstack(counts), strict=True):
             if name not in reached:
                 continue
@@ -145,13 +139,10 @@ class Optimizer:
                 tf.raw_ops.ResourceApplyGradientDescent(
                     var=weight.handle, alpha=rate * decay, delta=weight
                 )
-            handles = {slot: variable.handle for slot, variable in self._slots[name].items()}
-            self._rule.update({"var": weight.handle, **handles}, parts[name], rate, count)
-
-
-def by_weight(gradient: tf.Tensor, weights: Mapping[str, tf.Variable]) -> dict[str, tf.Tensor]:
-    parts = tf.split(gradient, [weight.shape.num_elements() for weight in weights.values()])
-    return {
-        name: tf.reshape(part, weight.shape)
-        for (name, weight), part in zip(weights.items(), parts, strict=True)
-    }
+            slots = {
+                slot: each.handle for slot, each in {"var": weight, **self._slots[name]}.items()
+            }
+            if name in gradient.rows:
+                self._rule.update_rows(slots, gradient.rows[name], rate)
+            else:
+                self._rule.update(slots, parts[name], rate, count)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tfengine.core.batch import Batch
 from tfengine.core.protocols import Objective
-from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.assessment import Assessment, Evaluation
 from tfengine.training.regimens import Regimen
 
 
@@ -25,6 +25,7 @@ class Phase:
     index: int
     leader: str
     regimen: Regimen
-    assessments: Mapping[str, Assessment]  # by evaluation
+    dev: Assessment | None
+    others: Mapping[str, Evaluation]  # which decide nothing, by name
     last_step: int | None
     is_last: bool = True

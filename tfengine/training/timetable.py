@@ -17,14 +17,14 @@ class Timetable:
         """`examples` counts from the last dev score, and `ended_epochs` ended with this step."""
         options = self._evaluation
         if step == 0:
-            return [DEV, *options.samples] if options.at_start else []
+            return [DEV, *options.intervals] if options.at_start else []
         dev = (
             _divides(options.every, step)
             or (options.every_examples is not None and examples >= options.every_examples)
             or any(_divides(options.every_epochs, epoch) for epoch in ended_epochs)
         )
-        samples = [name for name, sample in options.samples.items() if step % sample.every == 0]
-        return [DEV, *samples] if dev else samples
+        others = [name for name, every in options.intervals.items() if step % every == 0]
+        return [DEV, *others] if dev else others
 
     def save_due(self, step: int) -> bool:
         train = self._train

@@ -10,18 +10,30 @@ from tfengine.data.files.head import TableHead, usual_width
 from tfengine.data.files.json_lines import read_json_rows
 from tfengine.data.files.layout import Layout, find_layout, layout_by_name, layout_by_position
 from tfengine.data.files.lines import read_lines
-from tfengine.data.files.names import excerpt
+from tfengine.data.files.names import excerpt, matching_positions
 from tfengine.data.files.options import Column, SplitOptions, format_from_name
 from tfengine.data.files.rows import Table, TableRow
 
 
-def is_table(path: Path, training_split: SplitOptions | None = None) -> bool:
+def is_table(
+    path: Path,
+    training_split: SplitOptions | None = None,
+    fields: Sequence[str] = (),
+    encoding: str | None = None,
+) -> bool:
     """Whether prediction input is a table, and not one example on each line."""
-    if format_from_name(path) != "tsv":
-        return format_from_name(path) is not None
+    named = format_from_name(path)
+    if named not in (None, "tsv"):
+        return True
     if training_split is None or training_split.file is None:
         return False
-    return any(isinstance(column, str) for column in training_split.fields.values())
+    names = {f: each for f, each in training_split.fields.items() if isinstance(each, str)}
+    if named or not names:
+        return bool(names)
+    # A pipe's first line could not be read twice.
+    first = next(read_lines(path, encoding, "--encoding"), "") if path.is_file() else ""
+    cells = [cell.strip('"') for cell in first.split(training_split.separator or "\t")]
+    return len(cells) > 1 and all(matching_positions(names.get(f, f), cells) for f in fields)
 
 
 def read_table_for_prediction(

@@ -3,14 +3,29 @@
 import abc
 import hashlib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any, Literal, Self
 
 import tensorflow as tf
+from pydantic import model_validator
 
-from tfengine.core.options import Options, PositiveInt, typed
+from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt
+from tfengine.core.text import WHITE_SPACE
 
-# What Python's str.isspace accepts, so that the graph and str.split agree.
-WHITE_SPACE = r"[\t-\r\x1c-\x1f\x{85}\p{Z}]"
+
+class VectorOptions(Options):
+    file: Path
+    encoding: str | None = None
+    frozen: bool = False
+    gradient_scale: NonNegativeFloat = 1.0
+    extra_words: NonNegativeInt = 0  # The file's first ones join the vocabulary.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, str) else given
+
+
+_FOR_WORDS = ("lowercase", "split_punctuation", "vectors")
 
 
 class TokenizerOptions(Options):
@@ -19,9 +34,23 @@ class TokenizerOptions(Options):
     algorithm: Literal["bpe", "unigram"] = "bpe"
     vocabulary: Path | None = None
     encoding: str | None = None  # of that file
+    lowercase: bool = False
+    split_punctuation: bool = False
+    vectors: VectorOptions | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _short_forms(cls, given: Any) -> Any:
+        if isinstance(given, dict) and any(map(given.get, _FOR_WORDS)):
+            return {"type": "words", **given}
+        return {"type": given} if isinstance(given, str) else given
 
-Tokenizer = Annotated[TokenizerOptions, typed("sentencepiece")]
+    @model_validator(mode="after")
+    def _only_for_words(self) -> Self:
+        for key in _FOR_WORDS:
+            if getattr(self, key) and self.type != "words":
+                raise ValueError(f"{key} needs type: words")
+        return self
 
 
 class Inventory:

@@ -13,7 +13,8 @@ from tfengine.data.numbers import features_of
 from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
 from tfengine.data.vocabulary.labels import FeatureCount, Labels
 from tfengine.data.vocabulary.pieces import Pieces
-from tfengine.data.vocabulary.tokens import Characters, TokenList, Words
+from tfengine.data.vocabulary.tokens import Characters, Cleaning, TokenList, Words
+from tfengine.data.vocabulary.vectors import first_words
 
 _TOKEN_LISTS: dict[str, type[TokenList]] = {"words": Words, "characters": Characters}
 
@@ -24,8 +25,8 @@ class Source:
     key: str
     tokenizer: TokenizerOptions  # for text
 
-    def learn(self, fields: Sequence[tuple[Examples, str]]) -> Inventory:
-        texts = [text for examples, name in fields for text in examples.texts[name]]
+    def learn(self, fields: Sequence[tuple[Examples, str]], texts: Sequence[str]) -> Inventory:
+        """`texts` is what those fields have to teach."""
         if self.kind == "features":
             examples, name = fields[0]
             arrays = (features_of(examples, name, index) for index in range(len(examples)))
@@ -38,7 +39,10 @@ class Source:
         if options.size is not None and options.size <= RESERVED_IDS:
             raise UsageError(f"{self.key}.size counts the {RESERVED_IDS} reserved ids. Raise it.")
         if options.type in _TOKEN_LISTS:
-            return _TOKEN_LISTS[options.type].learn(texts, options.size)
+            learnt = _TOKEN_LISTS[options.type].learn(texts, options.size, self._cleaning)
+            if options.vectors is None or not options.vectors.extra_words:
+                return learnt
+            return learnt.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
         return Pieces.learn(texts, options.size, options.algorithm, self.key)
 
     def supplied(self) -> Inventory | None:
@@ -47,7 +51,7 @@ class Source:
             return None
         if options.type in _TOKEN_LISTS:
             lines = read_lines(path, options.encoding, f"{self.key}.encoding")
-            return _TOKEN_LISTS[options.type].parse(lines, str(path))
+            return _TOKEN_LISTS[options.type].parse(lines, str(path), self._cleaning)
         return Pieces(_content_of(path, f"Correct {self.key}.vocabulary."), str(path))
 
     def stored_path(self, folder: Path, name: str) -> Path:
@@ -62,8 +66,12 @@ class Source:
             return (FeatureCount if self.kind == "features" else Labels).parse(content, str(path))
         if self.tokenizer.type in _TOKEN_LISTS:
             lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
-            return _TOKEN_LISTS[self.tokenizer.type].parse(lines, str(path))
+            return _TOKEN_LISTS[self.tokenizer.type].parse(lines, str(path), self._cleaning)
         return Pieces(content, str(path))
+
+    @property
+    def _cleaning(self) -> Cleaning:
+        return Cleaning(self.tokenizer.lowercase, self.tokenizer.split_punctuation)
 
     def describe(self, size: int) -> str:
         unit = f"ids ({self.tokenizer.type})" if self.kind == "text" else "classes"

@@ -4,15 +4,40 @@ import abc
 import collections
 import re
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
-from tfengine.data.vocabulary.base import WHITE_SPACE, Vocabulary, emptied_if_blank
+from tfengine.core.text import WHITE_SPACE
+from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
 
 UNKNOWN = "<unk>"
+
+# Hyphens and apostrophes stay inside a word, and points and commas inside a number.
+_WORD_OR_MARK = rf"{UNKNOWN}|(?:\pN[.,]\pN|[\pL\pM\pN][-'\x{{2019}}][\pL\pN]|[\pL\pM\pN])+|\pP"
+
+
+class Cleaning(NamedTuple):
+    """What is done to a text before it is split."""
+
+    lowercase: bool = False
+    split_punctuation: bool = False
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        if self.split_punctuation:
+            texts = tf.strings.regex_replace(texts, _WORD_OR_MARK, r" \0 ")
+        return tf.strings.lower(texts, "utf-8") if self.lowercase else texts
+
+    def all(self, texts: Iterable[str]) -> Iterable[str]:
+        if not any(self):
+            return texts
+        with tf.device("/CPU:0"):
+            return map(bytes.decode, self(tf.constant(list(texts), tf.string)).numpy())
+
+
+_AS_WRITTEN = Cleaning()
 
 
 class TokenList(Vocabulary):
@@ -25,8 +50,9 @@ class TokenList(Vocabulary):
     default_size: int
     separator: str
 
-    def __init__(self, tokens: Sequence[str]) -> None:
+    def __init__(self, tokens: Sequence[str], cleaning: Cleaning = _AS_WRITTEN) -> None:
         super().__init__()
+        self._cleaning = cleaning
         self.size = RESERVED_IDS + len(tokens)
         text = "".join(f"{self._written(token)}\n" for token in tokens)
         # A reader would take a first token's own U+FEFF for the byte-order mark.
@@ -34,7 +60,7 @@ class TokenList(Vocabulary):
         reserved = [UNKNOWN if id_ == UNKNOWN_ID else "" for id_ in range(RESERVED_IDS)]
         with tf.device("/CPU:0"):
             self._spellings = tf.constant([*reserved, *tokens])
-            self._ids = tf.lookup.StaticHashTable(
+            self._table = tf.lookup.StaticHashTable(
                 tf.lookup.KeyValueTensorInitializer(
                     tf.constant([UNKNOWN, *tokens]),
                     tf.constant([UNKNOWN_ID, *range(RESERVED_IDS, self.size)]),
@@ -43,15 +69,19 @@ class TokenList(Vocabulary):
             )
 
     @classmethod
-    def learn(cls, texts: Iterable[str], size: int | None) -> Self:
+    def learn(
+        cls, texts: Iterable[str], size: int | None, cleaning: Cleaning = _AS_WRITTEN
+    ) -> Self:
         """The commonest tokens, in an order that the order of the texts does not change."""
-        counts = collections.Counter(token for text in texts for token in cls._tokens_of(text))
+        counts = collections.Counter(
+            t for text in cleaning.all(texts) for t in cls._tokens_of(text)
+        )
         counts.pop(UNKNOWN, None)
         ranked = sorted(counts, key=lambda token: (-counts[token], token))
-        return cls(ranked[: (size or cls.default_size) - RESERVED_IDS])
+        return cls(ranked[: (size or cls.default_size) - RESERVED_IDS], cleaning)
 
     @classmethod
-    def parse(cls, lines: Iterable[str], name: str) -> Self:
+    def parse(cls, lines: Iterable[str], name: str, cleaning: Cleaning = _AS_WRITTEN) -> Self:
         line_of: dict[str, int] = {}
         for number, line in enumerate(lines, start=1):
             token = cls._read(line, f"{name}:{number}")
@@ -65,11 +95,27 @@ class TokenList(Vocabulary):
         line_of.pop(UNKNOWN, None)
         if not line_of:
             raise UsageError(f"{name} holds no tokens. A vocabulary has one on each line.")
-        return cls(list(line_of))
+        return cls(list(line_of), cleaning)
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        tokens = self._split(texts)
-        return tokens.with_flat_values(self._ids.lookup(tokens.flat_values))
+        tokens = self.split(texts)
+        return tokens.with_flat_values(self._table.lookup(tokens.flat_values))
+
+    def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self._split(self._cleaning(texts))
+
+    def look_up(self, tokens: tf.Tensor) -> tf.Tensor:
+        """For tokens that are split already."""
+        return self._table.lookup(self._cleaning._replace(split_punctuation=False)(tokens))
+
+    def tokens(self) -> list[str]:
+        """In the order of their ids, which follow the reserved ones."""
+        return [token.decode() for token in self._spellings.numpy()[RESERVED_IDS:]]
+
+    def with_tokens(self, more: Iterable[str]) -> Self:
+        cleaned = (text.strip() for text in self._cleaning.all(more))
+        whole = (text for text in cleaned if len(text.split()) == 1 and text != UNKNOWN)
+        return type(self)(list(dict.fromkeys([*self.tokens(), *whole])), self._cleaning)
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         return tf.strings.unsorted_segment_join(

@@ -11,13 +11,14 @@ from tfengine.storage.checkpoints import Checkpoint
 _TASK = r"(tasks\..+\.)?"
 # Files and code may move. Data is compared by its fingerprint, and a factory by its weights.
 _OF_WEIGHTS = re.compile(
-    rf"(model|tasks\..+\.head)(?!(\.options)?\.dropout$|\.factory$)(\..+)?|tasks"
-    rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm)"
+    rf"(model|tasks\..+\.head)(?!(\.options)?\.(word_)?dropout$|\.(factory|language)$)(\..+)?|tasks"
+    rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
 )
 _OF_PROGRESS = re.compile(
     r"seed|init_from|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
     r"|eval\.(metrics|combine|bleu_tokenize|ties_win|custom_metrics\..+\.higher_is_better)"
-    rf"|{_TASK}(metrics|objective\.type|data\.(first|dev\.(fraction|examples)))"
+    rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|dev\.(fraction|examples)))"
+    rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors (given|learnt)"
 )
 _DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
 
@@ -82,6 +83,11 @@ def _compared(config: Config) -> dict[str, Any]:
     flat: dict[str, Any] = {"tasks": ", ".join(config.tasks or ()) or None}
     flat |= dict(_flattened(config.as_data()))
     flat["optimizer.momentum in use"] = bool(flat.get("optimizer.momentum"))
+    for key, value in list(flat.items()):
+        if key.endswith(".vectors.frozen"):  # A frozen table has no optimizer state.
+            vectors = key.removesuffix(".frozen")
+            flat[f"{vectors} given"] = True
+            flat[f"{vectors} learnt"] = not value and flat[f"{vectors}.gradient_scale"] > 0
     flat["init_from"] = config.init_from and "set"  # The run that it names may move.
     # Only the first metric decides anything.
     return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}

@@ -5,14 +5,17 @@ from typing import Any
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.options import SplitOptions
-from tfengine.data.schema import WEIGHT
+from tfengine.data.schema import ID, WEIGHT
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.training.schedules import Plateau
 
 
-def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
-    """Checks the whole, and fills in every default that needs no data."""
+def completed(config: Config, written: Config) -> Config:
+    """Checks the whole, and fills in every default that needs no data.
+
+    `written` still knows which keys were stated.
+    """
     for task in config.all_tasks:
         _check_fields(config, task)
     _check_regimen(config)
@@ -25,11 +28,18 @@ def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
     tokenizer = min((config.recipe(task).tokenizers for task in config.all_tasks), key=len)[0]
     for task, sections in task_sections(data).items():
         recipe = config.recipe(task)
-        sections["batching"] = sections.get("batching") or {}
-        sections["objective"] = sections.get("objective") or recipe.objectives[0]
+        stated = written.all_tasks[task]
+        for key, value in recipe.defaults.get("data", {}).items():
+            if key not in stated.data.model_fields_set:
+                sections["data"][key] = value
+        if "batching" not in stated.model_fields_set:
+            sections["batching"] = recipe.defaults.get("batching", {})
+        objective = recipe.defaults.get("objective", recipe.objectives[0])
+        sections["objective"] = sections.get("objective") or objective
         if sections["data"]["train"].get("fields") == []:
             sections["data"]["train"]["fields"] = list(recipe.fields)
-        sections["data"]["too_long"] = sections["data"]["too_long"] or recipe.default_too_long
+        too_long = recipe.default_too_long if recipe.can_truncate else "drop"
+        sections["data"]["too_long"] = sections["data"]["too_long"] or too_long
         if type(recipe) is not type(first_recipe):
             sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
         if recipe.text_fields and not sections["data"]["tokenizers"]:
@@ -39,7 +49,7 @@ def completed(config: Config, stated_train_keys: Collection[str]) -> Config:
     if config.eval.at_start is None:
         data["eval"]["at_start"] = config.init_from is not None
     own_limits = all(task.max_steps or task.max_epochs for task in config.all_tasks.values())
-    if own_limits and "max_steps" not in stated_train_keys:
+    if own_limits and "max_steps" not in written.train.model_fields_set:
         data["train"]["max_steps"] = None
     _share_tokenizers(config, data)
     config = Config.model_validate(data)
@@ -58,9 +68,15 @@ def _check_fit(config: Config, task: str) -> None:
     tokenizer = (options.data.tokenizers or {}).get(recipe.inputs[0], options.data.tokenizer)
     if tokenizer and tokenizer.type not in recipe.tokenizers:
         raise UsageError(
-            f"{key}data: {recipe.target} go with words, so set the tokenizer to "
+            f"{key}data: this model reads whole words, so set the tokenizer to "
             f"{' or '.join(recipe.tokenizers)}."
         )
+    if options.data.tokenizers and recipe.needs_shared_vocabulary:
+        raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
+    if options.data.too_long == "truncate" and not recipe.can_truncate:
+        raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
+    if options.data.skip_labels and recipe.target != "label":
+        raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
     if options.head is None and recipe != config.recipe(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "
@@ -85,20 +101,24 @@ def _check_fields(config: Config, task: str) -> None:
     data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
     splits = {"dev" + (f".{name}" if name else ""): s for name, s in data.dev_splits().items()}
     for name, split in {"train": data.train, **splits}.items():
-        fields = [field for field in split.fields or recipe.fields if field != WEIGHT]
-        _check_names(f"{key}data.{name}", fields, recipe.fields)
+        fields = [field for field in split.fields or recipe.fields if field not in (WEIGHT, ID)]
+        _check_names(f"{key}data.{name}", fields, recipe.fields, recipe.needed_fields)
     if data.tokenizers:
-        _check_names(f"{key}data.tokenizers", data.tokenizers, recipe.text_fields)
+        _check_names(f"{key}data.tokenizers", data.tokenizers, *[recipe.text_fields] * 2)
 
 
-def _check_names(key: str, given: Collection[str], wanted: Collection[str]) -> None:
+def _check_names(
+    key: str, given: Collection[str], wanted: Collection[str], needed: Collection[str]
+) -> None:
     for name in given:
         if name not in wanted:
             options = [*SplitOptions.model_fields, "fraction", WEIGHT]
             close = nearest(name, [*wanted, *options])
             hint = close if close.endswith("?") else f"this model reads {', '.join(wanted)}."
+            if (name, *wanted) == ("label", "tree"):
+                hint = "for trees without labels of their own, set data.node_labels to false."
             raise UsageError(f"{key}.{name}: unknown key; {hint}")
-    for name in wanted:
+    for name in needed:
         if name not in given:
             raise UsageError(f"{key}.{name} is missing; this model reads {', '.join(wanted)}.")
 

@@ -59,7 +59,7 @@ class Draft:
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = str(self.path(keys, section[keys[-1]]))
-            return completed(Config.model_validate(data), written.train.model_fields_set)
+            return completed(Config.model_validate(data), written)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
 
@@ -121,6 +121,8 @@ def _paths_in(data: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
     """The keys of each path in a checked config, with the mapping that holds it."""
     if data.get("init_from"):
         yield ("init_from",), data
+    files = (data["eval"]["submissions"] or {}).get("files", {})
+    yield from ((("eval", "submissions", "files", name), files) for name in files)
     for task, sections in task_sections(data).items():
         keys = ("tasks", task, "data") if "tasks" in data else ("data",)
         yield from _paths_under(keys, sections["data"])
@@ -138,7 +140,7 @@ def _paths_under(keys: Keys, section: dict[str, Any]) -> Iterator[tuple[Keys, di
 def _names_of_paths(keys: Keys, section: dict[str, Any]) -> list[str]:
     part = keys[3:4] if keys[0] == "tasks" else keys[1:2]
     if part not in (("train",), ("dev",)):
-        return [name for name in ("vocabulary", "folder") if name in section]
+        return [name for name in ("vocabulary", "folder", "file") if name in section]
     if {"dataset", "given", "stream"} & section.keys():
         return []
     if "file" in section:

@@ -20,7 +20,7 @@ from tfengine.data.options import DataOptions
 from tfengine.data.plans import BatchingOptions
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions, MetricNames
-from tfengine.recipes.families import ModelOptions, recipe_for
+from tfengine.recipes.families import HEAD_SIZES, ModelOptions, recipe_for
 from tfengine.recipes.objectives import ObjectiveOptions
 from tfengine.recipes.recipe import Recipe
 from tfengine.training.optimizers import Adam, OptimizerOptions
@@ -76,7 +76,7 @@ class Config(Options):
         )
         if not isinstance(model, dict) or not isinstance(tasks, dict) or "factory" in model:
             return given
-        sizes, tasks = {k: v for k, v in model.items() if k != "type"}, dict(tasks)
+        sizes, tasks = {k: v for k, v in model.items() if k in HEAD_SIZES}, dict(tasks)
         for name, task in tasks.items():
             head = task.get("head") if isinstance(task, dict) else None
             head = {"type": head} if isinstance(head, str) else head
@@ -115,8 +115,8 @@ class Config(Options):
         return f"tasks.{task}." if self.tasks else ""
 
     def recipe(self, task: str) -> Recipe:
-        options, key = self.all_tasks[task], f"{self.prefix(task)}data.train"
-        return recipe_for(options.head or self.model, options.data.train.fields, key)
+        options, key = self.all_tasks[task], f"{self.prefix(task)}data"
+        return recipe_for(options.head or self.model, options.data, self.importer, key)
 
     def objective_of(self, task: str) -> ObjectiveOptions:
         objective = self.all_tasks[task].objective

@@ -25,6 +25,7 @@ class ScoreReport:
             label = name if evaluation == DEV else f"{evaluation}/{name}"
             self._show_settings(part.get("settings", {}))
             figures = "  ".join(f"{k} {score_text(v)}" for k, v in part["metrics"].items())
+            figures = figures or "written"
             mark = "  (best)" if is_best and position == 0 else ""
             log.info(f"step {step}  {label}, {part['examples']:,} examples:  {figures}{mark}")
             # The training curves have the folder `train`, whatever a dev set is called.

@@ -6,6 +6,6 @@ import keras
 class BuiltLayer(keras.Layer):
     """Keras would otherwise trace a layer's first call twice, hoping to find more weights."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(name=name)
         self.built = True

@@ -18,7 +18,7 @@ from tfengine.models.layers.attention import (
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import Dropout, no_dropout, pooled_dropout
-from tfengine.models.layers.embedding import Embedding
+from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.feed_forward import FeedForward
 from tfengine.models.layers.normalization import LayerNorm
 
@@ -46,7 +46,7 @@ class _Pass(NamedTuple):
 class Decoder(BuiltLayer):
     def __init__(
         self,
-        embedding: Embedding,
+        embedding: PositionalEmbedding,
         source_width: int,
         layers: int,
         feed_forward: int,

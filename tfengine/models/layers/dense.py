@@ -1,4 +1,4 @@
-"""Linear maps over `[tokens, width]`, so that each is one plain matrix product."""
+"""Linear maps, each of which is one plain matrix product."""
 
 import keras
 import tensorflow as tf
@@ -8,7 +8,7 @@ from tfengine.models.layers.normalization import standardize
 
 
 class Linear(BuiltLayer):
-    def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
+    def __init__(self, inputs: int, outputs: int, parts: int = 1, bias: bool = True) -> None:
         """`parts` maps of this size lie side by side, each initialised as if it stood alone."""
         super().__init__()
         limit = (6 / (inputs + outputs)) ** 0.5
@@ -17,10 +17,20 @@ class Linear(BuiltLayer):
             initializer=keras.initializers.RandomUniform(-limit, limit),
             name="kernel",
         )
-        self.bias = self.add_weight(shape=(parts * outputs,), initializer="zeros", name="bias")
+        self.bias = None
+        if bias:
+            self.bias = self.add_weight(shape=(parts * outputs,), initializer="zeros", name="bias")
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.nn.bias_add(tf.matmul(x, self.kernel.value), self.bias.value)
+        """Maps the last axis. Any others are made one, since a batched product is slower."""
+        inputs, outputs = self.kernel.shape
+        if x.shape.rank != 2:
+            shape = [*tf.unstack(tf.shape(x)[:-1], x.shape.rank - 1), outputs]
+            return tf.reshape(Linear.call(self, tf.reshape(x, [-1, inputs])), shape)
+        return self._shifted(tf.matmul(x, self.kernel.value))
+
+    def _shifted(self, x: tf.Tensor) -> tf.Tensor:
+        return x if self.bias is None else tf.nn.bias_add(x, self.bias.value)
 
 
 class NormalizedLinear(Linear):
@@ -38,4 +48,4 @@ class NormalizedLinear(Linear):
         x = standardize(x, training)
         if not training:
             return super().call(x * tf.transpose(self.gain.value))
-        return tf.nn.bias_add(tf.matmul(x, self.gain.value * self.kernel.value), self.bias.value)
+        return self._shifted(tf.matmul(x, self.gain.value * self.kernel.value))

@@ -1,9 +1,12 @@
-"""Dropout that draws one mask for many sites."""
+"""Dropout with cheap masks."""
 
 from collections.abc import Callable, Sequence
 
 import keras
 import tensorflow as tf
+
+from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
+from tfengine.models.layers.built import BuiltLayer
 
 Dropout = Callable[[tf.Tensor], tf.Tensor]
 
@@ -12,6 +15,28 @@ _LEVELS = 2**16
 
 def no_dropout(x: tf.Tensor) -> tf.Tensor:
     return x
+
+
+class PlainDropout(BuiltLayer):
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+        self.seeds = keras.random.SeedGenerator()
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training or self.rate == 0:
+            return x
+        return tf.ensure_shape(x * _draw_masks(self.rate, self.seeds, tf.shape(x)), x.shape)
+
+
+class WordDropout(PlainDropout):
+    """Makes some words unknown, which also teaches the model what to do with those that are."""
+
+    def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not training or self.rate == 0:
+            return ids
+        dropped = tf.random.stateless_uniform(tf.shape(ids), self.seeds.next()) < self.rate
+        return tf.where(dropped & (ids >= RESERVED_IDS), UNKNOWN_ID, ids)
 
 
 def pooled_dropout(

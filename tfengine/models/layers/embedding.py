@@ -1,27 +1,49 @@
-"""Token embeddings with sinusoidal positions."""
+"""Token embeddings, with or without sinusoidal positions."""
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.built import BuiltLayer
 
 
 class Embedding(BuiltLayer):
-    def __init__(self, vocabulary_size: int, width: int) -> None:
-        super().__init__()
+    """Named after its field, by which pretrained vectors find it."""
+
+    def __init__(self, spec: ModelSpec, field: str, width: int, deviation: float = 0.1) -> None:
+        super().__init__(field)
         self.width = width
-        self.table = self.add_weight(
-            shape=(vocabulary_size, width),
-            initializer=keras.initializers.RandomNormal(stddev=width**-0.5),
-            name="table",
+        self.is_tied = False
+        self.embeddings = self.add_weight(
+            shape=(spec.vocabulary_sizes[field], width),
+            initializer=keras.initializers.RandomNormal(stddev=deviation),
+            name="embeddings",
         )
+
+    def tie(self) -> None:
+        """For a model that also uses the whole table, as its output layer."""
+        self.is_tied = True
+
+    def table(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self.embeddings.value)
+
+    def call(self, ids: tf.Tensor) -> tf.Tensor:
+        # A gather from the variable itself makes each read of the whole a copy, and so does a
+        # sparse update. Only an untied table is never read whole.
+        return tf.gather(self.table() if self.is_tied else self.embeddings.value, ids)
+
+
+class PositionalEmbedding(Embedding):
+    def __init__(self, spec: ModelSpec, field: str, width: int) -> None:
+        super().__init__(spec, field, width, deviation=width**-0.5)
+        # Pretrained vectors are already about as long as the positions' are.
+        self.scale = 1.0 if field in spec.pretrained else width**0.5
 
     def call(self, ids: tf.Tensor, first_position: tf.Tensor | int = 0) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch * time, width]."""
         positions = first_position + tf.range(tf.shape(ids)[1])
-        # Gathering from the variable itself would make every later read of it a copy.
-        vectors = tf.gather(tf.convert_to_tensor(self.table.value), ids) * self.width**0.5
+        vectors = super().call(ids) * self.scale
         return tf.reshape(vectors + sinusoids(positions, self.width), [-1, self.width])
 
 

@@ -7,7 +7,7 @@ from tfengine.core.spec import PAD_ID
 from tfengine.models.layers.attention import SelfAttention, View, padding_bias
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dropout import pooled_dropout
-from tfengine.models.layers.embedding import Embedding
+from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.feed_forward import FeedForward
 from tfengine.models.layers.normalization import LayerNorm
 
@@ -16,7 +16,12 @@ class Encoder(BuiltLayer):
     """Embeds ids and runs them through pre-norm blocks. Several models may share one."""
 
     def __init__(
-        self, embedding: Embedding, layers: int, feed_forward: int, heads: int, dropout: float
+        self,
+        embedding: PositionalEmbedding,
+        layers: int,
+        feed_forward: int,
+        heads: int,
+        dropout: float,
     ) -> None:
         super().__init__()
         self.width = width = embedding.width

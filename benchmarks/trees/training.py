@@ -1,0 +1,97 @@
+"""Whole updates of a Tree-LSTM, with the input pipeline, dropout and Adagrad."""
+
+import contextlib
+import resource
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.trees.timing import Job, Ratio, matrix_products, rates, ratio
+from tfengine.core.runtime import choose_device, strategy_for
+from tfengine.data.corpus import Corpus
+from tfengine.data.feeds import Delivery, Feed
+from tfengine.data.plans import BatchingOptions
+from tfengine.experiment.config.schema import ONLY_TASK
+from tfengine.experiment.preparation import build_learner, prepare, request
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.learner import Learner
+
+_RATE = 0.05
+_SINGLE_UPDATES = 100
+
+
+def measure_treebank(
+    trees: Path, width: int, batch: int, updates: int, rounds: int
+) -> Iterator[Ratio]:
+    """Batches are drawn at random, since trees of like size would make shallower ones."""
+    learner, corpus = _learner({"tree": trees}, width)
+    operations = []
+
+    def job(size: int, updates: int) -> Job:
+        feed = Feed(corpus, corpus.plan(BatchingOptions(size=size, bucket=False, exact=True)))
+        feeds.callback(feed.close)
+
+        def train() -> float:
+            taken = []
+            for _ in range(updates):
+                taken += (deliveries := feed.take(1))
+                learner.update({ONLY_TASK: deliveries}, _RATE)
+            indices = np.concatenate([each.indices for each in taken])
+            if size > 1:
+                operations.append(_operations(corpus, indices, width) / len(indices))
+            return len(indices)
+
+        return train
+
+    with contextlib.ExitStack() as feeds:
+        jobs = {"limit": matrix_products(), "batch": job(batch, updates)}
+        speeds = rates(jobs | {"single": job(1, min(_SINGLE_UPDATES, 10 * updates))}, rounds)
+    useful = [speed * each for speed, each in zip(speeds["batch"], operations[1:], strict=True)]
+    yield Ratio(f"trees a second at batch {batch}", speeds["batch"])
+    yield ratio("that against batch 1", speeds["batch"], speeds["single"])
+    yield Ratio("GFLOP/s of a large matrix product", [each / 1e9 for each in speeds["limit"]])
+    yield ratio("the share of that limit in the model's own products", useful, speeds["limit"])
+
+
+def measure_chains(depth: int, width: int, rounds: int) -> Iterator[Ratio]:
+    """Run this first, since a process's peak memory never falls."""
+    chains = ["(1 " * each + "(0 a)" + " (0 b))" * each for each in (1, depth, 10 * depth)]
+    learner, corpus = _learner([{"tree": chain} for chain in chains], width)
+
+    def job(index: int, times: int) -> Job:
+        work = {ONLY_TASK: [Delivery.of(corpus, np.array([index]))]}
+        return lambda: len([learner.update(work, _RATE) for _ in range(times)])
+
+    peaks = []
+    for index in range(len(chains)):
+        job(index, 2)()
+        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+    speeds = rates({"short": job(1, 10), "long": job(2, 1)}, rounds)
+    yield ratio(
+        f"time of a chain {10 * depth} deep against {depth}", speeds["short"], speeds["long"]
+    )
+    growth = [[(peak - peaks[0]) / 1024] for peak in peaks[1:]]
+    yield Ratio(f"MB by which a chain {depth} deep raises peak memory", growth[0])
+    yield Ratio(f"MB by which a chain {10 * depth} deep does", growth[1])
+
+
+def _learner(train: Any, width: int) -> tuple[Learner, Corpus]:
+    config = {
+        "model": {"type": "tree_lstm", "width": width, "dropout": 0.25},
+        "data": {"train": train},
+        "optimizer": "adagrad",
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        run = RunDirectory(folder)
+        prepared = prepare(run, request(run, config, (), None))
+    learner = build_learner(prepared.parts, strategy_for(choose_device("auto")))
+    return learner, prepared.materials[ONLY_TASK].train
+
+
+def _operations(corpus: Corpus, indices: np.ndarray, width: int) -> float:
+    """A weight costs two operations forwards and four backwards. A leaf has only three gates."""
+    leaves = int(corpus.columns["tree"].tokens[indices].sum())
+    return 6 * width**2 * (3 * leaves + 2 * 5 * (leaves - len(indices)))

@@ -1,0 +1,1 @@
+"""Dynamic batching: graphs of any shape, run together through one traced graph."""

@@ -1,0 +1,83 @@
+"""The binary Tree-LSTM of Tai, Socher and Manning (2015), with dropout on its candidate."""
+
+from typing import Any, Literal
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.spec import ModelSpec
+from tfengine.graphs.batcher import DynamicBatcher
+from tfengine.graphs.layout import CALLS
+from tfengine.graphs.trees import BinaryTrees
+from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.dense import Linear
+from tfengine.models.layers.dropout import PlainDropout, WordDropout
+from tfengine.models.layers.embedding import Embedding
+
+
+class TreeLstmOptions(Options):
+    type: Literal["tree_lstm"] = "tree_lstm"
+    width: PositiveInt = 128
+    embedding: PositiveInt | None = None  # as `width`
+    dropout: Share = 0.25
+    word_dropout: Share = 0.0
+    train_on: Literal["nodes", "root"] = "nodes"
+
+
+class Leaf(BuiltLayer):
+    """The cell with a word and no children, which needs no forget gates."""
+
+    def __init__(self, spec: ModelSpec, options: TreeLstmOptions) -> None:
+        super().__init__()
+        self.embedding = Embedding(spec, "tree", options.embedding or options.width)
+        self.gates = Linear(self.embedding.width, options.width, parts=3)
+        self.dropout = PlainDropout(options.dropout)
+        self.word_dropout = WordDropout(options.word_dropout)
+
+    def call(self, ids: tf.Tensor, training: bool = False) -> list[tf.Tensor]:
+        vectors = self.embedding(self.word_dropout(ids, training=training))
+        admit, candidate, show = tf.split(
+            self.gates(self.dropout(vectors, training=training)), 3, 1
+        )
+        memory = tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
+        return [tf.sigmoid(show) * tf.tanh(memory), memory]
+
+
+class Branch(BuiltLayer):
+    """The cell with two children and no word."""
+
+    def __init__(self, options: TreeLstmOptions) -> None:
+        super().__init__()
+        self.gates = Linear(2 * options.width, options.width, parts=5)
+        self.dropout = PlainDropout(options.dropout)
+
+    def call(self, children: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
+        left, left_memory, right, right_memory = children
+        gates = self.gates(tf.concat([left, right], axis=1))
+        admit, candidate, keep_left, keep_right, show = tf.split(gates, 5, 1)
+        memory = tf.sigmoid(keep_left + 1) * left_memory + tf.sigmoid(keep_right + 1) * right_memory
+        memory += tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
+        return [tf.sigmoid(show) * tf.tanh(memory), memory]
+
+
+class TreeLstm(keras.Model):
+    def __init__(self, spec: ModelSpec, options: TreeLstmOptions) -> None:
+        super().__init__()
+        leaf, branch = Leaf(spec, options), Branch(options)
+        self.batcher = DynamicBatcher(BinaryTrees(options.width), leaf=leaf, branch=branch)
+        self.dropout = PlainDropout(options.dropout)
+        self.readout = Linear(options.width, spec.vocabulary_sizes["label"])
+        self.trained_nodes = 1 if options.train_on == "root" else None
+        self.built = True
+
+    def call(self, inputs: dict[str, Any], training: bool = False) -> tf.Tensor:
+        """Returns logits, float32 [batch, nodes, classes], of the nodes that are trained on."""
+        return self.node_logits(inputs, training).to_tensor()[:, : self.trained_nodes]
+
+    def node_logits(self, inputs: dict[str, Any], training: bool = False) -> tf.RaggedTensor:
+        """[batch, (nodes), classes], the root first."""
+        states, examples, _ = self.batcher(inputs["tree"], training=training)
+        logits = self.readout(self.dropout(states, training=training))
+        trees = tf.size(inputs["tree"][CALLS])
+        return tf.RaggedTensor.from_value_rowids(logits, examples, trees, validate=False)
