@@ -129,7 +129,7 @@ def test_outputs_labels_and_gradients_equal_plain_recursion_in_one_trace(mixed, 
 
 
 def test_the_loop_keeps_no_table_for_the_backward_pass(mixed):
-    """Keeping one at each depth would cost depth times nodes in memory, and force as many copies."""
+    """One at each depth would cost depth times nodes in memory, and force as many copies."""
     library = mixed[2].get_concrete_function().graph.as_graph_def().library
     bodies = [each for each in library.function if "TensorListPushBack" in str(each.node_def)]
     assert bodies

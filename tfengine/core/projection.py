@@ -1,8 +1,11 @@
-"""The contract that lets an objective fuse a model's output layer with its loss."""
+"""The contracts by which a model helps an objective with its loss."""
 
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
+
+from tfengine.core.batch import Total
 
 
 @runtime_checkable
@@ -18,4 +21,20 @@ class ProjectingModel(Protocol):
 
     def output_table(self) -> tf.Tensor:
         """float32 [vocabulary, width]."""
+        ...
+
+
+class Terms(NamedTuple):
+    """Every tensor is float32 [batch]."""
+
+    penalties: dict[str, tf.Tensor]  # added to each example's loss in training, and logged
+    figures: dict[str, Total]  # only logged
+
+
+@runtime_checkable
+class ModelWithTerms(ProjectingModel, Protocol):
+    def features_and_terms(
+        self, inputs: dict[str, tf.Tensor], training: bool
+    ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
+        """`output_features`, and a function that is given each example's summed loss."""
         ...

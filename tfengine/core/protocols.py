@@ -23,3 +23,10 @@ class StepwiseModel(Protocol):
     def decode_step(self, tokens: tf.Tensor, state: State) -> tuple[tf.Tensor, State]:
         """tokens: int32 [batch]. Returns logits, float32 [batch, vocabulary], and the new state."""
         ...
+
+
+@runtime_checkable
+class AttendingModel(Protocol):
+    def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+        """float32 [batch, target time, source time], summing to 1 over the source."""
+        ...

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
+
+import numpy as np
 
 from tfengine.data.corpus import Corpus
 from tfengine.evaluation.formula import COMBINED, Formula
@@ -23,6 +26,7 @@ class ScoredSet(NamedTuple):
 class Finding(NamedTuple):
     record: Record
     traces: dict[str, list[Trace]]  # by data set
+    alignments: Mapping[str, list[np.ndarray]] = MappingProxyType({})
 
     @classmethod
     def of(
@@ -44,7 +48,7 @@ class Assessment:
 
     def __call__(self, step: int, between_batches: Callable[[], None] = lambda: None) -> Finding:
         parts: dict[str, Record] = {}
-        traces = {}
+        traces, alignments = {}, {}
         for name, (scorer, corpus, metrics) in self.sets.items():
             scores = scorer(corpus, metrics, self.traces, between_batches)
             parts[name] = {"examples": scores.examples, "metrics": scores.metrics}
@@ -52,11 +56,11 @@ class Assessment:
                 parts[name]["classes"] = scores.classes
             if settings := {m.name: m.settings for m in metrics if m.settings}:
                 parts[name]["settings"] = settings
-            traces[name] = scores.traces
+            traces[name], alignments[name] = scores.traces, scores.alignments
         if self.formula is not None:
             figures = {name: part["metrics"] for name, part in parts.items()}
             next(iter(parts.values()))["metrics"][COMBINED] = self.formula(figures)
-        return Finding.of(step, parts, traces)
+        return Finding.of(step, parts, traces)._replace(alignments=alignments)
 
     def value(self, record: Record | None) -> float | None:
         """The figure that decides."""

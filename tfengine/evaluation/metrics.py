@@ -1,6 +1,7 @@
 """Metrics, each with its direction."""
 
 import inspect
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +13,7 @@ import sacrebleu
 
 from tfengine.core.errors import RunError, UsageError
 from tfengine.core.imports import blaming
+from tfengine.data.examples import as_text
 
 
 class Evidence(NamedTuple):
@@ -22,6 +24,19 @@ class Evidence(NamedTuple):
     references: Sequence[str]
     predictions: Sequence[Mapping[str, Any]] = ()  # all of each example's outputs
     inputs: Mapping[str, Sequence[Any]] = MappingProxyType({})  # by field
+
+    def accepted(self, pooled: bool) -> list[tuple[str, list[str]]]:
+        """Each output with its references. If `pooled`, equal inputs count as one with several."""
+        inputs = zip(*self.inputs.values(), strict=True) if pooled else itertools.count()
+        by_input: dict[Any, tuple[str, list[str]]] = {}
+        for given, output, reference in zip(inputs, self.outputs, self.references, strict=False):
+            key = (
+                tuple(as_text(cell).strip() for cell in given)
+                if isinstance(given, tuple)
+                else given
+            )
+            by_input.setdefault(key, (output, []))[1].append(reference)
+        return list(by_input.values())
 
 
 @dataclass(frozen=True)
@@ -77,38 +92,38 @@ def perplexity() -> Metric:
     return Metric("perplexity", compute, False, False)
 
 
-def exact_match(spacing_counts: bool) -> Metric:
-    return Metric("exact_match", lambda each: _matches(each, spacing_counts), True, True)
+def exact_match(spacing_counts: bool, pooled: bool = False) -> Metric:
+    return Metric("exact_match", lambda each: _matches(each, spacing_counts, pooled), True, True)
 
 
-def error_rate(spacing_counts: bool) -> Metric:
-    return Metric("error_rate", lambda each: 100 - _matches(each, spacing_counts), False, True)
+def error_rate(spacing_counts: bool, pooled: bool = False) -> Metric:
+    return Metric("error_rate", lambda e: 100 - _matches(e, spacing_counts, pooled), False, True)
 
 
-def _matches(evidence: Evidence, spacing_counts: bool) -> float:
+def _matches(evidence: Evidence, spacing_counts: bool, pooled: bool) -> float:
     def compared(text: str) -> object:
         return text.strip() if spacing_counts else text.split()
 
-    pairs = zip(evidence.outputs, evidence.references, strict=True)
-    return 100 * statistics.fmean(compared(a) == compared(b) for a, b in pairs)
+    pairs = evidence.accepted(pooled)
+    return 100 * statistics.fmean(compared(output) in map(compared, each) for output, each in pairs)
 
 
-def bleu(tokenize: str) -> Metric:
-    return _corpus_metric("bleu", _bleu_scorer(tokenize, effective_order=False))
+def bleu(tokenize: str, pooled: bool = False) -> Metric:
+    return _corpus_metric("bleu", _bleu_scorer(tokenize, effective_order=False), pooled)
 
 
-def chrf() -> Metric:
-    return _corpus_metric("chrf", sacrebleu.CHRF())
+def chrf(pooled: bool = False) -> Metric:
+    return _corpus_metric("chrf", sacrebleu.CHRF(), pooled)
 
 
-def sentence_bleu(tokenize: str) -> Metric:
+def sentence_bleu(tokenize: str, pooled: bool = False) -> Metric:
     scorer = _bleu_scorer(tokenize, effective_order=True)
 
     def compute(evidence: Evidence) -> float:
-        pairs = zip(evidence.outputs, evidence.references, strict=True)
-        return statistics.fmean(scorer.sentence_score(a, [b]).score for a, b in pairs)
+        pairs = evidence.accepted(pooled)
+        return statistics.fmean(scorer.sentence_score(*pair).score for pair in pairs)
 
-    return Metric("sentence_bleu", compute, True, True, _signature(scorer))
+    return Metric("sentence_bleu", compute, True, True, _signature(scorer, pooled))
 
 
 def _bleu_scorer(tokenize: str, effective_order: bool) -> sacrebleu.BLEU:
@@ -121,13 +136,15 @@ def _bleu_scorer(tokenize: str, effective_order: bool) -> sacrebleu.BLEU:
         raise UsageError(f"eval.bleu_tokenize: {str(error).strip()}") from None
 
 
-def _corpus_metric(name: str, scorer: sacrebleu.metrics.base.Metric) -> Metric:
+def _corpus_metric(name: str, scorer: sacrebleu.metrics.base.Metric, pooled: bool) -> Metric:
     def compute(evidence: Evidence) -> float:
-        return scorer.corpus_score(evidence.outputs, [evidence.references]).score
+        outputs, references = zip(*evidence.accepted(pooled), strict=True)
+        return scorer.corpus_score(outputs, list(itertools.zip_longest(*references))).score
 
-    return Metric(name, compute, True, True, _signature(scorer))
+    return Metric(name, compute, True, True, _signature(scorer, pooled))
 
 
-def _signature(scorer: sacrebleu.metrics.base.Metric) -> str:
-    scorer.corpus_score(["a"], [["a"]])  # A signature counts the references that it has seen.
+def _signature(scorer: sacrebleu.metrics.base.Metric, pooled: bool) -> str:
+    # A signature counts the references that it has seen.
+    scorer.corpus_score(["a", "a"], [["a", "a"], *[["a", None]] * pooled])
     return str(scorer.get_signature())

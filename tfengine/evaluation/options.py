@@ -51,6 +51,7 @@ class EvalOptions(Options):
     custom_metrics: dict[Name, CustomMetricOptions] = Field(default_factory=dict)
     combine: Annotated[str, Field(max_length=500)] | None = None
     bleu_tokenize: str = "13a"
+    multiple_references: bool = False
     traces: NonNegativeInt = 3
     samples: dict[Name, SampleOptions] = Field(default_factory=dict)
     submissions: SubmissionOptions | None = None

@@ -1,5 +1,6 @@
 """Scoring one model on any of its data sets."""
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.memory import Splitter
-from tfengine.core.protocols import Objective
+from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.tally import Tally
 from tfengine.data.corpus import Corpus
 from tfengine.data.plans import BatchingOptions
@@ -18,12 +19,15 @@ from tfengine.evaluation.predictor import Prediction, Predictor
 
 Trace = dict[str, str]  # an example's inputs, its `reference` and the model's `output`
 
+_LARGEST_PICTURE = 1000  # tokens on both sides together
+
 
 class Scores(NamedTuple):
     examples: int
     metrics: dict[str, float]
     classes: dict[str, Any]  # figures for each class, if a metric has them
     traces: list[Trace]
+    alignments: list[np.ndarray]  # [reference, source] for each trace, if the model attends
 
 
 class Scorer:
@@ -43,6 +47,13 @@ class Scorer:
             input_signature=[schema.batch_spec()],
             autograph=False,
         )
+        self._attention = None
+        # A user's model may well have a layer of that name.
+        if isinstance(model, AttendingModel) and inspect.ismethod(model.attention):
+            signature = [schema.batch_spec().inputs]
+            self._attention = tf.function(
+                model.attention, input_signature=signature, autograph=False
+            )
 
     def __call__(
         self,
@@ -71,6 +82,7 @@ class Scorer:
                 for index in shown
                 if index in outputs
             ],
+            self._alignments(corpus, shown),
         )
 
     def tally(
@@ -86,6 +98,12 @@ class Scorer:
             for totals in self._in_parts(lambda i: self.function(corpus.batch(i)), indices, corpus):
                 tally.add(totals)
         return tally
+
+    def _alignments(self, corpus: Corpus, indices: np.ndarray) -> list[np.ndarray]:
+        if self._attention is None or not corpus.schema.teacher_forced:
+            return []
+        small = [one for one in indices[:, None] if corpus.positions(one) <= _LARGEST_PICTURE]
+        return [self._attention(corpus.batch(one).inputs)[0].numpy() for one in small]
 
     def _answers(
         self, corpus: Corpus, indices: np.ndarray, between_batches: Callable[[], None]

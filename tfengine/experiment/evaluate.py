@@ -180,6 +180,7 @@ def _settings(config: Config, task: str, assessment: Assessment) -> Record:
         "eval.metrics": assessment.criterion.name,
         "eval.combine": config.eval.combine,
         "eval.bleu_tokenize": config.eval.bleu_tokenize,
+        "eval.multiple_references": config.eval.multiple_references,
         **{f"decode.{key}": value for key, value in config.as_data()["decode"].items()},
     }
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import keras
 
 from tfengine.core.errors import UsageError
-from tfengine.core.protocols import Objective, StepwiseModel
+from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
 from tfengine.core.spec import ModelSpec
 from tfengine.core.variables import Network
 from tfengine.data.corpus import Corpus
@@ -20,7 +20,6 @@ from tfengine.evaluation.scorer import Scorer
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.vocabularies import Vocabularies
-from tfengine.objectives.penalties import AttendingModel
 from tfengine.recipes.families import build_model
 from tfengine.recipes.objectives import build_objective, objective_metrics
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from tfengine.core.projection import ProjectingModel
+from tfengine.core.projection import ModelWithTerms, ProjectingModel, Terms
 from tfengine.objectives.fused_output import fused_cross_entropy
 
 
@@ -16,6 +16,7 @@ class TokenLosses(NamedTuple):
     negative_log_likelihood: tf.Tensor
     smoothed: tf.Tensor  # the cross-entropy with the smoothed labels
     correct: tf.Tensor  # 1 where the target is the likeliest class; a graph computes it if used
+    terms: Terms  # the model's own
 
     def total(self, values: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.weights * values)
@@ -39,10 +40,14 @@ def token_losses(
         rows = tf.reshape(x, [tf.size(weights), x.shape[-1] or tf.shape(x)[-1]])
         return tf.gather(tf.cast(rows, tf.float32), real)
 
+    terms_for = None
     if isinstance(model, ProjectingModel):
-        features = real_rows(model.output_features(inputs, training))
+        if isinstance(model, ModelWithTerms):
+            features, terms_for = model.features_and_terms(inputs, training)
+        else:
+            features = model.output_features(inputs, training)
         plain, smoothed, logits = fused_cross_entropy(
-            features, model.output_table(), labels, smoothing
+            real_rows(features), model.output_table(), labels, smoothing
         )
     else:
         logits = real_rows(model(inputs, training=training))
@@ -51,4 +56,9 @@ def token_losses(
             lead = tf.gather(logits, labels, batch_dims=1) - tf.reduce_mean(logits, axis=1)
             smoothed = plain + smoothing * lead
     correct = tf.equal(tf.math.top_k(logits).indices[:, 0], labels)
-    return TokenLosses(tf.gather(weights, real), plain, smoothed, tf.cast(correct, tf.float32))
+    terms = Terms({}, {})
+    if terms_for is not None:
+        rows, time = tf.unstack(tf.shape(targets, tf.int64), 2)
+        terms = terms_for(tf.math.unsorted_segment_sum(plain, real // time, rows))
+    weights = tf.gather(weights, real)
+    return TokenLosses(weights, plain, smoothed, tf.cast(correct, tf.float32), terms)

@@ -30,4 +30,13 @@ class Likelihood:
         logged = {"loss": Total(tokens.total(tokens.negative_log_likelihood), count)}
         if not training:
             logged["accuracy"] = Total(100 * tokens.total(tokens.correct), count)
+        for name, (sums, counts) in tokens.terms.figures.items():
+            logged[name] = Total(_over_examples(sums, batch), _over_examples(counts, batch))
+        for name, penalties in tokens.terms.penalties.items() if training else ():
+            logged[name] = Total(_over_examples(penalties, batch), _over_examples(1.0, batch))
+            loss += logged[name].sum
         return Outcome(Total(loss, count), logged)
+
+
+def _over_examples(values: tf.Tensor, batch: Batch) -> tf.Tensor:
+    return tf.reduce_sum(values * tf.reduce_max(batch.mask, axis=1))

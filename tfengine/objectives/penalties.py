@@ -3,22 +3,14 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
 
 import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome, Total
-from tfengine.core.protocols import Objective
+from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.spec import PAD_ID
 from tfengine.objectives.options import CommonOptions
-
-
-@runtime_checkable
-class AttendingModel(Protocol):
-    def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-        """float32 [batch, target time, source time], summing to 1 over the source."""
-        ...
 
 
 @dataclass(frozen=True)

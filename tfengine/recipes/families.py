@@ -14,6 +14,8 @@ from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.models.classifier import Classifier, ClassifierOptions, Tagger, TaggerOptions
 from tfengine.models.layers.encoder import Encoder
+from tfengine.models.recurrent.network import Recurrent
+from tfengine.models.recurrent.options import CharacterOptions, PlanningOptions, RecurrentOptions
 from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
 from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.models.tree_lstm import TreeLstm, TreeLstmOptions
@@ -21,11 +23,14 @@ from tfengine.recipes.custom import CustomOptions, build_custom, custom_recipe
 from tfengine.recipes.labelling import Classification, Tagging
 from tfengine.recipes.pairs import SentencePairs
 from tfengine.recipes.recipe import Recipe
-from tfengine.recipes.sequences import Sequences
+from tfengine.recipes.sequences import IntoCharacters, Sequences
 from tfengine.recipes.trees import TREE, Trees
 
 ModelOptions = Annotated[
     TransformerOptions
+    | RecurrentOptions
+    | CharacterOptions
+    | PlanningOptions
     | ClassifierOptions
     | TaggerOptions
     | SentencePairOptions
@@ -50,6 +55,9 @@ def _trees(options: TreeLstmOptions, data: DataOptions) -> Recipe:
 
 _FAMILIES = {
     "transformer": _Family(Transformer, lambda *_: Sequences(("source",))),
+    "recurrent": _Family(Recurrent, lambda *_: Sequences(("source",))),
+    "character": _Family(Recurrent, lambda *_: IntoCharacters(("source",))),
+    "planning": _Family(Recurrent, lambda *_: Sequences(("source",))),
     "classifier": _Family(Classifier, lambda *_: Classification(("text",))),
     "tagger": _Family(Tagger, lambda *_: Tagging(("text",))),
     "sentence_pair": _Family(SentencePair, lambda *_: SentencePairs(("text", "text_pair"))),

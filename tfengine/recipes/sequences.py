@@ -1,6 +1,7 @@
 """Text in, text out."""
 
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import keras
 import tensorflow as tf
@@ -42,13 +43,23 @@ class Sequences(Recipe):
 
     def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
         spacing_counts = isinstance(inventories[self.target], Characters)
+        pooled = options.multiple_references
         return {
-            "bleu": lambda: metrics.bleu(options.bleu_tokenize),
-            "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize),
-            "chrf": metrics.chrf,
-            "exact_match": lambda: metrics.exact_match(spacing_counts),
-            "error_rate": lambda: metrics.error_rate(spacing_counts),
+            "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
+            "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize, pooled),
+            "chrf": lambda: metrics.chrf(pooled),
+            "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
+            "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
         }
+
+
+class IntoCharacters(Sequences):
+    defaults = MappingProxyType(
+        {
+            "data": {"max_length": 1000},
+            "tokenizers": {"source": "sentencepiece", "target": "characters"},
+        }
+    )
 
 
 @dataclass(frozen=True)

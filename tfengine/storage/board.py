@@ -1,13 +1,16 @@
-"""TensorBoard curves and text."""
+"""TensorBoard curves, text and pictures."""
 
 import contextlib
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from tfengine.storage import atomic, tensors
+
+_PICTURE_PIXELS = 300
 
 
 class Board:
@@ -27,6 +30,13 @@ class Board:
         with self._writing(step):
             # Indented, so that Markdown shows it as it is.
             tf.summary.text(tag, textwrap.indent(text, "    "))
+
+    def picture(self, step: int, tag: str, shades: np.ndarray) -> None:
+        """shades: [rows, columns], from 0 for black to 1 for white."""
+        # TensorBoard would blur a picture of one pixel for each cell.
+        cell = np.ones([max(1, _PICTURE_PIXELS // max(shades.shape))] * 2, np.float32)
+        with self._writing(step):
+            tf.summary.image(tag, np.kron(shades, cell)[None, :, :, None])
 
     def close(self) -> None:
         if self._writer is not None:

@@ -16,7 +16,8 @@ _OF_WEIGHTS = re.compile(
 )
 _OF_PROGRESS = re.compile(
     r"seed|init_from|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
-    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|custom_metrics\..+\.higher_is_better)"
+    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|multiple_references)"
+    r"|eval\.custom_metrics\..+\.higher_is_better"
     rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|dev\.(fraction|examples)))"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors (given|learnt)"
 )

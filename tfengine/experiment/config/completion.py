@@ -42,6 +42,8 @@ def completed(config: Config, written: Config) -> Config:
         sections["data"]["too_long"] = sections["data"]["too_long"] or too_long
         if type(recipe) is not type(first_recipe):
             sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
+        if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
+            sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
         if recipe.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
     if config.tasks:
@@ -94,6 +96,8 @@ def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
         if fields and stated["tokenizers"]:
             first = stated["tokenizers"][config.recipe(stating[0]).text_fields[0]]
             own["tokenizers"] = {name: stated["tokenizers"].get(name, first) for name in fields}
+        else:
+            own["tokenizers"] = None
         own["tokenizer"] = stated["tokenizer"] if fields else None
 
 

@@ -32,6 +32,8 @@ class ScoreReport:
             folder = self._folder / (label + "_scores" * (label == "train"))
             board = self._boards.setdefault(label, Board(folder))
             board.scalars(step, part["metrics"])
+            for number, weights in enumerate(finding.alignments.get(name, ()), start=1):
+                board.picture(step, f"alignments/{number}", weights)
             if traces := "\n\n".join(map(_trace_text, finding.traces[name])):
                 board.text(step, "outputs", traces)
                 if evaluation != DEV:

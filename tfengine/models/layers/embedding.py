@@ -34,6 +34,24 @@ class Embedding(BuiltLayer):
         return tf.gather(self.table() if self.is_tied else self.embeddings.value, ids)
 
 
+class OutputTable(BuiltLayer):
+    """The last projection: an embedding's table, or one of its own of that shape."""
+
+    def __init__(self, embedding: Embedding, tied: bool) -> None:
+        super().__init__()
+        self.tied_to = embedding if tied else None
+        if tied:
+            embedding.tie()
+        else:
+            self.own = self.add_weight(shape=embedding.embeddings.shape, name="own")
+
+    def table(self) -> tf.Tensor:
+        return self.tied_to.table() if self.tied_to else tf.convert_to_tensor(self.own.value)
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.matmul(features, self.table(), transpose_b=True)
+
+
 class PositionalEmbedding(Embedding):
     def __init__(self, spec: ModelSpec, field: str, width: int) -> None:
         super().__init__(spec, field, width, deviation=width**-0.5)

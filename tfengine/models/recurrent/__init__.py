@@ -1,0 +1,1 @@
+"""Recurrent translation with attention, as in dl4mt-cdec and Plan-Attend-Generate."""
