@@ -1,5 +1,6 @@
 """What flows through a training step."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ class Batch(NamedTuple):
     mask: tf.Tensor  # float32, shaped like targets: each one's weight, and 0 on padding
     indices: tf.Tensor  # int64 [batch]: positions in the corpus
     seed: tf.Tensor = np.zeros(2, np.int32)  # for an objective's own draws; the step sets it
+    carry: tf.Tensor = np.zeros([0, 0], np.float32)  # [batch, n] from the batch before, or empty
 
 
 class Total(NamedTuple):
@@ -32,3 +34,4 @@ class Outcome(NamedTuple):
 
     loss: Total  # what training differentiates
     logged: dict[str, Total]  # named losses and rates
+    rows: Mapping[str, tf.Tensor] = {}  # batch first: state to carry, or what a metric compares

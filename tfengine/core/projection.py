@@ -1,6 +1,6 @@
 """The contracts by which a model helps an objective with its loss."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
@@ -25,10 +25,11 @@ class ProjectingModel(Protocol):
 
 
 class Terms(NamedTuple):
-    """Every tensor is float32 [batch]."""
+    """Every tensor is float32, with a row for each example."""
 
     penalties: dict[str, tf.Tensor]  # added to each example's loss in training, and logged
     figures: dict[str, Total]  # only logged
+    rows: Mapping[str, tf.Tensor] = {}  # handed on as `Outcome.rows`
 
 
 @runtime_checkable
@@ -36,5 +37,8 @@ class ModelWithTerms(ProjectingModel, Protocol):
     def features_and_terms(
         self, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
-        """`output_features`, and a function that is given each example's summed loss."""
+        """`output_features`, and a function that is given each example's summed loss.
+
+        Under the likelihood objective, `inputs["carry"]` is `Batch.carry`.
+        """
         ...

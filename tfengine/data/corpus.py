@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfengine.core.batch import Batch
+from tfengine.core.carry import Streams
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.data.columns import Column, rounded_up
@@ -57,6 +58,10 @@ class Corpus:
 
     def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
         return BatchPlan(options, self.widths(), seed, sample, self.schema.is_padded)
+
+    def streams(self, indices: np.ndarray) -> Streams | None:
+        """Which stream each continues, if the corpus is continuous."""
+        return None
 
     def inputs(self, indices: np.ndarray) -> dict[str, Any]:
         inputs = {}
@@ -109,6 +114,11 @@ class Corpus:
         """The file and line of an example's longest field."""
         longest = max(self.columns, key=lambda name: self.columns[name].lengths[index])
         return self.examples.place(index, longest)
+
+    def record(self, indices: np.ndarray) -> dict[str, Any]:
+        """All that is needed to make this batch again."""
+        weights = None if self.class_weights is None else self.class_weights.tolist()
+        return {"class_weights": weights, **self.examples.select(indices).as_record()}
 
     def show(self, index: int) -> str:
         return "\n".join(

@@ -93,6 +93,7 @@ class DataOptions(Options):
     sample: PositiveInt | None = None
     regenerate: RegenerateOptions | None = None
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
+    window: PositiveInt | None = None  # for a language model
     skip_labels: tuple[str, ...] | None = None
     node_labels: bool = True  # for trees
 

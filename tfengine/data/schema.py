@@ -19,6 +19,7 @@ class Schema:
     target_name: str
     target: Field
     teacher_forced: bool = False  # whether the model also receives the target, shifted right
+    window: int | None = None  # tokens at a time, if the targets are one continuous text
 
     @property
     def fields(self) -> dict[str, Input | Field]:
@@ -37,7 +38,7 @@ class Schema:
             inputs[self.target_name] = target
         mask = tf.TensorSpec(target.shape, tf.float32)
         indices, seed = tf.TensorSpec([None], tf.int64), tf.TensorSpec([2], tf.int32)
-        return Batch(inputs, target, mask, indices, seed)
+        return Batch(inputs, target, mask, indices, seed, tf.TensorSpec([None, None]))
 
     def serving_specs(self) -> list[tf.TensorSpec]:
         return [

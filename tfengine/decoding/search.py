@@ -23,7 +23,7 @@ __all__ = ["DecodeOptions", "Hypotheses", "search"]
 
 
 class DecodeOptions(Options):
-    method: Literal["beam", "sampling"] = "beam"
+    method: Literal["beam", "sampling", "score"] = "beam"  # The last searches nothing.
     beam_size: PositiveInt = 5  # 1 is greedy search
     # A score is the log-probability / length ** length_penalty, end marker included.
     length_penalty: Annotated[NonNegativeFloat, Field(le=10)] = 1.0

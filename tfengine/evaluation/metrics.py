@@ -24,6 +24,7 @@ class Evidence(NamedTuple):
     references: Sequence[str]
     predictions: Sequence[Mapping[str, Any]] = ()  # all of each example's outputs
     inputs: Mapping[str, Sequence[Any]] = MappingProxyType({})  # by field
+    rows: Mapping[str, Any] = MappingProxyType({})  # the objective's, as arrays
 
     def accepted(self, pooled: bool) -> list[tuple[str, list[str]]]:
         """Each output with its references. If `pooled`, equal inputs count as one with several."""

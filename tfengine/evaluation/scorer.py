@@ -1,6 +1,7 @@
 """Scoring one model on any of its data sets."""
 
 import inspect
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,12 +9,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.batch import Outcome
+from tfengine.core.carry import CARRY, Carrier
 from tfengine.core.memory import Splitter
 from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.tally import Tally
 from tfengine.data.corpus import Corpus
 from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
+from tfengine.data.windows import windows_to_score
 from tfengine.evaluation.metrics import Evidence, Metric
 from tfengine.evaluation.predictor import Prediction, Predictor
 
@@ -43,7 +47,7 @@ class Scorer:
         self._batching = batching
         self._in_parts = Splitter()
         self.function = tf.function(
-            lambda batch: objective(model, batch, False).logged,
+            lambda batch: objective(model, batch, False),
             input_signature=[schema.batch_spec()],
             autograph=False,
         )
@@ -63,14 +67,17 @@ class Scorer:
         between_batches: Callable[[], None] = lambda: None,
     ) -> Scores:
         needs = {metric.reads_outputs for metric in metrics}
-        batches = corpus.plan(self._batching).evaluation_batches() if False in needs else []
-        means = self.tally(corpus, batches, between_batches).means()
+        counted = windows_to_score(corpus)
+        batches = counted.plan(self._batching).evaluation_batches() if False in needs else []
+        tally, rows = self.tally(counted, batches, between_batches)
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
         predictions, outputs = self._answers(corpus, answered, between_batches)
         references = corpus.examples.texts[corpus.schema.target_name]
         inputs = {name: corpus.examples.texts[name] for name in corpus.schema.inputs}
-        evidence = Evidence(means, list(outputs.values()), references, predictions, inputs)
+        evidence = Evidence(
+            tally.means(), [*outputs.values()], references, predictions, inputs, rows
+        )
         figures = {metric.name: metric.compute(evidence) for metric in metrics}
         return Scores(
             len(corpus),
@@ -90,14 +97,26 @@ class Scorer:
         corpus: Corpus,
         batches: Iterable[np.ndarray],
         between_batches: Callable[[], None] = lambda: None,
-    ) -> Tally:
-        """The sums of all that the objective logs."""
-        tally = Tally()
+    ) -> tuple[Tally, dict[str, np.ndarray]]:
+        """The sums of all that the objective logs, and its rows in the corpus's order."""
+        tally, carrier = Tally(), Carrier()
+        rows: defaultdict[str, dict[int, np.ndarray]] = defaultdict(dict)
+
+        def score(indices: np.ndarray) -> Outcome:
+            streams = corpus.streams(indices)
+            outcome = self.function(carrier.supply(corpus.batch(indices), streams))
+            carrier.keep(outcome, streams)
+            for name in outcome.rows.keys() - {CARRY}:
+                rows[name] |= zip(indices.tolist(), outcome.rows[name].numpy(), strict=True)
+            return outcome
+
         for indices in batches:
             between_batches()
-            for totals in self._in_parts(lambda i: self.function(corpus.batch(i)), indices, corpus):
-                tally.add(totals)
-        return tally
+            for outcome in self._in_parts(score, indices, corpus):
+                tally.add(outcome.logged)
+        return tally, {
+            name: np.stack([each[i] for i in sorted(each)]) for name, each in rows.items()
+        }
 
     def _alignments(self, corpus: Corpus, indices: np.ndarray) -> list[np.ndarray]:
         if self._attention is None or not corpus.schema.teacher_forced:

@@ -63,7 +63,8 @@ def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
     """A batch's loss must be the sum of its examples' losses. Says what is wrong if it is not."""
     indices = unlike_examples(corpus)
     together, alone = (
-        scorer.tally(corpus, batches).totals["loss"][0] for batches in ([indices], indices[:, None])
+        scorer.tally(corpus, batches)[0].totals["loss"][0]
+        for batches in ([indices], indices[:, None])
     )
     equal = math.isclose(together, alone, rel_tol=_TOLERANCES[device], abs_tol=1e-6)
     if equal or not math.isfinite(alone):

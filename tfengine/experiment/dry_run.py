@@ -57,7 +57,7 @@ def dry_run(
 
 
 def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
-    corpus = material.train
+    corpus = material.planned
 
     def size(indices: np.ndarray) -> tuple[int, int]:
         return corpus.positions(indices), -len(indices)

@@ -177,6 +177,7 @@ def _settings(config: Config, task: str, assessment: Assessment) -> Record:
         "--task": task,
         "data.dev": [each.corpus.examples.fingerprint for each in deciding],
         "data.too_long": data.max_length if data.too_long == "truncate" else None,
+        "data.window": data.window,
         "eval.metrics": assessment.criterion.name,
         "eval.combine": config.eval.combine,
         "eval.bleu_tokenize": config.eval.bleu_tokenize,

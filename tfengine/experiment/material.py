@@ -14,6 +14,7 @@ from tfengine.data.filtering import Census, check_plan, for_training
 from tfengine.data.given import StreamOptions
 from tfengine.data.plans import BatchPlan, GivenPlan
 from tfengine.data.reading import Splits
+from tfengine.data.windows import windows_to_train
 from tfengine.experiment.parts import Parts
 from tfengine.recipes.sequences import SPARE_TOKENS
 
@@ -24,6 +25,7 @@ class Material:
 
     train: Corpus
     census: Census
+    planned: Corpus  # what the plan's indices point into: `train`, or its windows
     plan: BatchPlan
     dev: dict[str, Corpus]
     splits: Splits
@@ -35,38 +37,41 @@ class Material:
 
     def feed(self, parts: Parts, task: str, last_epoch: int | None) -> Feed:
         if not self.splits.options.changes:
-            return Feed(self.train, self.plan, last_epoch)
+            return Feed(self.planned, self.plan, last_epoch)
 
         def renew(epoch: int) -> tuple[Corpus, BatchPlan] | None:
             try:
                 if (examples := self.splits.renewed(epoch)) is None:
                     return None
-                corpus, census, plan = _planned(parts, task, self.splits, examples)
+                corpus, census, planned, plan = _planned(parts, task, self.splits, examples)
             except UsageError as error:
                 raise RunError(f"The data for epoch {epoch} is unusable. {error}") from None
             counts = f"{census.read:,} examples read, {census.read - len(corpus):,} dropped"
             log.info(f"epoch {epoch} of {self.splits.key}.train: {counts}.")
-            return corpus, plan
+            return planned, plan
 
-        return RenewingFeed(self.train, self.plan, last_epoch, renew)
+        return RenewingFeed(self.planned, self.plan, last_epoch, renew)
 
-    def length_ratio(self) -> float:
-        """One that lets search produce every training target."""
+    def length_ratio(self) -> float | None:
+        """One that lets search produce every training target. A prompt's length sets no limit."""
         *inputs, target = (column.tokens for column in self.train.columns.values())
+        if not inputs:
+            return None
         ratio = ((target - SPARE_TOKENS) / np.max(inputs, axis=0)).max()
         return max(2.0, math.ceil(ratio * 10) / 10)
 
 
 def _planned(
     parts: Parts, task: str, splits: Splits, examples: Examples
-) -> tuple[Corpus, Census, BatchPlan]:
+) -> tuple[Corpus, Census, Corpus, BatchPlan]:
     config, options = parts.config, parts.config.all_tasks[task]
     corpus, census = for_training(parts.corpus(task, examples), options.data, splits.key)
-    if isinstance(options.data.train, StreamOptions):
-        numbers = corpus.examples.lines
-        return corpus, census, GivenPlan(options.batching, corpus.widths(), batch_numbers=numbers)
+    planned = windows_to_train(corpus, options.batching)
+    if isinstance(options.data.train, StreamOptions) and planned is corpus:
+        given = GivenPlan(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)
+        return corpus, census, corpus, given
     # Tasks with equal data should still not march through it in step.
     seed = config.seed + list(config.all_tasks).index(task) * 2**31
-    plan = corpus.plan(options.batching, seed, options.data.sample)
-    check_plan(plan, corpus, config.prefix(task))
-    return corpus, census, plan
+    plan = planned.plan(options.batching, seed, options.data.sample)
+    check_plan(plan, planned, config.prefix(task))
+    return corpus, census, planned, plan

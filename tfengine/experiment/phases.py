@@ -79,5 +79,6 @@ def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Conf
         changes["decode.max_length"] = max(t.data.max_length for t in config.all_tasks.values())
         # A limit that the user has chosen is not to be undercut by one that they have not.
         if config.decode.max_length_ratio is None:
-            changes["decode.max_length_ratio"] = max(m.length_ratio() for m in materials.values())
+            ratios = filter(None, (material.length_ratio() for material in materials.values()))
+            changes["decode.max_length_ratio"] = max(ratios, default=None)
     return config.changed(changes)

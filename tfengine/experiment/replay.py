@@ -12,6 +12,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device, strategy_for
 from tfengine.data.examples import Examples
 from tfengine.data.feeds import Delivery
+from tfengine.data.windows import Windows
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.preparation import build_learner
 from tfengine.experiment.stored import parts_for
@@ -33,16 +34,20 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
         parts = parts_for(run, Config.model_validate(dump.state["config"]), dump)
         learner = build_learner(parts, strategy)
         dump.restore(learner.variables())
+        learner.load(dump.state["carry"])
     work: dict[str, list[Delivery]] = defaultdict(list)
     for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
         corpus = parts.corpus(batch["task"], Examples.from_record(batch))
+        if "windows" in batch:
+            corpus = Windows.from_record(batch, corpus.schema)
         if batch["class_weights"] is not None:
             weights = np.array(batch["class_weights"], np.float32)
             corpus = dataclasses.replace(corpus, class_weights=weights)
         indices = np.arange(len(corpus))
         work[batch["task"]].append(Delivery.of(corpus, indices))
 
-    slope = learner.slope(work, step)
+    with learner.keeping_statistics():
+        slope = learner.slope(work, step)
     yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm():g}"
     if _is_finite(slope):
         yield "Both are finite this time: the model's code or the device has changed."
@@ -59,7 +64,9 @@ def _culprits(learner: Learner, work: dict[str, list[Delivery]], step: int) -> l
         for _, indices, corpus in deliveries:
             for one in indices[:, None]:
                 alone = {task: [Delivery.of(corpus, one)]}
-                if not _is_finite(learner.slope(alone, step)):
+                with learner.keeping_statistics():
+                    slope = learner.slope(alone, step)
+                if not _is_finite(slope):
                     found.append(corpus.show(int(one[0])).replace("\n", "\n  "))
     return found
 

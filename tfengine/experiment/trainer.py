@@ -57,6 +57,7 @@ class Trainer:
         stateful: dict[str, Stateful] = {
             "cursors": self._feeds,
             "controller": self._steering,
+            "carry": self.learner,
             "guard": self.learner.guard,
             "log": self._journal,
         }
@@ -160,4 +161,5 @@ class Trainer:
 
 def _planning(task: TaskOptions) -> tuple[object, ...]:
     """All that decides which batch a cursor points at, besides the data itself."""
-    return task.batching, task.data.sample, task.data.max_length, task.data.too_long
+    data = task.data
+    return task.batching, data.sample, data.max_length, data.too_long, data.window, data.skip_labels

@@ -23,11 +23,14 @@ class TransformerOptions(Options):
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
+        self.check_heads()
+        return self
+
+    def check_heads(self) -> None:
         if self.width % self.heads:
             raise ValueError(
                 f"heads ({self.heads}) must divide width ({self.width}); change one of them"
             )
-        return self
 
 
 class DecodingState(NamedTuple):

@@ -6,7 +6,9 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.carry import CARRY
 from tfengine.core.options import Share
+from tfengine.core.projection import ModelWithTerms
 from tfengine.objectives.cross_entropy import token_losses
 from tfengine.objectives.options import CommonOptions
 
@@ -24,7 +26,8 @@ class Likelihood:
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
         smoothing = self.options.label_smoothing if training else 0.0
-        tokens = token_losses(model, batch.inputs, batch.targets, batch.mask, training, smoothing)
+        inputs = batch.inputs | ({CARRY: batch.carry} if isinstance(model, ModelWithTerms) else {})
+        tokens = token_losses(model, inputs, batch.targets, batch.mask, training, smoothing)
         count = tf.reduce_sum(tokens.weights)
         loss = tokens.total(tokens.smoothed)
         logged = {"loss": Total(tokens.total(tokens.negative_log_likelihood), count)}
@@ -35,7 +38,7 @@ class Likelihood:
         for name, penalties in tokens.terms.penalties.items() if training else ():
             logged[name] = Total(_over_examples(penalties, batch), _over_examples(1.0, batch))
             loss += logged[name].sum
-        return Outcome(Total(loss, count), logged)
+        return Outcome(Total(loss, count), logged, tokens.terms.rows)
 
 
 def _over_examples(values: tf.Tensor, batch: Batch) -> tf.Tensor:

@@ -19,7 +19,7 @@ class Penalised:
     options: CommonOptions
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
-        (total, count), logged = outcome = self.objective(model, batch, training)
+        (total, count), logged, rows = outcome = self.objective(model, batch, training)
         if not training:
             return outcome
         if self.options.mean_over == "examples":
@@ -34,7 +34,7 @@ class Penalised:
         if strength := self.options.attention_penalty:
             penalties["attention_penalty"] = strength * uneven_attention(model, batch)
         named = {name: Total(value, count) for name, value in penalties.items()}
-        return Outcome(Total(_sum([total, *penalties.values()]), count), logged | named)
+        return Outcome(Total(_sum([total, *penalties.values()]), count), logged | named, rows)
 
 
 def uneven_attention(model: AttendingModel, batch: Batch) -> tf.Tensor:

@@ -11,12 +11,12 @@ from pydantic import Field, model_validator
 from tfengine.core.batch import Batch, Outcome, Total
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import NonNegativeFloat, PositiveInt, Share
-from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.core.spec import END_ID, PAD_ID
 from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import trimmed
 from tfengine.decoding.noise import fold_in, row_keys
 from tfengine.decoding.sampling import sample
-from tfengine.objectives.cross_entropy import token_losses
+from tfengine.objectives.cross_entropy import shifted_right, token_losses
 from tfengine.objectives.options import CommonOptions
 from tfengine.objectives.rewards import Reward
 
@@ -45,9 +45,8 @@ class PolicyGradientOptions(CommonOptions):
 
 
 def pack(inputs: Inputs, samples: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
-    real = tf.not_equal(samples, PAD_ID)
-    shifted = tf.pad(samples[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
-    return inputs | {"target": tf.where(real, shifted, PAD_ID)}, samples, tf.cast(real, tf.float32)
+    real = tf.cast(tf.not_equal(samples, PAD_ID), tf.float32)
+    return inputs | {"target": shifted_right(samples)}, samples, real
 
 
 def discounted_returns(rewards: tf.Tensor, discount: float) -> tf.Tensor:

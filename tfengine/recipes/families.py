@@ -13,6 +13,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.models.classifier import Classifier, ClassifierOptions, Tagger, TaggerOptions
+from tfengine.models.language_model import TEXT, LanguageModelOptions, build_language_model
 from tfengine.models.layers.encoder import Encoder
 from tfengine.models.recurrent.network import Recurrent
 from tfengine.models.recurrent.options import CharacterOptions, PlanningOptions, RecurrentOptions
@@ -21,6 +22,7 @@ from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.models.tree_lstm import TreeLstm, TreeLstmOptions
 from tfengine.recipes.custom import CustomOptions, build_custom, custom_recipe
 from tfengine.recipes.labelling import Classification, Tagging
+from tfengine.recipes.language import LanguageModelling
 from tfengine.recipes.pairs import SentencePairs
 from tfengine.recipes.recipe import Recipe
 from tfengine.recipes.sequences import IntoCharacters, Sequences
@@ -31,6 +33,7 @@ ModelOptions = Annotated[
     | RecurrentOptions
     | CharacterOptions
     | PlanningOptions
+    | LanguageModelOptions
     | ClassifierOptions
     | TaggerOptions
     | SentencePairOptions
@@ -58,6 +61,9 @@ _FAMILIES = {
     "recurrent": _Family(Recurrent, lambda *_: Sequences(("source",))),
     "character": _Family(Recurrent, lambda *_: IntoCharacters(("source",))),
     "planning": _Family(Recurrent, lambda *_: Sequences(("source",))),
+    "language_model": _Family(
+        build_language_model, lambda _, data: LanguageModelling((TEXT,), data.window)
+    ),
     "classifier": _Family(Classifier, lambda *_: Classification(("text",))),
     "tagger": _Family(Tagger, lambda *_: Tagging(("text",))),
     "sentence_pair": _Family(SentencePair, lambda *_: SentencePairs(("text", "text_pair"))),
@@ -84,7 +90,11 @@ def build_model(
         return build_custom(options, spec, schema, importer, key, encoder)
     if encoder is None:
         return _FAMILIES[options.type].network(spec, options)
-    if not isinstance(encoder, Encoder) or not isinstance(options, TransformerOptions):
+    if not isinstance(encoder, Encoder) or options.type not in (
+        "transformer",
+        "classifier",
+        "tagger",
+    ):
         raise UsageError(
             f"{key}: a built-in head is a transformer, a classifier or a tagger, and fits only a "
             "model of those types. Give it a factory."

@@ -42,6 +42,7 @@ class Recipe(abc.ABC):
     tokenizers: ClassVar[tuple[str, ...]] = ("sentencepiece", "words", "characters")
     needs_shared_vocabulary: ClassVar[bool] = False
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
+    decode_methods: ClassVar[tuple[str, ...]] = ("beam", "sampling")  # likewise
     submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
 
     @property

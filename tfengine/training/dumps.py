@@ -3,8 +3,6 @@
 import shlex
 from pathlib import Path
 
-import numpy as np
-
 from tfengine.core.console import log
 from tfengine.core.errors import RunError
 from tfengine.storage import atomic, records
@@ -48,9 +46,9 @@ class Dumps:
         batches, lines = [], []
         for task, deliveries in update.work.items():
             for _, indices, corpus in deliveries:
-                examples = corpus.examples.select(np.asarray(indices))
-                weights = None if corpus.class_weights is None else corpus.class_weights.tolist()
-                batches.append({"task": task, "class_weights": weights, **examples.as_record()})
+                batches.append(
+                    {"task": task, "indices": indices.tolist(), **corpus.record(indices)}
+                )
                 lines += [f"# batch {len(batches)}", *(f"{corpus.show(i)}\n" for i in indices)]
         with atomic.staged_directory(path) as staging:
             write_checkpoint(staging, update.step, variables, state, {})

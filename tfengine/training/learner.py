@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome
+from tfengine.core.batch import Outcome
+from tfengine.core.carry import Carrier
 from tfengine.core.memory import Splitter
 from tfengine.core.seeds import derive_seed
 from tfengine.core.tally import Tally
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, embedding_layers
 from tfengine.data.feeds import Delivery
 from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.records import Record
 from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.guard import Guard, Verdict
 from tfengine.training.optimizers import UpdateRule
@@ -74,6 +76,7 @@ class Learner:
         self._statistics = list(network.weights(trainable=False).values())
         weights = {id(w): w for model in network.models.values() for w in model.trainable_weights}
         self._constrained = [weight for weight in weights.values() if weight.constraint]
+        self.carriers = {task.name: Carrier() for task in tasks}
         self._in_parts = {task.name: Splitter() for task in tasks}
         self.optimizer = Optimizer(strategy, rule, self.packing)
         self.differentiators = {
@@ -85,6 +88,14 @@ class Learner:
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.network.weights() | self.optimizer.variables()
+
+    def state(self) -> Record:
+        """What a checkpoint holds beside the variables."""
+        return {task: carrier.state() for task, carrier in self.carriers.items()}
+
+    def load(self, state: Record) -> None:
+        for task, carrier in self.carriers.items():
+            carrier.load(state[task])
 
     def update(self, work: Work, rate: float) -> Update:
         """Advances the step, whether or not the guard lets the gradient through."""
@@ -109,9 +120,10 @@ class Learner:
             task, summed, tally = self.tasks[name], None, Tally()
             for position, delivery in enumerate(deliveries):
                 tally.counts.update(delivery.corpus.tally(delivery.indices))
-                for part, outcome in self._differentiate(name, delivery, step, position):
+                for part, outcomes in self._differentiate(name, delivery, step, position):
                     summed = _plus(summed, part)
-                    tally.add({**outcome.logged, OBJECTIVE: outcome.loss})
+                    for outcome in outcomes:
+                        tally.add({**outcome.logged, OBJECTIVE: outcome.loss})
             tallies[name] = tally
             total, count = tally.totals.get(OBJECTIVE, (0.0, 0.0))
             if summed is not None and count != 0 and task.weight:
@@ -130,37 +142,53 @@ class Learner:
 
     @contextlib.contextmanager
     def keeping_statistics(self) -> Iterator[None]:
-        """For a trial step, which must leave such weights as a moving average as they were."""
+        """For a trial step, which must leave moving averages and carried state as they were."""
         restore = self._snapshot_of_statistics()
         try:
             yield
         finally:
             restore()
 
-    def _snapshot_of_statistics(self) -> Callable[[], object]:
-        pairs = [(variable, tf.identity(variable)) for variable in self._statistics]
-        return lambda: [variable.assign(before) for variable, before in pairs]
+    def _snapshot_of_statistics(self) -> Callable[[], None]:
+        values = [tf.identity(variable) for variable in self._statistics]
+        carried = [carrier.vectors for carrier in self.carriers.values()]
+
+        def restore() -> None:
+            for variable, before in zip(self._statistics, values, strict=True):
+                variable.assign(before)
+            for carrier, vectors in zip(self.carriers.values(), carried, strict=True):
+                carrier.vectors = vectors
+
+        return restore
 
     def _differentiate(
         self, task: str, delivery: Delivery, step: int, position: int
-    ) -> Iterator[tuple[Gradient, Outcome]]:
-        def differentiate(indices: np.ndarray) -> tuple[Gradient, Outcome]:
+    ) -> Iterator[tuple[Gradient, list[Outcome]]]:
+        differentiator, carrier = self.differentiators[task], self.carriers[task]
+
+        def differentiate(indices: np.ndarray) -> tuple[Gradient, list[Outcome]]:
             whole = len(indices) == len(delivery.indices)
             part = delivery if whole else Delivery.of(delivery.corpus, indices)
+            shares = _shares(part, differentiator.replicas)
+            streams = [delivery.corpus.streams(share.indices) for share in shares]
+            batches = list(map(carrier.supply, (share.batch for share in shares), streams))
             seed = derive_seed(self.seed, step, task, position, 0 if whole else int(indices[0]))
-            differentiator = self.differentiators[task]
-            return differentiator(_shares(part, differentiator.replicas), seed)
+            gradient, outcomes = differentiator(batches, seed)
+            for outcome, each in zip(outcomes[: len(indices)], streams, strict=False):
+                carrier.keep(outcome, each)
+            return gradient, outcomes
 
         return self._in_parts[task](differentiate, delivery.indices, delivery.corpus)
 
 
-def _shares(delivery: Delivery, replicas: int) -> list[Batch]:
+def _shares(delivery: Delivery, replicas: int) -> list[Delivery]:
     """With too few examples to go round, a replica gets one that counts for nothing."""
-    batch, indices, corpus = delivery
     if replicas == 1:
-        return [batch]
-    shares = [corpus.batch(indices[min(n, len(indices) - 1) :: replicas]) for n in range(replicas)]
-    return [each._replace(mask=each.mask * (n < len(indices))) for n, each in enumerate(shares)]
+        return [delivery]
+    _, indices, corpus = delivery
+    shares = [Delivery.of(corpus, indices[n::replicas]) for n in range(min(replicas, len(indices)))]
+    idle = shares[0]._replace(batch=shares[0].batch._replace(mask=0 * shares[0].batch.mask))
+    return shares + [idle] * (replicas - len(shares))
 
 
 def _large_tables(network: Network) -> list[str]:

@@ -37,23 +37,21 @@ class Differentiator:
         signature = [spec] * self.replicas
         self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
 
-    def __call__(self, shares: Sequence[Batch], seed: int) -> tuple[Gradient, Outcome]:
-        """`shares` has each replica's part of the batch."""
+    def __call__(self, shares: Sequence[Batch], seed: int) -> tuple[Gradient, list[Outcome]]:
+        """`shares` has each replica's part of the batch, and each gets its own outcome."""
         first = np.array(divmod(seed % 2**60, 2**30), np.int32)
         seeds = (first + np.int32([n * _SEEDS_PER_REPLICA, 0]) for n in range(self.replicas))
         return self.function(
             *(s._replace(seed=each) for s, each in zip(shares, seeds, strict=True))
         )
 
-    def _over_replicas(self, *shares: Batch) -> tuple[Gradient, Outcome]:
+    def _over_replicas(self, *shares: Batch) -> tuple[Gradient, list[Outcome]]:
         strategy = self._strategy
         given = strategy.experimental_distribute_values_from_function(
             lambda context: shares[context.replica_id_in_sync_group]
         )
         (flat, rows), outcome, statistics = strategy.run(self._on_replica, (given,))
-        flat, outcome = tf.nest.map_structure(
-            lambda value: strategy.reduce("SUM", value, axis=None), (flat, outcome)
-        )
+        flat = strategy.reduce("SUM", flat, axis=None)
         if self.replicas > 1:
             rows = {
                 name: Rows.summed(*strategy.gather(each, axis=0)) for name, each in rows.items()
@@ -62,7 +60,7 @@ class Differentiator:
         with tf.control_dependencies([flat]):
             for weight, value in zip(self._model.non_trainable_weights, statistics, strict=True):
                 weight.value.assign(strategy.experimental_local_results(value)[0])
-        return Gradient(flat, rows), outcome
+        return Gradient(flat, rows), list(strategy.experimental_local_results(outcome))
 
     def _on_replica(self, batch: Batch) -> tuple[Gradient, Outcome, list[tf.Tensor]]:
         seeds = [

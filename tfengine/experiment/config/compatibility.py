@@ -18,7 +18,8 @@ _OF_PROGRESS = re.compile(
     r"seed|init_from|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
     r"|eval\.(metrics|combine|bleu_tokenize|ties_win|multiple_references)"
     r"|eval\.custom_metrics\..+\.higher_is_better"
-    rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|dev\.(fraction|examples)))"
+    rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|window in use))"
+    rf"|{_TASK}data\.dev\.(fraction|examples)"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors (given|learnt)"
 )
 _DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
@@ -85,6 +86,8 @@ def _compared(config: Config) -> dict[str, Any]:
     flat |= dict(_flattened(config.as_data()))
     flat["optimizer.momentum in use"] = bool(flat.get("optimizer.momentum"))
     for key, value in list(flat.items()):
+        if key.endswith("data.window"):  # Scores by sentence and by stream cannot be compared.
+            flat[f"{key} in use"] = bool(value)
         if key.endswith(".vectors.frozen"):  # A frozen table has no optimizer state.
             vectors = key.removesuffix(".frozen")
             flat[f"{vectors} given"] = True

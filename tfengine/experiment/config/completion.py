@@ -46,6 +46,8 @@ def completed(config: Config, written: Config) -> Config:
             sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
         if recipe.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
+    if "method" not in written.decode.model_fields_set:
+        data["decode"]["method"] = first_recipe.decode_methods[0]
     if config.tasks:
         data.setdefault("regimen", {})
     if config.eval.at_start is None:
@@ -79,6 +81,16 @@ def _check_fit(config: Config, task: str) -> None:
         raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
     if options.data.skip_labels and recipe.target != "label":
         raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
+    if config.decode.method not in recipe.decode_methods:
+        raise UsageError(f"decode.method: this model takes {' or '.join(recipe.decode_methods)}.")
+    if options.data.window != getattr(recipe, "window", None):
+        raise UsageError(f"{key}data.window is for a language_model. Remove it.")
+    reordered = options.data.sample or options.batching.autobatch or options.batching.exact
+    if options.data.window and (reordered or WEIGHT in options.data.train.fields):
+        raise UsageError(
+            f"{key}data.window reads one continuous text, whole and in order. Remove data.sample, "
+            "the field weight, batching.exact and batching.autobatch."
+        )
     if options.head is None and recipe != config.recipe(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "

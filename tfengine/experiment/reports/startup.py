@@ -123,7 +123,7 @@ def _long_rows(census: Census, data: DataOptions, key: str, fate: str) -> Iterat
 def _batches(material: Material) -> str:
     batches, total = material.plan.batches(1), Counter[str]()
     for indices in batches:
-        total.update(material.train.tally(indices))
+        total.update(material.planned.tally(indices))
     padding = 1 - total["tokens"] / total["padded_tokens"]
     return (
         f"{len(batches):,} in an epoch, of {total['examples'] / len(batches):,.0f} examples on "

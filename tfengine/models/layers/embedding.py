@@ -61,8 +61,11 @@ class PositionalEmbedding(Embedding):
     def call(self, ids: tf.Tensor, first_position: tf.Tensor | int = 0) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch * time, width]."""
         positions = first_position + tf.range(tf.shape(ids)[1])
-        vectors = super().call(ids) * self.scale
-        return tf.reshape(vectors + sinusoids(positions, self.width), [-1, self.width])
+        return tf.reshape(self.at(ids, positions), [-1, self.width])
+
+    def at(self, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
+        """There is a position for each entry of the last axis."""
+        return super().call(ids) * self.scale + sinusoids(positions, self.width)
 
 
 def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:

@@ -33,14 +33,19 @@ class Lstm(BuiltLayer):
         memory = tf.sigmoid(keep + 1) * state.memory + admit * tf.tanh(candidate)
         return LstmState(tf.sigmoid(show) * tf.tanh(memory), memory), admit
 
-    def call(self, x: tf.Tensor, *, state: LstmState) -> tuple[tf.Tensor, LstmState]:
-        """x: [time, batch, inputs]. Returns [time, batch, width] and the last state."""
+    def call(
+        self, x: tf.Tensor, *, state: LstmState, lengths: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, LstmState]:
+        """x: [time, batch, inputs]. Returns [time, batch, width], and the state after `lengths`."""
 
-        def step(projected: tf.Tensor, state: LstmState) -> tuple[list[tf.Tensor], LstmState]:
-            state, _ = self.step(projected, state)
-            return [state.hidden], state
+        def step(now: list[tf.Tensor], before: LstmState) -> tuple[list[tf.Tensor], LstmState]:
+            after, _ = self.step(now[0], before)
+            if lengths is not None:
+                after = LstmState(*map(tf.where, [now[1][:, None]] * 2, after, before))
+            return [after.hidden], after
 
-        (hidden,), state = scan(step, self.from_input(x), state, outputs=1)
+        real = [] if lengths is None else [tf.range(tf.shape(x)[0])[:, None] < lengths]
+        (hidden,), state = scan(step, [self.from_input(x), *real], state, outputs=1)
         return hidden, state
 
 
