@@ -8,5 +8,5 @@ data:
 batching: {max_tokens: 1536}
 optimizer: {type: adam, learning_rate: 6e-3}
 schedule: {type: linear, warmup_steps: 150}
-train: {max_epochs: 5, log_every: 200, save_every: 1000}
-eval: {every_epochs: 5, metrics: [error_rate, loss], multiple_references: true}
+train: {max_epochs: 4, log_every: 200, save_every: 1000}
+eval: {every_epochs: 4, metrics: [error_rate, loss], multiple_references: true}

@@ -28,7 +28,7 @@ def measure_treebank(
 ) -> Iterator[Ratio]:
     """Batches are drawn at random, since trees of like size would make shallower ones."""
     learner, corpus = _learner({"tree": trees}, width)
-    operations = []
+    operations: list[float] = []  # for each tree, in each round
 
     def job(size: int, updates: int) -> Job:
         feed = Feed(corpus, corpus.plan(BatchingOptions(size=size, bucket=False, exact=True)))

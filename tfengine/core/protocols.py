@@ -30,3 +30,10 @@ class AttendingModel(Protocol):
     def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
         """float32 [batch, target time, source time], summing to 1 over the source."""
         ...
+
+
+@runtime_checkable
+class PreparingModel(Protocol):
+    """A model whose targets depend on its inputs, as they do when it may copy."""
+
+    def prepare(self, batch: Batch, training: bool) -> Batch: ...

@@ -1,6 +1,6 @@
 """What a model is told about its data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,6 +9,8 @@ UNKNOWN_ID = 1
 START_ID = 2
 END_ID = 3
 RESERVED_IDS = 4
+# For a model that copies, each word that the vocabulary lacks has an id from here on.
+FIRST_UNLISTED_ID = 2**30
 
 # The code points that spell a word: printable ASCII. Their ids follow `UNKNOWN_ID`.
 ALPHABET = range(0x20, 0x7F)
@@ -23,6 +25,7 @@ class ModelSpec:
     shared_vocabulary: bool
     feature_count: int | None = None  # the last axis of the input `features`, if there is one
     pretrained: frozenset[str] = frozenset()  # the fields whose embeddings start from a file
+    ids_of: Callable[[str, str], list[int]] = lambda field, text: []
 
     pad_id: ClassVar[int] = PAD_ID
     unknown_id: ClassVar[int] = UNKNOWN_ID

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfengine.core.spec import UNKNOWN_ID
+from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Column:
     def unknowns(self) -> int:
         """For text."""
         ids = self.values if self.values.ndim == 1 else self.values[:, 0]
-        return int((ids == UNKNOWN_ID).sum())
+        return int(((ids == UNKNOWN_ID) | (ids >= FIRST_UNLISTED_ID)).sum())
 
     def width(self, indices: np.ndarray, multiple: int) -> int:
         return int(rounded_up(self.lengths[indices].max(initial=1), multiple))

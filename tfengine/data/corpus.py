@@ -28,6 +28,7 @@ class Corpus:
     weights: np.ndarray  # float32 [examples]
     pad_to_multiple: int = 1
     class_weights: np.ndarray | None = None  # by the target's id
+    trained_as: np.ndarray | None = None  # in a replay, each example's index in the whole corpus
 
     @classmethod
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:
@@ -64,7 +65,7 @@ class Corpus:
         return None
 
     def inputs(self, indices: np.ndarray) -> dict[str, Any]:
-        inputs = {}
+        inputs: dict[str, Any] = {}
         for name, field in self.schema.inputs.items():
             inputs |= field.gather(name, self.columns[name], indices, self.pad_to_multiple)
         return inputs
@@ -85,7 +86,8 @@ class Corpus:
         mask = (real.T * weights).T
         if self.class_weights is not None:
             mask = mask * self.class_weights[targets]
-        return Batch(inputs, targets, mask.astype(np.float32), indices.astype(np.int64))
+        positions = indices if self.trained_as is None else self.trained_as[indices]
+        return Batch(inputs, targets, mask.astype(np.float32), positions.astype(np.int64))
 
     def tally(self, indices: np.ndarray) -> dict[str, int]:
         """What a batch holds. `tokens` counts every sequence field."""

@@ -66,7 +66,7 @@ class TextField(Input):
         with tf.device("/CPU:0"):
             for start in range(0, len(texts) or 1, _TEXTS_AT_ONCE):
                 chunk = tf.constant(texts[start : start + _TEXTS_AT_ONCE], tf.string)
-                tokens = self.vocabulary.encode(chunk)
+                tokens = self._encode(chunk)
                 ids = self._fitted(tokens)
                 arrays = (ids.values, ids.row_lengths(), tokens.row_lengths())
                 parts.append(Column.of(*map(np.asarray, arrays)))
@@ -79,8 +79,11 @@ class TextField(Input):
         return {name: column.padded(rows, multiple)[0]}
 
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        ids = self._fitted(self.vocabulary.encode(given[name])).to_tensor()
+        ids = self._fitted(self._encode(given[name])).to_tensor()
         return {name: tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])}
+
+    def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        return self.vocabulary.encode(texts)
 
     def _fitted(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
         if self.cut_at is not None:

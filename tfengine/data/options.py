@@ -8,6 +8,7 @@ from tfengine.core.options import Name, NonNegativeFloat, Options, PositiveInt, 
 from tfengine.data.datasets import DatasetOptions
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.given import GivenOptions, StreamOptions
+from tfengine.data.prototypes import PrototypeOptions
 from tfengine.data.regeneration import RegenerateOptions
 from tfengine.data.vocabulary.base import TokenizerOptions
 
@@ -93,6 +94,7 @@ class DataOptions(Options):
     sample: PositiveInt | None = None
     regenerate: RegenerateOptions | None = None
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
+    prototypes: PrototypeOptions | None = None  # for an editor
     window: PositiveInt | None = None  # for a language model
     skip_labels: tuple[str, ...] | None = None
     node_labels: bool = True  # for trees

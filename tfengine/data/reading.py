@@ -30,21 +30,25 @@ class Splits:
     importer: Importer = field(default_factory=Importer)
     given: Mapping[str, Examples] = field(default_factory=dict)  # by fingerprint
     derive: Callable[[Examples], Examples] = lambda examples: examples  # adds further fields
+    # Makes examples of a split, given the training data and the split's key.
+    pair: Callable[[Examples, Examples, str], Examples] | None = None
     first_epoch: int = 1  # the one that `train` is for, if the data changes
 
     @functools.cached_property
     def train(self) -> Examples:
-        kept = np.flatnonzero(~self._held_out)[: self.options.first]
-        return self._all if len(kept) == len(self._all) else self._all.select(kept)
+        return self._paired(self._kept, "train")
 
     @functools.cached_property
     def dev(self) -> dict[str, Examples]:
         if isinstance(self.options.dev, HeldOut):
-            return {UNNAMED_DEV: self._all.select(np.flatnonzero(self._held_out))}
-        return {
-            name or UNNAMED_DEV: self._read(split, f"{self.key}.dev" + (f".{name}" if name else ""))
-            for name, split in self.options.dev_splits().items()
-        }
+            return {
+                UNNAMED_DEV: self._paired(self._all.select(np.flatnonzero(self._held_out)), "dev")
+            }
+        sets = {}
+        for name, split in self.options.dev_splits().items():
+            key = f"dev.{name}" if name else "dev"
+            sets[name or UNNAMED_DEV] = self._paired(self._read(split, f"{self.key}.{key}"), key)
+        return sets
 
     def renewed(self, epoch: int) -> Examples | None:
         """For data that changes: what an epoch trains on, or None to keep what came before."""
@@ -52,6 +56,7 @@ class Splits:
         if epoch != self.first_epoch and self._regenerator.files_are_ready():
             examples = self._read(self.options.train, f"{self.key}.train", epoch)
             examples = examples.select(np.arange(len(examples))[: self.options.first])
+            examples = self.pair(examples, examples, f"{self.key}.train") if self.pair else examples
         elif epoch != self.first_epoch:
             log.warning(f"{self.key}.regenerate is still running, so epoch {epoch} has old data.")
         self._regenerator.start(epoch + 1)
@@ -59,6 +64,14 @@ class Splits:
 
     def close(self) -> None:
         self._regenerator.close()
+
+    def _paired(self, examples: Examples, key: str) -> Examples:
+        return self.pair(examples, self._kept, f"{self.key}.{key}") if self.pair else examples
+
+    @functools.cached_property
+    def _kept(self) -> Examples:
+        kept = np.flatnonzero(~self._held_out)[: self.options.first]
+        return self._all if len(kept) == len(self._all) else self._all.select(kept)
 
     @functools.cached_property
     def _all(self) -> Examples:

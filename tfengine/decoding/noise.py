@@ -8,6 +8,9 @@ import tensorflow as tf
 
 from tfengine.core.seeds import derive_seed
 
+# The input under which a model that draws noise outside training gets its rows' keys.
+KEYS = "keys"
+
 _LOW_BITS = 2**32 - 1
 # Odd, and below 2**31 so that no product overflows.
 _MULTIPLIERS = (0x21F0AAAD, 0x735A2D97)
@@ -26,10 +29,14 @@ def fold_in(keys: tf.Tensor, numbers: tf.Tensor | int) -> tf.Tensor:
     return _scramble(keys + _scramble(tf.cast(numbers, tf.int64) + 1))
 
 
+def uniform(keys: tf.Tensor) -> tf.Tensor:
+    """float64 between 0 and 1, and never either, one value for each key."""
+    return (tf.cast(keys, tf.float64) + 0.5) / 2**32
+
+
 def gumbel(keys: tf.Tensor) -> tf.Tensor:
     """float32 standard Gumbel noise, one value for each key."""
-    uniform = (tf.cast(keys, tf.float64) + 0.5) / 2**32
-    return tf.cast(-tf.math.log(-tf.math.log(uniform)), tf.float32)
+    return tf.cast(-tf.math.log(-tf.math.log(uniform(keys))), tf.float32)
 
 
 def _digest(values: tf.Tensor) -> tf.Tensor:

@@ -30,7 +30,8 @@ class DecodeOptions(Options):
     n_best: PositiveInt = 1
     temperature: PositiveFloat = 1.0  # for sampling
     top_k: PositiveInt | None = None  # for sampling
-    seed: NonNegativeInt = 0  # for sampling
+    seed: NonNegativeInt = 0  # for sampling, and for edits from the prior
+    edit: Literal["prior", "given"] = "prior"  # for a model that applies one
     max_length: PositiveInt | None = None
     max_length_ratio: PositiveFloat | None = None
 

@@ -25,11 +25,11 @@ class Replica:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self.network = parts.network()
-        self._weights = self.network.weights()
+        self.assign = parts.loader(self.network)
         self.scorer = functools.cache(lambda task: parts.scorer(self.network, task))
 
     def load(self, checkpoint: Checkpoint) -> None:
-        checkpoint.restore(self._weights, WEIGHTS_PREFIX)
+        self.assign(checkpoint.read(WEIGHTS_PREFIX), checkpoint.path)
 
     def dev_assessment(self, leader: str, dev: DevCorpora) -> Assessment:
         """The leader's first dev set decides, unless a formula does."""

@@ -48,6 +48,9 @@ def dry_run(
         shape = " x ".join(map(str, weight.shape)) or "scalar"
         yield f"  {name:<{width}}  {shape:>14}  {weight.shape.num_elements():>12,}"
     yield "\nChecks"
+    if trainer.indexer:
+        trainer.indexer.for_training(store=False)
+    trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, material in prepared.materials.items():
         yield f"  {_run_largest_batch(learner, task, material)}"
         if leak := padding_leak(trainer.replica.scorer(task), material.train, device):

@@ -1,6 +1,7 @@
 """Scoring one checkpoint, or watching a run."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable
 
@@ -135,7 +136,7 @@ def _assessment(
     """The first task is scored as the supervisor scores it, with the other tasks beside it."""
     config, splits = parts.config, splits_of(parts.config, draft.objects.examples)
     if task != config.first_task:
-        parts = Parts(config.changed({"eval.combine": None}), parts.vocabularies)
+        parts = dataclasses.replace(parts, config=config.changed({"eval.combine": None}))
     dev = {
         each: {name: parts.corpus(each, examples) for name, examples in splits[each].dev.items()}
         for each in (config.all_tasks if task == config.first_task else [task])

@@ -17,7 +17,7 @@ from tfengine.experiment.metadata import package_versions
 from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage import atomic, records, tensors
-from tfengine.storage.checkpoints import Checkpoint, assign
+from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.run_directory import RunDirectory, local_path
 
 
@@ -42,7 +42,7 @@ def export(
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
         parts = parts_for(run, config, last)
         network = parts.network()
-        assign(network.weights(), _mean_weights(chosen), last.path)
+        parts.loader(network)(_mean_weights(chosen), last.path)
     module = _serving_module(parts, network, task)
     description = {
         "format_version": records.FORMAT_VERSION,
@@ -61,7 +61,7 @@ def export(
 
 
 def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
-    model, schema = network.models[task], parts.schema(task)
+    model, schema = network.models[task], parts.served_schema(task)
     answerer, signature = parts.answerer(network, task), schema.serving_specs()
     if answerer is None:
         raise cannot_generate("An export")
@@ -75,6 +75,7 @@ def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
     module.weights = [variable.value for variable in model.variables]
     inventories = parts.vocabularies.of_task(task).values()
     module.vocabularies = [each for each in inventories if isinstance(each, tf.Module)]
+    module.index = model.index if parts.library else None
     module.serve = tf.function(serve, input_signature=signature, autograph=False)
     return module
 

@@ -1,9 +1,13 @@
 """From options to objects: what every command builds alike."""
 
-from collections.abc import Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import keras
+import numpy as np
+import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
@@ -19,9 +23,11 @@ from tfengine.evaluation.predictor import Answerer, Predictor
 from tfengine.evaluation.scorer import Scorer
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config
+from tfengine.experiment.library import Indexer, Library
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.recipes.families import build_model
 from tfengine.recipes.objectives import build_objective, objective_metrics
+from tfengine.storage.checkpoints import assign
 
 
 def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
@@ -34,6 +40,7 @@ def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits
             config.importer,
             given,
             config.recipe(name).derive,
+            config.recipe(name).pair,
         )
         for name, task in config.all_tasks.items()
     }
@@ -56,19 +63,48 @@ def cannot_generate(purpose: str) -> UsageError:
 class Parts:
     config: Config
     vocabularies: Vocabularies
+    library: Library | None = None
 
     def schema(self, task: str) -> Schema:
         data = self.config.all_tasks[task].data
         cut_at = data.max_length if data.too_long == "truncate" else None
         return self.config.recipe(task).schema(self.vocabularies.of_task(task), cut_at)
 
-    def corpus(self, task: str, examples: Examples) -> Corpus:
+    def served_schema(self, task: str) -> Schema:
+        """With the inputs of prediction and of an export."""
+        schema, like = self.schema(task), self.config.recipe(task).served_inputs(self.config.decode)
+        return dataclasses.replace(
+            schema, inputs={n: schema.inputs[each] for n, each in like.items()}
+        )
+
+    def corpus(self, task: str, examples: Examples, schema: Schema | None = None) -> Corpus:
         multiple = self.config.all_tasks[task].batching.pad_to_multiple
-        return Corpus.encode(examples, self.schema(task), multiple)
+        return Corpus.encode(examples, schema or self.schema(task), multiple)
 
     def network(self) -> Network:
         tasks, main = self.config.all_tasks, self._model(self.config.first_task, None)
-        return Network({n: self._model(n, main) if t.head else main for n, t in tasks.items()})
+        models = {n: self._model(n, main) if t.head else main for n, t in tasks.items()}
+        if prelude := self.config.prelude:
+            models[prelude] = getattr(main, prelude)
+        return Network(models)
+
+    def indexer(self, network: Network) -> Indexer | None:
+        if self.library is None:
+            return None
+        task = self.config.first_task
+        corpus = self.corpus(task, self.library.examples)
+        return Indexer(network.models[task], corpus, self.library.folder)
+
+    def loader(self, network: Network) -> Callable[[Mapping[str, np.ndarray], Path], None]:
+        """Makes a network ready to answer with some weights, which come from that path."""
+        weights, indexer = network.weights(), self.indexer(network)
+
+        def load(values: Mapping[str, np.ndarray], origin: Path) -> None:
+            assign(weights, values, origin)
+            if indexer:
+                indexer.for_answering()
+
+        return load
 
     def objective(self, network: Network, task: str) -> Objective:
         config, model = self.config, network.models[task]
@@ -87,17 +123,17 @@ class Parts:
         vocabularies, recipe = self.vocabularies.of_task(task), self.config.recipe(task)
         return recipe.answerer(network.models[task], vocabularies, self.config.decode)
 
-    def predictor(self, network: Network, task: str) -> Predictor | None:
+    def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
         answerer, batching = self.answerer(network, task), self.config.all_tasks[task].batching
         if answerer is None:
             return None
-        return Predictor(network.models[task], answerer, self.schema(task), batching)
+        return Predictor(network.models[task], answerer, schema, batching)
 
     def scorer(self, network: Network, task: str) -> Scorer:
         return Scorer(
             network.models[task],
             self.objective(network, task),
-            self.predictor(network, task),
+            self.predictor(network, task, self.schema(task)),
             self.schema(task),
             self.config.all_tasks[task].batching,
         )
@@ -144,4 +180,8 @@ class Parts:
             for user, field in use.fields
             if user == task and use.source.tokenizer.vectors
         )
-        return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained)
+
+        def ids_of(field: str, text: str) -> list[int]:
+            return inventories[field].encode(tf.constant([text])).values.numpy().tolist()
+
+        return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained, ids_of)

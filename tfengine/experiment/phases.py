@@ -1,4 +1,4 @@
-"""The stretches of a run. There is one, unless the regimen is serial."""
+"""The stretches of a run. There is one, unless the regimen is serial or the model has a prelude."""
 
 import math
 from collections.abc import Mapping
@@ -7,19 +7,21 @@ from tfengine.core.errors import UsageError
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.material import Material
 from tfengine.training.regimens import Alternating, Regimen, SameBatch
-from tfengine.training.schedules import Descent
+from tfengine.training.schedules import Constant, Descent, Plateau, Schedule
 
 
 def leaders(config: Config) -> list[str]:
     """The task that governs each phase."""
+    if config.prelude:
+        return [config.prelude, config.first_task]
     return list(config.all_tasks) if config.is_serial else [config.first_task]
 
 
 def regimen_of(config: Config, leader: str) -> Regimen:
     batches = {name: task.batches for name, task in config.all_tasks.items()}
     rounds = config.train.update_every
-    if config.is_serial:
-        return SameBatch({leader: batches[leader]}, rounds)
+    if config.is_serial or config.prelude:
+        return SameBatch({leader: batches.get(leader, 1)}, rounds)
     if config.regimen is None or config.regimen.type == "same_batch":
         return SameBatch(batches, rounds)
     weights = config.regimen.weights or [1.0] * len(batches)
@@ -28,7 +30,7 @@ def regimen_of(config: Config, leader: str) -> Regimen:
 
 
 def last_epoch(config: Config, task: str) -> int | None:
-    if task not in leaders(config):
+    if task not in leaders(config) or task == config.prelude:
         return None
     return config.all_tasks[task].max_epochs or config.train.max_epochs
 
@@ -36,12 +38,26 @@ def last_epoch(config: Config, task: str) -> int | None:
 def last_step(config: Config, index: int, start: int) -> int | None:
     """A serial task with no limit of its own gets an equal share of the steps that are left."""
     remaining = leaders(config)[index:]
+    if remaining[0] == config.prelude:
+        return min(n for n in (config.train.prelude_steps, config.train.max_steps) if n is not None)
     task, limit = config.all_tasks[remaining[0]], config.train.max_steps
     if task.max_steps is not None:
         return start + task.max_steps if limit is None else min(limit, start + task.max_steps)
     if limit is None or last_epoch(config, remaining[0]) is not None:
         return limit
     return start + math.ceil((limit - start) / len(remaining))
+
+
+def schedule_of(config: Config, leader: str) -> tuple[Schedule, int]:
+    """Also the step that it counts from. A prelude and what follows each run through their own."""
+    schedule, prelude = config.schedule, config.train.prelude_steps or 0
+    start = 0 if leader == config.prelude else prelude
+    if isinstance(schedule, Descent) and prelude and schedule.decay_steps:
+        steps = prelude if leader == config.prelude else max(1, schedule.decay_steps - prelude)
+        return schedule.model_copy(update={"decay_steps": steps}), start
+    if isinstance(schedule, Plateau) and leader == config.prelude:
+        return Constant(warmup_steps=schedule.warmup_steps), start
+    return schedule, start
 
 
 def expected_ends(config: Config, materials: Mapping[str, Material]) -> list[int]:
@@ -67,6 +83,8 @@ def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | N
 def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Config:
     """Fills in the defaults that depend on the data."""
     changes: dict[str, object] = {}
+    if config.prelude and config.train.prelude_steps is None:
+        config = config.changed({"train.prelude_steps": _prelude_steps(config, materials)})
     if isinstance(config.schedule, Descent) and config.schedule.decay_steps is None:
         steps = expected_steps(config, materials)
         if steps is None:
@@ -82,3 +100,14 @@ def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Conf
             ratios = filter(None, (material.length_ratio() for material in materials.values()))
             changes["decode.max_length_ratio"] = max(ratios, default=None)
     return config.changed(changes)
+
+
+def _prelude_steps(config: Config, materials: Mapping[str, Material]) -> int:
+    """A quarter of the run."""
+    train, batches = config.train, len(materials[config.first_task].plan.batches(1))
+    shares = [] if train.max_steps is None else [train.max_steps / 4]
+    if train.max_epochs is not None:
+        shares.append(train.max_epochs * batches / train.update_every / 3)
+    if not shares:
+        raise UsageError("A run without limits needs train.prelude_steps. Set it.")
+    return max(1, round(min(shares)))

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
-from tfengine.core.variables import WEIGHTS_PREFIX
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
 from tfengine.data.given import cell_of
-from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
+from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
@@ -23,15 +23,16 @@ Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
 class Model:
     """One task of one checkpoint, ready to answer."""
 
-    def __init__(self, parts: Parts, task: str, predictor: Predictor | None) -> None:
-        if predictor is None:
+    def __init__(self, parts: Parts, network: Network, task: str) -> None:
+        self._schema = parts.served_schema(task)
+        if (predictor := parts.predictor(network, task, self._schema)) is None:
             raise cannot_generate("Prediction")
         self._parts = parts
         self._task = task
         self._predictor = predictor
         self.main = predictor.main
         self.recipe = parts.config.recipe(task)
-        self.fields = self.recipe.inputs
+        self.fields = tuple(self._schema.inputs)
         self.training_split = parts.config.all_tasks[task].data.train
 
     @classmethod
@@ -50,11 +51,12 @@ class Model:
         with opening(run, checkpoint, named) as chosen:
             parts = parts_for(run, config, chosen)
             network = parts.network()
-            chosen.restore(network.weights(), WEIGHTS_PREFIX)
-        return cls(parts, task, parts.predictor(network, task))
+            parts.loader(network)(chosen.read(WEIGHTS_PREFIX), chosen.path)
+        return cls(parts, network, task)
 
     def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
-        return self._parts.corpus(self._task, Examples.of(rows, dict.fromkeys(self.fields, origin)))
+        examples = Examples.of(rows, dict.fromkeys(self.fields, origin))
+        return self._parts.corpus(self._task, examples, self._schema)
 
     def answer(
         self,

@@ -1,6 +1,7 @@
 """Everything that can refuse a run, done before the run directory is touched."""
 
 import contextlib
+import dataclasses
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from tfengine.experiment.config.loading import ConfigSource, Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.fingerprints import check_unchanged, fingerprints
+from tfengine.experiment.library import Library
 from tfengine.experiment.material import Material
 from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
@@ -86,8 +88,8 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
         corpora = fingerprints(config, splits)  # Reads every file before the slow learning.
         vocabularies = Vocabularies.learn(config, splits, _inherited_vocabularies(config, origin))
     else:
-        check_resumable(config, checkpoint)
         config = with_derived_keys_of(checkpoint.state["config"], config)
+        check_resumable(config, checkpoint)
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
         vocabularies.check_supplied(checkpoint)
         for task, each in splits.items():
@@ -98,7 +100,13 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
     for task in config.all_tasks:
         parts.metrics(task)  # A misspelt metric is refused even without dev data.
     materials = {task: Material.prepare(parts, task, splits[task]) for task in config.all_tasks}
-    parts = Parts(phases.with_derived_keys(config, materials), vocabularies)
+    first = config.first_task
+    library = (
+        Library(run.index, materials[first].train.examples)
+        if config.recipe(first).indexed
+        else None
+    )
+    parts = Parts(phases.with_derived_keys(config, materials), vocabularies, library)
     return Prepared(parts, materials, corpora, checkpoint, origin)
 
 
@@ -131,6 +139,8 @@ def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
         )
         for name, options in config.all_tasks.items()
     ]
+    if config.prelude:
+        tasks.append(dataclasses.replace(tasks[0], name=config.prelude))
     scales = gradient_scales(parts.vocabularies, network)
     guard = Guard(config.optimizer, config.train.max_nonfinite)
     return Learner(strategy, network, tasks, config.optimizer, guard, config.seed, scales)

@@ -35,16 +35,19 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
         learner = build_learner(parts, strategy)
         dump.restore(learner.variables())
         learner.load(dump.state["carry"])
+    if indexer := parts.indexer(learner.network):
+        indexer.for_training(store=False)
     work: dict[str, list[Delivery]] = defaultdict(list)
     for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
-        corpus = parts.corpus(batch["task"], Examples.from_record(batch))
+        task = parts.config.first_task if batch["task"] == parts.config.prelude else batch["task"]
+        corpus = parts.corpus(task, Examples.from_record(batch))
         if "windows" in batch:
             corpus = Windows.from_record(batch, corpus.schema)
         if batch["class_weights"] is not None:
             weights = np.array(batch["class_weights"], np.float32)
             corpus = dataclasses.replace(corpus, class_weights=weights)
-        indices = np.arange(len(corpus))
-        work[batch["task"]].append(Delivery.of(corpus, indices))
+        corpus = dataclasses.replace(corpus, trained_as=np.array(batch["indices"]))
+        work[batch["task"]].append(Delivery.of(corpus, np.arange(len(corpus))))
 
     with learner.keeping_statistics():
         slope = learner.slope(work, step)

@@ -11,6 +11,7 @@ from tfengine.experiment.config.compatibility import check_weights_fit
 from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
+from tfengine.experiment.library import Library
 from tfengine.experiment.parts import Parts
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
@@ -32,7 +33,8 @@ def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
 
 def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Parts:
     check_weights_fit(config, checkpoint)
-    return Parts(config, Vocabularies.load(config, run.vocabulary, checkpoint))
+    library = Library.load(run.index) if config.recipe(config.first_task).indexed else None
+    return Parts(config, Vocabularies.load(config, run.vocabulary, checkpoint), library)
 
 
 @contextlib.contextmanager

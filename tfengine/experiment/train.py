@@ -112,6 +112,8 @@ def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
         prepared.parts.vocabularies.store(run.vocabulary)
     elif folder := run.set_aside_after(prepared.checkpoint.step):
         startup.report_set_aside(folder)
+    if prepared.parts.library:
+        prepared.parts.library.store()
     text = dump_yaml(prepared.config.as_data())
     atomic.write_file(run.config_file, text.encode(errors="backslashreplace"))
 

@@ -46,7 +46,12 @@ class Trainer:
             (task, material.feed(prepared.parts, task, phases.last_epoch(config, task)))
             for task, material in prepared.materials.items()
         )
-        self._journal = Journal(run.log_file, config.train.log_every, config.tasks is not None)
+        if config.prelude:
+            material = prepared.materials[config.first_task]
+            self._feeds[config.prelude] = material.feed(prepared.parts, config.first_task, None)
+        self.indexer = prepared.parts.indexer(self.learner.network)
+        names_tasks = bool(config.tasks or config.prelude)
+        self._journal = Journal(run.log_file, config.train.log_every, names_tasks)
         self._steering = Steering(
             config.schedule,
             config.optimizer.learning_rate,
@@ -123,16 +128,21 @@ class Trainer:
     def _phase(self, index: int, start: int) -> Phase:
         config = self._prepared.config
         leaders = phases.leaders(config)
+        if self.indexer and leaders[index] != config.prelude:
+            self.indexer.for_training(store=True)
         return Phase(
             index,
             leaders[index],
             phases.regimen_of(config, leaders[index]),
             *self._evaluations[leaders[index]],
+            *phases.schedule_of(config, leaders[index]),
             phases.last_step(config, index, start),
             is_last=index == len(leaders) - 1,
         )
 
     def _evaluations_of(self, leader: str) -> tuple[Assessment | None, dict[str, Evaluation]]:
+        if leader == self._prepared.config.prelude:
+            return None, {}
         materials, options = self._prepared.materials, self._prepared.config.eval
         dev = {task: material.dev for task, material in materials.items()}
         others: dict[str, Evaluation] = {
@@ -141,7 +151,7 @@ class Trainer:
         }
         if options.submissions is not None:
             first = self._prepared.config.first_task
-            model = Model(self._prepared.parts, first, self.replica.scorer(first).predictor)
+            model = Model(self._prepared.parts, self.replica.network, first)
             others[SUBMISSIONS] = Submissions(self._run, model, options.submissions)
         return self.replica.dev_assessment(leader, dev) if dev[leader] else None, others
 
@@ -153,6 +163,8 @@ class Trainer:
             now, feed = config.all_tasks[task], self._feeds[task]
             if _planning(before) != _planning(now):
                 feed.start_new_epoch()
+                if config.prelude:
+                    self._feeds[config.prelude].start_new_epoch()
                 log.warning(
                     f"{config.prefix(task)}batching or the length limit has changed, so a new "
                     f"epoch starts here, as epoch {feed.cursor.epoch}."

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -77,7 +77,7 @@ class Vocabularies:
             for name, inventory in self.by_name.items():
                 self.uses[name].source.stored_path(staging, name).write_bytes(inventory.content)
 
-    def of_task(self, task: str) -> dict[str, Inventory]:
+    def of_task(self, task: str) -> dict[str, Any]:
         """By field."""
         return {
             field: self.by_name[name]

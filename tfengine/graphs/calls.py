@@ -1,12 +1,12 @@
 """Typed operations, and the graphs that calling them builds."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 # The shape and dtype of one value. Two specs that differ only in name are two types.
-Type = tf.TensorSpec
+Type: TypeAlias = tf.TensorSpec
 
 
 class Operation:

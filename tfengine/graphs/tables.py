@@ -16,7 +16,8 @@ def read(
     tables: Tables, types: Sequence[int], rows: Sequence[tf.Tensor]
 ) -> tuple[Tables, list[tf.Tensor]]:
     """The tables to go on with, and for each type the values in its rows."""
-    tables, values = dict(tables), {}
+    tables = dict(tables)
+    values: dict[int, tf.Tensor] = {}
     for type_ in dict.fromkeys(types):
         positions = [position for position, each in enumerate(types) if each == type_]
         tables[type_], *found = _read(tables[type_], [rows[position] for position in positions])

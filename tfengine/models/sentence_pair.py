@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfengine.core.options import Options, PositiveInt, Share
 from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.core.text import padded_alike
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.characters import CharacterConvolutions
 from tfengine.models.layers.dense import Linear
@@ -72,21 +73,13 @@ class SentencePair(keras.Model):
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         """Returns logits, float32 [batch, classes]."""
-        ids = _one_batch(*(inputs[name] for name in _FIELDS))
-        characters = _one_batch(*(inputs[f"{name}_characters"] for name in _FIELDS))
+        ids = tf.concat(padded_alike(*(inputs[name] for name in _FIELDS)), axis=0)
+        characters = tf.concat(padded_alike(*(inputs[f"{n}_characters"] for n in _FIELDS)), axis=0)
         u, v = tf.split(self.sentences(ids, characters=characters, training=training), 2)
         features = tf.concat([u, v, tf.abs(u - v), u * v], axis=1)
         x = self.dropout(tf.nn.relu(self.first(features)), training=training)
         x = tf.nn.relu(self.second(tf.concat([features, x], axis=1)))
         return self.readout(self.dropout(x, training=training))
-
-
-def _one_batch(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    shape = tf.maximum(tf.shape(first), tf.shape(second))
-    padded = [
-        tf.pad(x, tf.stack([tf.zeros_like(shape), shape - tf.shape(x)], 1)) for x in (first, second)
-    ]
-    return tf.concat(padded, axis=0)
 
 
 def _mean(states: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:

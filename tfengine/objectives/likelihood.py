@@ -9,6 +9,7 @@ from tfengine.core.batch import Batch, Outcome, Total
 from tfengine.core.carry import CARRY
 from tfengine.core.options import Share
 from tfengine.core.projection import ModelWithTerms
+from tfengine.core.protocols import PreparingModel
 from tfengine.objectives.cross_entropy import token_losses
 from tfengine.objectives.options import CommonOptions
 
@@ -25,6 +26,8 @@ class Likelihood:
         self.options = options
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+        if isinstance(model, PreparingModel):
+            batch = model.prepare(batch, training)
         smoothing = self.options.label_smoothing if training else 0.0
         inputs = batch.inputs | ({CARRY: batch.carry} if isinstance(model, ModelWithTerms) else {})
         tokens = token_losses(model, inputs, batch.targets, batch.mask, training, smoothing)

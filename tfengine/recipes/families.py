@@ -11,20 +11,29 @@ from tfengine.core.imports import Importer, blaming
 from tfengine.core.options import typed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.options import DataOptions
+from tfengine.data.prototypes import PrototypeOptions
 from tfengine.data.schema import Schema
 from tfengine.models.classifier import Classifier, ClassifierOptions, Tagger, TaggerOptions
+from tfengine.models.editor import Editor, EditorOptions
 from tfengine.models.language_model import TEXT, LanguageModelOptions, build_language_model
 from tfengine.models.layers.encoder import Encoder
 from tfengine.models.recurrent.network import Recurrent
 from tfengine.models.recurrent.options import CharacterOptions, PlanningOptions, RecurrentOptions
+from tfengine.models.retrieval.retrieve_and_edit import (
+    RetrieveAndEditOptions,
+    build_retrieve_and_edit,
+)
+from tfengine.models.retrieval.retriever import Retriever, RetrieverOptions
 from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
 from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.models.tree_lstm import TreeLstm, TreeLstmOptions
 from tfengine.recipes.custom import CustomOptions, build_custom, custom_recipe
+from tfengine.recipes.editing import PLAIN_TEXT, Editing
 from tfengine.recipes.labelling import Classification, Tagging
 from tfengine.recipes.language import LanguageModelling
 from tfengine.recipes.pairs import SentencePairs
 from tfengine.recipes.recipe import Recipe
+from tfengine.recipes.retrieval import Copying, Retrieval, RetrievingAndEditing
 from tfengine.recipes.sequences import IntoCharacters, Sequences
 from tfengine.recipes.trees import TREE, Trees
 
@@ -38,6 +47,9 @@ ModelOptions = Annotated[
     | TaggerOptions
     | SentencePairOptions
     | TreeLstmOptions
+    | EditorOptions
+    | RetrieverOptions
+    | RetrieveAndEditOptions
     | CustomOptions,
     Field(discriminator="type"),
     typed("transformer", custom_if="factory"),
@@ -56,6 +68,15 @@ def _trees(options: TreeLstmOptions, data: DataOptions) -> Recipe:
     return Trees((TREE,), data.node_labels, options.train_on == "root", options.width)
 
 
+def _editing(options: EditorOptions, data: DataOptions) -> Recipe:
+    mined = PLAIN_TEXT in data.train.fields
+    return Editing(("source",), (data.prototypes or PrototypeOptions()) if mined else None)
+
+
+def _copying(options: RetrieveAndEditOptions, data: DataOptions) -> Recipe:
+    return (RetrievingAndEditing if options.retrieval else Copying)(("source",))
+
+
 _FAMILIES = {
     "transformer": _Family(Transformer, lambda *_: Sequences(("source",))),
     "recurrent": _Family(Recurrent, lambda *_: Sequences(("source",))),
@@ -68,6 +89,9 @@ _FAMILIES = {
     "tagger": _Family(Tagger, lambda *_: Tagging(("text",))),
     "sentence_pair": _Family(SentencePair, lambda *_: SentencePairs(("text", "text_pair"))),
     "tree_lstm": _Family(TreeLstm, _trees),
+    "editor": _Family(Editor, _editing),
+    "retriever": _Family(Retriever, lambda *_: Retrieval(("source",))),
+    "retrieve_and_edit": _Family(build_retrieve_and_edit, _copying),
 }
 
 

@@ -21,11 +21,16 @@ from tfengine.objectives.elementwise import (
 from tfengine.objectives.likelihood import Likelihood, LikelihoodOptions
 from tfengine.objectives.penalties import Penalised
 from tfengine.objectives.policy_gradient import PolicyGradient, PolicyGradientOptions
+from tfengine.objectives.ranking import Ranking, RankingOptions
 from tfengine.recipes.recipe import Inventories, MetricMakers, input_lengths
 from tfengine.recipes.sequences import output_limits
 
 ObjectiveOptions = Annotated[
-    LikelihoodOptions | SquaredErrorOptions | PolicyGradientOptions | CustomObjectiveOptions,
+    LikelihoodOptions
+    | SquaredErrorOptions
+    | PolicyGradientOptions
+    | RankingOptions
+    | CustomObjectiveOptions,
     Field(discriminator="type"),
     typed("likelihood", custom_if="function"),
 ]
@@ -44,6 +49,8 @@ def build_objective(
             objective = Likelihood(options)
         case SquaredErrorOptions():
             objective = Elementwise(squared_error)
+        case RankingOptions():
+            objective = Ranking(options)
         case CustomObjectiveOptions():
             function = importer(options.function, "objective.function")
             objective = Elementwise(functools.partial(function, **options.options))
@@ -65,6 +72,8 @@ def objective_metrics(options: ObjectiveOptions) -> MetricMakers:
         offered["accuracy"] = lambda: metrics.logged("accuracy", higher_is_better=True)
     if isinstance(options, PolicyGradientOptions):
         offered["reward"] = lambda: metrics.logged("reward", higher_is_better=True)
+    if isinstance(options, RankingOptions):
+        offered["mean_rank"] = lambda: metrics.logged("mean_rank", higher_is_better=False)
     return offered
 
 

@@ -43,6 +43,8 @@ class Recipe(abc.ABC):
     needs_shared_vocabulary: ClassVar[bool] = False
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
     decode_methods: ClassVar[tuple[str, ...]] = ("beam", "sampling")  # likewise
+    indexed: ClassVar[bool] = False  # whether its model is an `IndexedModel`
+    prelude: ClassVar[str | None] = None  # an attribute of the model that is trained first, alone
     submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
 
     @property
@@ -68,6 +70,15 @@ class Recipe(abc.ABC):
     def derive(self, examples: Examples) -> Examples:
         """Adds the fields that no split names."""
         return examples
+
+    @property
+    def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
+        """For `Splits`, if examples are made by searching the training data."""
+        return None
+
+    def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
+        """The inputs of prediction and of an export, each with the input that it is read like."""
+        return {name: name for name in self.inputs}
 
     def texts_to_learn(self, examples: Examples, field: str) -> Sequence[str]:
         """What a field's inventory is learnt from."""

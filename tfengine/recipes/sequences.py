@@ -1,7 +1,11 @@
 """Text in, text out."""
 
+import dataclasses
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import MappingProxyType
+from typing import ClassVar
 
 import keras
 import tensorflow as tf
@@ -11,7 +15,7 @@ from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
 from tfengine.data.vocabulary.base import Vocabulary
-from tfengine.data.vocabulary.tokens import Characters
+from tfengine.data.vocabulary.tokens import Characters, Cleaning
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
@@ -26,8 +30,8 @@ _LONGEST_OUTPUT = 256
 class Sequences(Recipe):
     target = "target"
     target_kind = "text"
-    default_metrics = ("bleu", "loss")
-    objectives = ("likelihood", "policy_gradient", "custom")
+    default_metrics: ClassVar[tuple[str, ...]] = ("bleu", "loss")
+    objectives: ClassVar[tuple[str, ...]] = ("likelihood", "policy_gradient", "custom")
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
         return TextField(inventories[self.target], True, cut_at)
@@ -44,13 +48,28 @@ class Sequences(Recipe):
     def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
         spacing_counts = isinstance(inventories[self.target], Characters)
         pooled = options.multiple_references
-        return {
+        makers: MetricMakers = {
             "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
             "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize, pooled),
             "chrf": lambda: metrics.chrf(pooled),
             "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
             "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
         }
+        cleaning = getattr(inventories[self.target], "cleaning", Cleaning())
+        return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
+
+
+def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.Metric:
+    """Nothing restores lost case or spacing, so the references lose theirs too."""
+    metric = make()
+
+    def compute(evidence: metrics.Evidence) -> float | None:
+        outputs, references = (
+            list(cleaning.all(x)) for x in (evidence.outputs, evidence.references)
+        )
+        return metric.compute(evidence._replace(outputs=outputs, references=references))
+
+    return dataclasses.replace(metric, compute=compute)
 
 
 class IntoCharacters(Sequences):
@@ -71,15 +90,26 @@ class Generator:
     main = "text"
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return self.generate(model, inputs, self.vocabulary.decode)
+
+    def generate(
+        self,
+        model: keras.Model,
+        inputs: dict[str, tf.Tensor],
+        spell: Callable[[tf.RaggedTensor], tf.Tensor],
+    ) -> dict[str, tf.Tensor]:
         lengths = input_lengths(inputs)
-        limits = output_limits(lengths, self.options)
-        ids, scores = search(model, inputs, self.options, limits)
+        ids, scores = search(model, inputs, self.options, output_limits(lengths, self.options))
         rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
-        texts = self.vocabulary.decode(tf.RaggedTensor.from_tensor(rows, padding=PAD_ID))
+        texts = spell(tf.RaggedTensor.from_tensor(rows, padding=PAD_ID))
         texts = tf.reshape(texts, [-1, self.options.n_best])
-        scores = tf.where(lengths[:, None] > 0, scores, 0.0)
-        several = {"texts": texts, "scores": scores} if self.options.n_best > 1 else {}
-        return {"text": texts[:, 0], "score": scores[:, 0], **several}
+        return ranked_outputs(texts, tf.where(lengths[:, None] > 0, scores, 0.0))
+
+
+def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
+    """Each is [batch, n_best], the best first."""
+    several = {"texts": texts, "scores": scores} if scores.shape[1] > 1 else {}
+    return {"text": texts[:, 0], "score": scores[:, 0], **several}
 
 
 def output_limits(lengths: tf.Tensor, options: DecodeOptions) -> tf.Tensor:

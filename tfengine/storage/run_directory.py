@@ -11,6 +11,7 @@ from tfengine.core.options import NAME_PATTERN
 from tfengine.core.paths import expanded
 from tfengine.storage import atomic, locks, records
 from tfengine.storage.checkpoints import CheckpointFolder, steps_in
+from tfengine.storage.index import IndexFolder
 from tfengine.storage.records import Record
 from tfengine.storage.watchers import WatcherFolder
 
@@ -58,6 +59,7 @@ class RunDirectory:
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.nonfinite = CheckpointFolder(self.path / "nonfinite")
         self.scores = ScoreFolder(self.path / "scores")
+        self.index = IndexFolder(self.path / "index")
         self._lock_file = self.path / "trainer.lock"
         self._samples = self.path / "samples"
         self._submissions = self.path / "submissions"
@@ -111,6 +113,7 @@ class RunDirectory:
         )
         with locks.owning(self._lock_file, busy):
             folders = [self.path, self.checkpoints.folder, self.nonfinite.folder, self._submissions]
+            folders.append(self.index.folder)
             for folder in [*folders, *(scores.folder for scores in self._score_folders())]:
                 atomic.clear_leftovers(folder)
             yield
@@ -141,7 +144,7 @@ class RunDirectory:
         if self.metadata() is not None or self.checkpoints.steps():
             return
         files = [self.config_file, self.log_file, self.best_file, self.finished_file]
-        for path in [*files, self.vocabulary, self.scores.folder, self._samples]:
+        for path in [*files, self.vocabulary, self.scores.folder, self._samples, self.index.folder]:
             if path.exists():
                 raise UsageError(
                     f"{self.path} is not a tfengine run, and training would overwrite {path}. "

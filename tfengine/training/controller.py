@@ -127,7 +127,9 @@ class Controller:
     def _plan_evaluations(self, ended_epochs: range) -> None:
         step, examples = self._learner.step, self._steering.now.examples_since_evaluation
         due = self._timetable.evaluations_due(step, examples, ended_epochs)
-        self._evaluations = [name for name in due if name != DEV or self._phase.dev]
+        self._evaluations = [
+            n for n in due if (self._phase.dev if n == DEV else n in self._phase.others)
+        ]
         if DEV in self._evaluations:
             self._steering.expect(Point(step, self._epochs))
 

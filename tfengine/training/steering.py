@@ -30,7 +30,6 @@ class Steering:
     ) -> None:
         self.now = ControllerState()
         self.stopped = False
-        self._schedule = schedule
         self._plateau = schedule if isinstance(schedule, Plateau) else None
         self._peak_rate = peak_rate
         self._options = options
@@ -41,13 +40,15 @@ class Steering:
         self._lag = int(not self._reloads) if options.lag is None else options.lag
 
     def learning_rate(self, step: int) -> float:
-        return self._schedule.rate(self._peak_rate, step, self.now.rate_scale)
+        step -= self._phase.schedule_start
+        return self._phase.schedule.rate(self._peak_rate, step, self.now.rate_scale)
 
     def change(self, **changes: object) -> None:
         self.now = dataclasses.replace(self.now, **changes)  # type: ignore[arg-type]
 
     def enter(self, phase: Phase, step: int, best: Record | None) -> None:
         """A new phase inherits the decayed rate and nothing else."""
+        self._phase = phase
         self.stopped = False
         if phase.index > self.now.phase:
             ended = {self.now.leader: best["step"]} if best else {}
@@ -59,8 +60,8 @@ class Steering:
         self.change(pending=(*self.now.pending, point), examples_since_evaluation=0)
 
     def epoch_ended(self, epochs: int) -> None:
-        if self._plateau is not None and self._plateau.decays_after(epochs):
-            self.change(rate_scale=self.now.rate_scale * self._plateau.factor)
+        if isinstance(plateau := self._phase.schedule, Plateau) and plateau.decays_after(epochs):
+            self.change(rate_scale=self.now.rate_scale * plateau.factor)
 
     def act_on_due_scores(
         self, phase: Phase, learner: Learner, supervisor: Supervisor, meanwhile: Callable[[], None]

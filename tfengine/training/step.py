@@ -40,7 +40,9 @@ class Differentiator:
     def __call__(self, shares: Sequence[Batch], seed: int) -> tuple[Gradient, list[Outcome]]:
         """`shares` has each replica's part of the batch, and each gets its own outcome."""
         first = np.array(divmod(seed % 2**60, 2**30), np.int32)
-        seeds = (first + np.int32([n * _SEEDS_PER_REPLICA, 0]) for n in range(self.replicas))
+        seeds = (
+            first + np.array([n * _SEEDS_PER_REPLICA, 0], np.int32) for n in range(self.replicas)
+        )
         return self.function(
             *(s._replace(seed=each) for s, each in zip(shares, seeds, strict=True))
         )

@@ -7,6 +7,7 @@ from tfengine.core.batch import Batch
 from tfengine.core.protocols import Objective
 from tfengine.evaluation.assessment import Assessment, Evaluation
 from tfengine.training.regimens import Regimen
+from tfengine.training.schedules import Schedule
 
 
 @dataclass(frozen=True)
@@ -27,5 +28,7 @@ class Phase:
     regimen: Regimen
     dev: Assessment | None
     others: Mapping[str, Evaluation]  # which decide nothing, by name
+    schedule: Schedule
+    schedule_start: int  # the step that the schedule counts from
     last_step: int | None
     is_last: bool = True

@@ -15,8 +15,8 @@ from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
 
 UNKNOWN = "<unk>"
 
-# Hyphens and apostrophes stay inside a word, and points and commas inside a number.
-_WORD_OR_MARK = rf"{UNKNOWN}|(?:\pN[.,]\pN|[\pL\pM\pN][-'\x{{2019}}][\pL\pN]|[\pL\pM\pN])+|\pP"
+# Hyphens and apostrophes stay inside a word, and so does a point or comma before a digit.
+_WORD_OR_MARK = rf"{UNKNOWN}|[\pL\pM\pN_]+(?:[-'\x{{2019}}]\pL[\pL\pM\pN_]*|[.,]\pN+)*|\pP"
 
 
 class Cleaning(NamedTuple):
@@ -34,7 +34,8 @@ class Cleaning(NamedTuple):
         if not any(self):
             return texts
         with tf.device("/CPU:0"):
-            return map(bytes.decode, self(tf.constant(list(texts), tf.string)).numpy())
+            cleaned = self(tf.constant(list(texts), tf.string)).numpy()
+        return (" ".join(text.decode().split()) for text in cleaned)
 
 
 _AS_WRITTEN = Cleaning()
@@ -52,7 +53,7 @@ class TokenList(Vocabulary):
 
     def __init__(self, tokens: Sequence[str], cleaning: Cleaning = _AS_WRITTEN) -> None:
         super().__init__()
-        self._cleaning = cleaning
+        self.cleaning = cleaning
         self.size = RESERVED_IDS + len(tokens)
         text = "".join(f"{self._written(token)}\n" for token in tokens)
         # A reader would take a first token's own U+FEFF for the byte-order mark.
@@ -102,24 +103,27 @@ class TokenList(Vocabulary):
         return tokens.with_flat_values(self._table.lookup(tokens.flat_values))
 
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self._split(self._cleaning(texts))
+        return self._split(self.cleaning(texts))
 
     def look_up(self, tokens: tf.Tensor) -> tf.Tensor:
         """For tokens that are split already."""
-        return self._table.lookup(self._cleaning._replace(split_punctuation=False)(tokens))
+        return self._table.lookup(self.cleaning._replace(split_punctuation=False)(tokens))
 
     def tokens(self) -> list[str]:
         """In the order of their ids, which follow the reserved ones."""
         return [token.decode() for token in self._spellings.numpy()[RESERVED_IDS:]]
 
     def with_tokens(self, more: Iterable[str]) -> Self:
-        cleaned = (text.strip() for text in self._cleaning.all(more))
+        cleaned = (text.strip() for text in self.cleaning.all(more))
         whole = (text for text in cleaned if len(text.split()) == 1 and text != UNKNOWN)
-        return type(self)(list(dict.fromkeys([*self.tokens(), *whole])), self._cleaning)
+        return type(self)(list(dict.fromkeys([*self.tokens(), *whole])), self.cleaning)
+
+    def spell(self, ids: tf.Tensor) -> tf.Tensor:
+        return tf.gather(self._spellings, ids)
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         return tf.strings.unsorted_segment_join(
-            tf.gather(self._spellings, ids.values), ids.value_rowids(), ids.nrows(), self.separator
+            self.spell(ids.values), ids.value_rowids(), ids.nrows(), self.separator
         )
 
     @staticmethod

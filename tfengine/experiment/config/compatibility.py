@@ -15,14 +15,20 @@ _OF_WEIGHTS = re.compile(
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
 )
 _OF_PROGRESS = re.compile(
-    r"seed|init_from|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
+    r"seed|init_from|train\.prelude_steps"
+    r"|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
     r"|eval\.(metrics|combine|bleu_tokenize|ties_win|multiple_references)"
     r"|eval\.custom_metrics\..+\.higher_is_better"
     rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|window in use))"
     rf"|{_TASK}data\.dev\.(fraction|examples)"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors (given|learnt)"
 )
-_DERIVED = ("schedule.decay_steps", "decode.max_length", "decode.max_length_ratio")
+_DERIVED = (
+    "train.prelude_steps",
+    "schedule.decay_steps",
+    "decode.max_length",
+    "decode.max_length_ratio",
+)
 
 
 def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:

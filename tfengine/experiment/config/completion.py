@@ -91,11 +91,40 @@ def _check_fit(config: Config, task: str) -> None:
             f"{key}data.window reads one continuous text, whole and in order. Remove data.sample, "
             "the field weight, batching.exact and batching.autobatch."
         )
+    _check_retrieval(config, task)
     if options.head is None and recipe != config.recipe(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "
             f"Give it the same fields, or a {key}head."
         )
+
+
+def _check_retrieval(config: Config, task: str) -> None:
+    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
+    objective = config.objective_of(task)
+    if data.prototypes and not recipe.pair:
+        raise UsageError(f"{key}data.prototypes is for an editor with the field text. Remove it.")
+    if config.decode.edit == "given" and len(recipe.served_inputs(config.decode)) == len(
+        recipe.inputs
+    ):
+        raise UsageError("decode.edit is for an editor. Remove it.")
+    if recipe.indexed and (config.tasks or data.changes):
+        raise UsageError(
+            "A model that retrieves has one index, of data that stays the same. Remove `tasks`, "
+            "data.regenerate and any stream."
+        )
+    if config.train.prelude_steps and not config.prelude:
+        raise UsageError(
+            "train.prelude_steps is for a model that trains a retriever first. Remove it."
+        )
+    if config.prelude and objective.weight_penalty:
+        raise UsageError(
+            "objective.weight_penalty would move the retriever away from its index. Use "
+            "optimizer.weight_decay, which spares the weights that a step does not reach."
+        )
+    by_distance = getattr(config.model, "similarity", None) == "distance"
+    if getattr(objective, "loss", None) == "squared_distance" and not by_distance:
+        raise UsageError("objective.loss: squared_distance needs model.similarity: distance.")
 
 
 def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:

@@ -110,6 +110,11 @@ class Config(Options):
     def is_serial(self) -> bool:
         return self.regimen is not None and self.regimen.type == "serial"
 
+    @property
+    def prelude(self) -> str | None:
+        """A task before the config's own, which trains a part of the model on the same data."""
+        return self.recipe(self.first_task).prelude
+
     def prefix(self, task: str) -> str:
         """What comes before `data`, `batching` and `objective` in a task's keys."""
         return f"tasks.{task}." if self.tasks else ""

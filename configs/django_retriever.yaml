@@ -1,0 +1,15 @@
+# The line of Django's source that an English sentence describes. Run it in the folder that holds
+# the files.
+model: {type: retriever, width: 256, pooling: sum, dropout: 0.1}
+data:
+  train: {source: all.anno, target: all.code}
+  dev: {examples: 1000}
+  tokenizer: {type: sentencepiece, size: 6000}
+  max_length: 100
+  too_long: truncate
+objective: {type: ranking, negatives: 16}
+batching: {size: 128, bucket: false}
+optimizer: {type: adam, learning_rate: 3e-3}
+schedule: {type: linear, warmup_steps: 20}
+train: {max_epochs: 4, log_every: 100}
+eval: {every: null, metrics: [recall_at_10, recall_at_1, mean_rank, loss]}
