@@ -15,6 +15,15 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(autouse=True)
+def graph_optimiser(request):
+    """It takes a third of a tiny run's time, so only tests marked `optimised` and commands get it."""
+    import tensorflow as tf
+
+    wanted = request.node.get_closest_marker("optimised") is not None
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": not wanted})
+
+
 @pytest.fixture
 def messages():
     """What tfengine tells the user."""

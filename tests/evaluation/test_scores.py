@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tfengine
 from tests.support import runs
 from tfengine import UsageError
-from tfengine.evaluation import class_metrics
+from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.formula import Formula
 from tfengine.evaluation.metrics import Evidence
 
@@ -157,3 +157,12 @@ def test_spans(tags, spans):
 def test_span_f1_needs_both_ends_right():
     evidence = Evidence({}, ["B-A O B-B", "B-A"], ["B-A I-A B-B", "O"])
     assert class_metrics.span_f1().compute(evidence) == 200 * 1 / (3 + 2)
+
+
+def test_equal_inputs_may_pool_their_references():
+    outputs, references = ["a b c d", "a b c d", "x y z w"], ["a b c e", "a b c d", "x y z v"]
+    evidence = Evidence({}, outputs, references, inputs={"source": ["one", "one ", "two"]})
+    assert metrics.error_rate(False, pooled=True).compute(evidence) == 50
+    assert metrics.error_rate(False).compute(evidence) == pytest.approx(200 / 3)
+    expected = sacrebleu.corpus_bleu(outputs[1:], [references[::2], [references[1], None]])
+    assert metrics.bleu("13a", pooled=True).compute(evidence) == expected.score

@@ -132,3 +132,11 @@ def test_bad_input_spares_the_earlier_output(run, tmp_path, cli, messages):
     assert "in:2" in messages[-1] and "--encoding" in messages[-1]
     assert (tmp_path / "out").read_text() == "earlier"
     assert cli("predict", "--model_dir", run, *files, "--encoding", "latin-1") == 0
+
+
+def test_tensorboard_gets_a_picture_of_each_traced_alignment(trained):
+    (file,) = (trained / "tensorboard/dev").iterdir()
+    events = (tf.compat.v1.Event.FromString(x.numpy()) for x in tf.data.TFRecordDataset(str(file)))
+    values = {each.tag: each.tensor for event in events for each in event.summary.value}
+    assert {"alignments/1", "alignments/2", "alignments/3"} <= values.keys()
+    assert tf.io.decode_png(values["alignments/1"].string_val[2]).numpy().std() > 10

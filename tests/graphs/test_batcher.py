@@ -105,6 +105,7 @@ def recursively(batcher, value, known):
     return known[call][value.position]
 
 
+@pytest.mark.optimised
 @settings(max_examples=20)
 @given(seeds=st.lists(st.integers(0, 10**6), min_size=1, max_size=4))
 def test_outputs_labels_and_gradients_equal_plain_recursion_in_one_trace(mixed, seeds):

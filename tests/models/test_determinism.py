@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
@@ -13,6 +14,7 @@ from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.objectives.likelihood import Likelihood, LikelihoodOptions
 
 
+@pytest.mark.optimised
 def test_gradients_are_identical_while_other_threads_compute():
     keras.utils.set_random_seed(1)
     spec = ModelSpec(("source", "target"), {"source": 50, "target": 50}, True)

@@ -20,6 +20,10 @@ class Bigram(keras.Model):
             keras.layers.Dropout(dropout),
             keras.layers.Dense(spec.vocabulary_sizes["target"]),
         ]
+        self.stack[1].build([width])
+
+    def build(self, shapes):
+        """Spares Keras a trace of `call`, which every test would pay for twice."""
 
     def call(self, inputs, training=False):
         context = self.start_decoding(inputs)[:, None]

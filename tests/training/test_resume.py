@@ -25,6 +25,7 @@ def signal_at(update, number=signal.SIGTERM):
     return lambda: next(calls) == update and os.kill(os.getpid(), number)
 
 
+@pytest.mark.optimised
 def test_a_transformer_stopped_at_17_reaches_the_same_bits_at_40(tmp_path):
     options = runs.config(tmp_path, model=runs.TRANSFORMER)
     options["train"] |= {"max_steps": 40, "update_every": 2}

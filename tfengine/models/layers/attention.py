@@ -6,7 +6,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfengine.core.spec import PAD_ID
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
 from tfengine.models.layers.dropout import Dropout
 
@@ -58,7 +58,7 @@ def attend(queries: tf.Tensor, seen: KeysAndValues, view: View) -> tf.Tensor:
     return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, heads * depth])
 
 
-class SelfAttention(BuiltLayer):
+class SelfAttention(LeafLayer):
     """Normalises its input first."""
 
     def __init__(self, width: int, heads: int) -> None:
@@ -80,7 +80,7 @@ class SelfAttention(BuiltLayer):
         return self.merge(attend(queries, seen, view)), seen
 
 
-class CrossAttention(BuiltLayer):
+class CrossAttention(LeafLayer):
     """Normalises its input first."""
 
     def __init__(self, width: int, heads: int) -> None:

@@ -1,5 +1,7 @@
 """The base of layers that make their weights in the constructor."""
 
+from typing import Any
+
 import keras
 
 
@@ -9,3 +11,10 @@ class BuiltLayer(keras.Layer):
     def __init__(self, name: str | None = None) -> None:
         super().__init__(name=name)
         self.built = True
+
+
+class LeafLayer(BuiltLayer):
+    """Used only inside other layers, and so often that Keras's checks would slow tracing down."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        return self.call(*arguments, **options)

@@ -6,11 +6,11 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.spec import ALPHABET, PAD_ID, UNKNOWN_ID
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 
 
-class CharacterConvolutions(BuiltLayer):
+class CharacterConvolutions(LeafLayer):
     """A convolution of each width, then ReLU, then the maximum over the real characters."""
 
     def __init__(self, embedding: int, filters: int, widths: Sequence[int]) -> None:

@@ -3,11 +3,11 @@
 import keras
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.normalization import standardize
 
 
-class Linear(BuiltLayer):
+class Linear(LeafLayer):
     def __init__(self, inputs: int, outputs: int, parts: int = 1, bias: bool = True) -> None:
         """`parts` maps of this size lie side by side, each initialised as if it stood alone."""
         super().__init__()

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 
 Dropout = Callable[[tf.Tensor], tf.Tensor]
 
@@ -17,7 +17,7 @@ def no_dropout(x: tf.Tensor) -> tf.Tensor:
     return x
 
 
-class PlainDropout(BuiltLayer):
+class PlainDropout(LeafLayer):
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate

@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
 from tfengine.models.layers.dropout import Dropout
 
 
-class FeedForward(BuiltLayer):
+class FeedForward(LeafLayer):
     """Normalises its input first."""
 
     def __init__(self, width: int, hidden: int) -> None:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.normalization import LayerNorm
 from tfengine.models.layers.scan import reverse_real, scan
 
 
-class Gru(BuiltLayer):
+class Gru(LeafLayer):
     """`late_inputs` are known only inside the loop, as an attention context is."""
 
     def __init__(
@@ -40,7 +40,7 @@ class Gru(BuiltLayer):
         return candidate + keep * (state - candidate)
 
 
-class BiGru(BuiltLayer):
+class BiGru(LeafLayer):
     """Both directions share one loop. Each meets the padding last, where it does no harm."""
 
     def __init__(self, inputs: int, width: int, normalised: bool = False) -> None:

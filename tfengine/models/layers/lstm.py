@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.scan import reverse_real, scan
 
@@ -15,7 +15,7 @@ class LstmState(NamedTuple):
     memory: tf.Tensor
 
 
-class Lstm(BuiltLayer):
+class Lstm(LeafLayer):
     def __init__(self, inputs: int, width: int) -> None:
         super().__init__()
         self.width = width
@@ -49,7 +49,7 @@ class Lstm(BuiltLayer):
         return hidden, state
 
 
-class BiLstm(BuiltLayer):
+class BiLstm(LeafLayer):
     """Both directions share one loop. Each meets the padding last, where it does no harm."""
 
     def __init__(self, inputs: int, width: int, gives_gates: bool = False) -> None:

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 
 EPSILON = 1e-6
 
 
-class LayerNorm(BuiltLayer):
+class LayerNorm(LeafLayer):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.gain = self.add_weight(shape=(width,), initializer="ones", name="gain")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.lstm import BiLstm
 
 
@@ -13,7 +13,7 @@ class Reading(NamedTuple):
     final: tf.Tensor  # [batch, width]: each direction's last
 
 
-class Reader(BuiltLayer):
+class Reader(LeafLayer):
     def __init__(self, inputs: int, width: int, layers: int) -> None:
         """The two directions share the `width`."""
         super().__init__()

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfengine.core.batch import Total
 from tfengine.core.projection import Terms
 from tfengine.models.layers.additive import Source
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.normalization import LayerNorm
 from tfengine.models.recurrent.aligners import Aligner, Alignment
@@ -26,7 +26,7 @@ class Plan(NamedTuple):
     probabilities: tf.Tensor  # [batch, plan steps]: what that was drawn from
 
 
-class Committer(BuiltLayer):
+class Committer(LeafLayer):
     """Chooses for how many steps a plan holds."""
 
     def __init__(self, query: int, options: PlanningOptions) -> None:

@@ -11,7 +11,7 @@ from tfengine.core.batch import Batch
 from tfengine.core.index import Index
 from tfengine.core.options import NonNegativeFloat, PositiveInt
 from tfengine.core.spec import PAD_ID, UNKNOWN_ID, ModelSpec
-from tfengine.core.text import listed
+from tfengine.core.text import listed, padded_alike
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
@@ -53,8 +53,8 @@ class CopyingEditor(keras.Model):
             initializer=keras.initializers.RandomNormal(stddev=0.05),
             name="copy_tokens",
         )
-        self.readers = [Reader(width, options.width, options.layers) for _ in range(self.sequences)]
-        widths, agenda = [reader.width for reader in self.readers], options.agenda or options.width
+        self.reader = Reader(width, options.width, options.layers)
+        widths, agenda = [self.reader.width] * self.sequences, options.agenda or options.width
         self.agenda = Linear(sum(widths), agenda)
         self.copy_key = Linear(widths[0], width)
         self.decoder = AgendaDecoder(options, agenda, widths)
@@ -84,12 +84,19 @@ class CopyingEditor(keras.Model):
         self, inputs: dict[str, tf.Tensor], training: bool = False
     ) -> tuple[_Inputs, Progress]:
         sequences = self.sequences_of(inputs)
-        copies, readings, sources = Copies.of(sequences, self.positions), [], []
-        for reader, words in zip(self.readers, sequences, strict=True):
-            embedded, real = self._embed(listed(words), copies.first(words)), words != PAD_ID
-            readings.append(reader(self.dropout(embedded, training=training), real=real))
-            sources.append((readings[-1].states, real))
-        agenda = self.agenda(tf.concat([reading.final for reading in readings], axis=1))
+        copies = Copies.of(sequences, self.positions)
+        # One reader takes all the sequences as one batch. Their copy tokens tell them apart.
+        words = tf.concat(padded_alike(*sequences), axis=0)
+        firsts = tf.concat(padded_alike(*map(copies.first, sequences)), axis=0)
+        embedded = self.dropout(self._embed(listed(words), firsts), training=training)
+        reading = self.reader(embedded, real=words != PAD_ID)
+        sources = [
+            (states[:, : tf.shape(each)[1]], each != PAD_ID)
+            for states, each in zip(
+                tf.split(reading.states, self.sequences), sequences, strict=True
+            )
+        ]
+        agenda = self.agenda(tf.concat(tf.split(reading.final, self.sequences), axis=1))
         brief, progress = self.decoder.start(agenda, sources)
         # A copy token is also told by what stands around it, which is learnt from fewer examples.
         keys = self.copy_key(tf.concat([states for states, _ in sources], axis=1))
