@@ -49,7 +49,7 @@ def main(model_dir):
     drawn = (expression(random.Random(n), depth=1 + n % 3) for n in range(4000))
     data = {"train": [{"graph": text, "label": n} for n, text in drawn], "dev": {"fraction": 0.1}}
     config = {"model": {"factory": Calculator, "language": Arithmetic}, "data": data}
-    result = tfengine.train(model_dir, config, {"train.max_steps": 1000, "eval.every": 1000})
+    result = tfengine.train(model_dir, config, {"train.max_steps": 500, "schedule.warmup_steps": 9})
     print(tfengine.predict(model_dir, ["(1 + 2) * 4 + 2 * (3 + 3)"])[0]["label"])
     return result
 

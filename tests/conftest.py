@@ -17,7 +17,7 @@ pytest.register_assert_rewrite("tests.support")
 
 @pytest.fixture(autouse=True)
 def graph_optimiser(request):
-    """It takes a third of a tiny run's time, so only tests marked `optimised` and commands get it."""
+    """It takes a third of a tiny run's time, so only commands and `optimised` tests get it."""
     import tensorflow as tf
 
     wanted = request.node.get_closest_marker("optimised") is not None

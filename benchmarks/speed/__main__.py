@@ -1,6 +1,7 @@
 """Runs tfengine and its peers in turns, and compares their training speed."""
 
 import argparse
+import dataclasses
 import sys
 import tempfile
 from pathlib import Path
@@ -11,7 +12,7 @@ from benchmarks.speed.environments import Environments
 from benchmarks.speed.errors import BenchmarkError
 from benchmarks.speed.measurement import Measurement
 from benchmarks.speed.trainers import PEERS, Engine, Trainer
-from benchmarks.speed.yardstick import Yardstick
+from benchmarks.speed.yardstick import RECURRENT_WIDTH, Yardstick
 
 
 def _positive(text: str) -> int:
@@ -56,11 +57,14 @@ def _parse_arguments() -> argparse.Namespace:
         default=Yardstick.timed_steps,
         help="timed updates in each run, after the warm-up (default: %(default)s)",
     )
+    parser.add_argument("--model", choices=["transformer", "recurrent"], default="transformer")
     return parser.parse_args()
 
 
 def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
     yardstick = Yardstick(timed_steps=arguments.steps)
+    if arguments.model == "recurrent":
+        yardstick = dataclasses.replace(yardstick, network="recurrent", width=RECURRENT_WIDTH)
     corpus = prepare_corpus(arguments.data.resolve(), scratch, yardstick.vocabulary_size)
     environments = Environments(
         arguments.environments.expanduser().resolve(), arguments.peer_python

@@ -2,14 +2,20 @@
 
 from dataclasses import dataclass
 
+RECURRENT_WIDTH = 256
+
 
 @dataclass(frozen=True)
 class Yardstick:
     """A pre-norm Transformer with tied embeddings, trained with Adam.
 
     Dropout applies to embeddings, residual branches, attention weights and hidden units.
+
+    With `network` as `recurrent`, it is a bidirectional GRU and one GRU with additive attention. All
+    their sizes are `width`, and dropout applies to embeddings and before the output layer.
     """
 
+    network: str = "transformer"
     vocabulary_size: int = 8000
     layers: int = 4
     width: int = 128

@@ -26,12 +26,10 @@ _SINGLE_UPDATES = 100
 def measure_treebank(
     trees: Path, width: int, batch: int, updates: int, rounds: int
 ) -> Iterator[Ratio]:
-    """Batches are drawn at random, since trees of like size would make shallower ones."""
     learner, corpus = _learner({"tree": trees}, width)
-    operations: list[float] = []  # for each tree, in each round
 
-    def job(size: int, updates: int) -> Job:
-        feed = Feed(corpus, corpus.plan(BatchingOptions(size=size, bucket=False, exact=True)))
+    def job(size: int, updates: int, bucket: bool = False) -> Job:
+        feed = Feed(corpus, corpus.plan(BatchingOptions(size=size, bucket=bucket, exact=True)))
         feeds.callback(feed.close)
 
         def train() -> float:
@@ -40,20 +38,25 @@ def measure_treebank(
                 taken += (deliveries := feed.take(1))
                 learner.update({ONLY_TASK: deliveries}, _RATE)
             indices = np.concatenate([each.indices for each in taken])
-            if size > 1:
-                operations.append(_operations(corpus, indices, width) / len(indices))
-            return len(indices)
+            return _operations(corpus, indices, width)
 
         return train
 
     with contextlib.ExitStack() as feeds:
-        jobs = {"limit": matrix_products(), "batch": job(batch, updates)}
-        speeds = rates(jobs | {"single": job(1, min(_SINGLE_UPDATES, 10 * updates))}, rounds)
-    useful = [speed * each for speed, each in zip(speeds["batch"], operations[1:], strict=True)]
-    yield Ratio(f"trees a second at batch {batch}", speeds["batch"])
-    yield ratio("that against batch 1", speeds["batch"], speeds["single"])
+        jobs = {
+            "single": job(1, min(_SINGLE_UPDATES, 10 * updates)),
+            "random": job(batch, updates),
+            "limit": matrix_products(),
+            "grouped": job(batch, updates, bucket=True),
+        }
+        speeds = rates(jobs, rounds)
+    mean_tree = _operations(corpus, np.arange(len(corpus)), width) / len(corpus)
     yield Ratio("GFLOP/s of a large matrix product", [each / 1e9 for each in speeds["limit"]])
-    yield ratio("the share of that limit in the model's own products", useful, speeds["limit"])
+    for name in ("random", "grouped"):
+        rate = [each / mean_tree for each in speeds[name]]
+        yield Ratio(f"trees of the mean size a second, in {name} batches of {batch}", rate)
+        yield ratio("  against batches of 1", speeds[name], speeds["single"])
+        yield ratio("  as a share of the matrix-product limit", speeds[name], speeds["limit"])
 
 
 def measure_chains(depth: int, width: int, rounds: int) -> Iterator[Ratio]:

@@ -51,15 +51,27 @@ class Cell(keras.Layer):
     def __init__(self, operation):
         super().__init__()
         self.outputs = operation.outputs
-        self.denses = [keras.layers.Dense(t.shape.num_elements(), "tanh") for t in self.outputs]
+        sizes = [t.shape.num_elements() for t in self.outputs if t != COUNT]
+        self.denses = [keras.layers.Dense(size, "tanh") for size in sizes]
 
     def call(self, inputs):
         inputs = tf.nest.flatten(inputs)
         flat = [tf.reshape(tf.cast(x, "float32"), [-1, x.shape[1:].num_elements()]) for x in inputs]
         return [
             inputs[-1] + 1 if t == COUNT else tf.reshape(dense(tf.concat(flat, 1)), [-1, *t.shape])
-            for t, dense in zip(self.outputs, self.denses, strict=True)
+            for t, dense in zip(self.outputs, [*self.denses, None], strict=False)
         ]
+
+
+class Sum(keras.Layer):
+    """Lets the batcher put off its kernel's gradient."""
+
+    def build(self, shapes):
+        self.shared_kernel = self.add_weight(shape=(6, 3))
+
+    def call(self, inputs, multiply=None):
+        x = tf.concat(inputs, axis=1)
+        return tf.tanh(multiply(x) if multiply else x @ self.shared_kernel.value)
 
 
 LANGUAGE = Mixed()
@@ -69,7 +81,8 @@ LANGUAGE = Mixed()
 def mixed():
     keras.utils.set_random_seed(0)
     layers = {name: Cell(each) for name, each in LANGUAGE.layout.operations.items()}
-    batcher = DynamicBatcher(LANGUAGE, **layers | {"embed": keras.layers.Embedding(5, 3)})
+    layers |= {"embed": keras.layers.Embedding(5, 3), "add": Sum()}
+    batcher = DynamicBatcher(LANGUAGE, **layers)
     weights = [weight.value for weight in batcher.trainable_weights]
 
     @tf.function(input_signature=[LANGUAGE.spec], autograph=False)
@@ -129,17 +142,17 @@ def test_outputs_labels_and_gradients_equal_plain_recursion_in_one_trace(mixed, 
     assert differentiated.experimental_get_tracing_count() == 1
 
 
-def test_the_loop_keeps_no_table_for_the_backward_pass(mixed):
-    """One at each depth would cost depth times nodes in memory, and force as many copies."""
+def test_no_pass_copies_a_table_or_keeps_one_for_each_depth(mixed):
+    """The loops' only ops that take a table are those that touch just some of its rows."""
     library = mixed[2].get_concrete_function().graph.as_graph_def().library
-    bodies = [each for each in library.function if "TensorListPushBack" in str(each.node_def)]
-    assert bodies
+    bodies = [each for each in library.function if any("Inplace" in n.op for n in each.node_def)]
+    assert len(bodies) >= 2
     for body in bodies:
-        nodes = {node.name: node for node in body.node_def}
-        for node in (each for each in body.node_def if each.op == "TensorListPushBack"):
-            name, *output = node.input[1].split(":")
-            is_table = name not in nodes or nodes[name].op.startswith("TensorScatter")
-            assert not is_table and (nodes[name].op, output[-1]) != ("IdentityN", "0")
+        tables = {node.name for node in body.node_def if "Inplace" in node.op}
+        tables |= {node.input[0].split(":")[0] for node in body.node_def if "Inplace" in node.op}
+        users = {n.op for n in body.node_def if {x.split(":")[0] for x in n.input} & tables}
+        assert not any("Scatter" in node.op for node in body.node_def)
+        assert users.isdisjoint({"AddN", "ZerosLike", "UnsortedSegmentSum"})
 
 
 class Pairs(GraphLanguage):

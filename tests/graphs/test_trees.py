@@ -35,6 +35,7 @@ BATCHER = DynamicBatcher(
     leaf=Function(lambda ids: [tf.cast(ids, tf.float32)[:, None]] * 2),
     branch=Function(lambda x: [combined(x[0], x[3])] * 2),
 )
+MERGED = tf.function(BATCHER.call, input_signature=[LANGUAGE.spec], autograph=False)
 SERVED = {
     labelled: tf.function(
         lambda texts, labelled=labelled: BATCHER(
@@ -76,7 +77,7 @@ def test_both_parsers_binarise_from_the_left(trees, labelled, space):
     texts = [written(tree, "NP " * labelled, space) for tree in trees]
     expected = [(values(tree)[1] * labelled) or [values(tree)[0]] for tree in trees]
     merged = LANGUAGE.merge(schedule(text, labelled) for text in texts)
-    for outputs in (BATCHER(merged), SERVED[labelled](texts)):
+    for outputs in (MERGED(merged), SERVED[labelled](texts)):
         assert outputs.values.numpy()[:, 0].tolist() == [each for row in expected for each in row]
         assert np.bincount(outputs.examples).tolist() == list(map(len, expected))
     assert [len(labels_in(text)) for text in texts if labelled] == [
@@ -94,7 +95,7 @@ def test_both_parsers_binarise_from_the_left(trees, labelled, space):
 def test_both_parsers_refuse_the_same_texts(tokens, labelled):
     text = " ".join(tokens)
     try:
-        expected = BATCHER(LANGUAGE.merge([schedule(text, labelled)])).values
+        expected = MERGED(LANGUAGE.merge([schedule(text, labelled)])).values
     except TreeError:
         with pytest.raises(tf.errors.InvalidArgumentError, match="Not a well-formed tree"):
             SERVED[labelled](["a", text])

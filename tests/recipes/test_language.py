@@ -18,8 +18,8 @@ from tfengine.data.schema import Schema
 from tfengine.data.vocabulary.tokens import Words
 from tfengine.data.windows import Windows, windows_to_train
 
-FIELD = TextField(Words(runs.WORDS), True)
 LINES = [source for source, _ in runs.pairs(9)]
+FIELD = TextField(Words.learn(LINES, None), True)
 
 
 def corpus_of(lines, window):

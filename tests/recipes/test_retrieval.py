@@ -4,6 +4,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support.learners import prepared
+from tests.support.networks import affine
 from tfengine import UsageError
 from tfengine.core.spec import FIRST_UNLISTED_ID
 from tfengine.data.neighbours import approximate_neighbours, exact_neighbours
@@ -95,7 +96,7 @@ def test_the_ranking_loss_leaves_out_an_examples_own_output(tmp_path, similarity
     outcome = ready.parts.objective(network, "main")(model, batch, False)
     table = model.towers[0].embedding.table().numpy()
     x, y = (
-        np.array([tower.projection(table[row[row > 3]].max(0)[None])[0] for row in ids.numpy()])
+        np.array([affine(tower.projection, table[row[row > 3]].max(0)) for row in ids.numpy()])
         for tower, ids in zip(model.towers, (batch.inputs["source"], batch.targets), strict=True)
     )
     scores = x @ y.T if similarity == "dot" else -np.square(x[:, None] - y).sum(axis=2)

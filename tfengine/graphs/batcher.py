@@ -11,7 +11,8 @@ from tfengine.core.variables import seed_states
 from tfengine.graphs.calls import Operation, Type
 from tfengine.graphs.language import GraphLanguage
 from tfengine.graphs.layout import SIZES
-from tfengine.graphs.tables import Tables, read, write
+from tfengine.graphs.products import SharedProduct
+from tfengine.graphs.tables import Rows, Tables, empty, finish, read, write
 
 Schedule = Mapping[str, tf.Tensor]
 
@@ -28,6 +29,8 @@ class DynamicBatcher(keras.Layer):
     """Runs all calls of one operation at one depth as a single call of its layer.
 
     A layer gets one tensor, or a list if its operation has several inputs, and returns likewise.
+    One with a weight in `shared_kernel` is also given `multiply` in the loop, to call once in place
+    of a product with that weight.
     """
 
     def __init__(self, language: GraphLanguage, /, **layers: keras.Layer) -> None:
@@ -44,7 +47,6 @@ class DynamicBatcher(keras.Layer):
         for name, operation in self._layout.operations.items():  # No loop may make weights.
             arguments = [tf.zeros([2, *each.shape], each.dtype) for each in operation.inputs]
             _results(operation, layers[name], arguments, training=False)
-        self._traced = functools.cache(self._trace)
         self.built = True
 
     def __call__(self, batch: Mapping[str, Any], *arguments: Any, **options: Any) -> Any:
@@ -57,34 +59,23 @@ class DynamicBatcher(keras.Layer):
 
     def call(self, batch: Schedule, training: bool = False) -> Any:
         """Returns `GraphOutputs`, or a tuple of them if the language lists its output types."""
-        if tf.executing_eagerly():  # Python would keep each table alive, and so force a copy.
-            return self._traced(bool(training))(batch)
-        return self._run(batch, training)
-
-    def _trace(self, training: bool) -> Callable[[Schedule], Any]:
-        run = functools.partial(self._run, training=training)
-        return tf.function(run, input_signature=[self._layout.spec], autograph=False)
-
-    def _run(self, batch: Schedule, training: bool) -> Any:
         layout = self._layout
         before, recursive, after = layout.stages()
         tables = {
-            number: write(
-                tf.zeros([batch[SIZES][number], *type_.shape], type_.dtype),
-                batch[f"constants{number}_rows"],
-                batch[f"constants{number}"],
+            number: tf.ensure_shape(
+                empty([batch[SIZES][number], *type_.shape], type_.dtype), [None, *type_.shape]
             )
             for number, type_ in enumerate(layout.types)
         }
+        constants = [Rows(number, batch[f"constants{number}_rows"]) for number in tables]
+        tables = write(tables, constants, [batch[f"constants{number}"] for number in tables])
         for name in before:
             tables = self._apply(name, tables, batch[f"{name}_rows"], training)
         if recursive:
-            tables |= self._recur(recursive, tables, batch, training)
+            tables = self._recur(recursive, tables, batch, training)
         for name in after:
             tables = self._apply(name, tables, batch[f"{name}_rows"], training)
-        _, values = read(
-            tables, layout.outputs, [batch[f"outputs{n}_rows"] for n in layout.outputs]
-        )
+        values = finish(tables, [Rows(n, batch[f"outputs{n}_rows"]) for n in layout.outputs])
         outputs = tuple(
             GraphOutputs(each, batch[f"outputs{number}_examples"], batch[f"outputs{number}_labels"])
             for number, each in zip(layout.outputs, values, strict=True)
@@ -101,13 +92,17 @@ class DynamicBatcher(keras.Layer):
             [tf.shape(starts)[0], len(states), 2], seed, 0, 2**30, tf.int32
         )
 
+        products, tables = self._shared_products(names, tables, batch)
+
         def advance(turn: tf.Tensor, tables: Tables) -> tuple[tf.Tensor, Tables]:
             # The body is traced once, so without seeds of its own each depth would drop alike.
             seeds = [(state, draws[turn, number]) for number, state in enumerate(states)]
             with keras.StatelessScope(seeds, collect_losses=True) as scope:
                 for number, name in enumerate(names):
-                    rows = batch[f"{name}_rows"][starts[turn, number] : ends[turn, number]]
-                    tables = self._apply(name, tables, rows, training)
+                    calls = tf.range(starts[turn, number], ends[turn, number])
+                    rows = tf.gather(batch[f"{name}_rows"], calls)
+                    product = functools.partial(products[name], calls) if name in products else None
+                    tables = self._apply(name, tables, rows, training, product)
             if scope.losses or len(scope.state_mapping) > len(seeds):
                 raise TypeError(
                     f"The layers of {', '.join(names)} run in a loop, where they can neither add "
@@ -116,27 +111,50 @@ class DynamicBatcher(keras.Layer):
                 )
             return turn + 1, tables
 
-        used = {type_: tables[type_] for name in names for type_ in self._layout.columns[name]}
         return tf.while_loop(
-            lambda turn, _: turn < tf.shape(starts)[0], advance, (0, used), parallel_iterations=1
+            lambda turn, _: turn < tf.shape(starts)[0], advance, (0, tables), parallel_iterations=1
         )[1]
 
-    def _apply(self, name: str, tables: Tables, rows: tf.Tensor, training: bool) -> Tables:
-        reads, writes = self._layout.reads(name), self._layout.writes(name)
-        columns = tf.unstack(rows, len(reads) + len(writes), axis=1)
-        tables, arguments = read(tables, reads, columns)
-        operation, layer = self._layout.operations[name], self.operations[name]
-        results = _results(operation, layer, arguments, training)
-        for type_, column, values in zip(writes, columns[len(reads) :], results, strict=True):
-            tables[type_] = write(tables[type_], column, values)
-        return tables
+    def _shared_products(
+        self, names: list[str], tables: Tables, batch: Schedule
+    ) -> tuple[dict[str, SharedProduct], Tables]:
+        products = {}
+        for name in names:
+            if (kernel := getattr(self.operations[name], "shared_kernel", None)) is not None:
+                calls, keys = tf.shape(batch[f"{name}_rows"])[0], (len(tables), len(tables) + 1)
+                products[name] = SharedProduct(kernel.value, calls, keys)
+                tables = tables | products[name].tables
+        return products, tables
+
+    def _apply(
+        self,
+        name: str,
+        tables: Tables,
+        rows: tf.Tensor,
+        training: bool,
+        product: Callable[[Tables, tf.Tensor], tuple[Tables, tf.Tensor]] | None = None,
+    ) -> Tables:
+        def multiply(x: tf.Tensor) -> tf.Tensor:
+            nonlocal tables
+            assert product is not None
+            tables, result = product(tables, x)
+            return result
+
+        operation, types = self._layout.operations[name], self._layout.columns[name]
+        places = list(map(Rows, types, tf.unstack(rows, len(types), axis=1)))
+        tables, arguments = read(tables, places[: len(operation.inputs)])
+        options = {"multiply": multiply} if product else {}
+        results = _results(
+            operation, self.operations[name], arguments, training=training, **options
+        )
+        return write(tables, places[len(operation.inputs) :], results)
 
 
 def _results(
-    operation: Operation, layer: keras.Layer, arguments: Sequence[tf.Tensor], training: bool
+    operation: Operation, layer: keras.Layer, arguments: Sequence[tf.Tensor], **options: Any
 ) -> list[tf.Tensor]:
     given = list(arguments) if len(arguments) > 1 else arguments[0]
-    results = tf.nest.flatten(layer(given, training=training))
+    results = tf.nest.flatten(layer(given, **options))
     wanted = [Type([None, *each.shape], each.dtype) for each in operation.outputs]
     found = [Type(each.shape, each.dtype) for each in results]
     if len(found) != len(wanted) or not all(map(Type.is_compatible_with, wanted, found)):

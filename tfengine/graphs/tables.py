@@ -1,47 +1,97 @@
-"""Reading and writing rows of a table in time that does not depend on its size.
+"""Reading and writing the rows of tables, in time that does not depend on their size.
 
-TensorFlow scatters in place when nothing else refers to a tensor. So a read hands its table on, and
-whoever comes next uses only that. The gradient travels back along the same single thread, and each
-read adds its rows to it in place. A plain gather would add a whole table at every depth.
+A scatter would copy its table at every depth, and the gradient of a gather would add a whole one.
+So tables are changed in place, which is safe because a row is written once, before anything reads
+it. Each call hands the tables on to the next, and their gradients travel back along that one
+thread, to be changed in place too. The thread must begin with `empty` and end with `finish`.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 Tables = dict[int, tf.Tensor]  # by type
 
 
-def read(
-    tables: Tables, types: Sequence[int], rows: Sequence[tf.Tensor]
+class Rows(NamedTuple):
+    type: int
+    numbers: tf.Tensor
+
+
+def empty(shape: Any, dtype: tf.DType) -> tf.Tensor:
+    """Zeros that are nobody else's, which `tf.zeros` does not promise."""
+    return tf.raw_ops.Empty(shape=shape, dtype=dtype, init=True)
+
+
+def read(tables: Tables, places: Sequence[Rows]) -> tuple[Tables, list[tf.Tensor]]:
+    def gradient(to_tables: Tables, to_values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
+        return _with_added(to_tables, places, to_values), []
+
+    used = {each.type: tables[each.type] for each in places}
+    used, values = threaded(used, [], lambda given, _: (given, _gather(given, places)), gradient)
+    return tables | used, values
+
+
+def write(tables: Tables, places: Sequence[Rows], values: Sequence[tf.Tensor]) -> Tables:
+    def update(given: Tables, values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
+        given = dict(given)
+        for (type_, numbers), each in zip(places, values, strict=True):
+            given[type_] = tf.raw_ops.InplaceUpdate(x=given[type_], i=numbers, v=each)
+        return given, []
+
+    used = {each.type: tables[each.type] for each in places}
+    return tables | threaded(used, values, update, lambda to, _: (to, _gather(to, places)))[0]
+
+
+def finish(tables: Tables, places: Sequence[Rows]) -> list[tf.Tensor]:
+    """The last read, where the gradients' tables are made."""
+    shapes = {type_: tf.shape(table) for type_, table in tables.items() if table.dtype.is_floating}
+
+    def gradient(_: Tables, to_values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
+        zeros = {type_: empty(shape, tables[type_].dtype) for type_, shape in shapes.items()}
+        return _with_added(zeros, places, to_values), []
+
+    return threaded(tables, [], lambda given, _: ({}, _gather(given, places)), gradient)[1]
+
+
+_Pass = Callable[[Tables, Sequence[tf.Tensor]], tuple[Tables, list[tf.Tensor]]]
+
+
+def threaded(
+    tables: Tables, values: Sequence[tf.Tensor], forward: _Pass, backward: _Pass
 ) -> tuple[Tables, list[tf.Tensor]]:
-    """The tables to go on with, and for each type the values in its rows."""
-    tables = dict(tables)
-    values: dict[int, tf.Tensor] = {}
-    for type_ in dict.fromkeys(types):
-        positions = [position for position, each in enumerate(types) if each == type_]
-        tables[type_], *found = _read(tables[type_], [rows[position] for position in positions])
-        values.update(zip(positions, found, strict=True))
-    return tables, [values[position] for position in range(len(types))]
-
-
-def write(table: tf.Tensor, rows: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    """Each row starts at zero and is written once, and adding has the cheaper gradient."""
-    scatter = tf.tensor_scatter_nd_add if table.dtype.is_floating else tf.tensor_scatter_nd_update
-    return scatter(table, rows[:, None], values)
-
-
-def _read(table: tf.Tensor, rows: list[tf.Tensor]) -> list[tf.Tensor]:
-    def gather(table: tf.Tensor) -> list[tf.Tensor]:
-        return [table, *(tf.gather(table, each) for each in rows)]
+    """`forward`, with `backward` for its gradient. That sees only the tables of floats."""
+    types, handed_on = list(tables), []
 
     @tf.custom_gradient
-    def threaded(table: tf.Tensor) -> tuple[list[tf.Tensor], Callable]:
-        def gradient(to_table: tf.Tensor, *to_values: tf.Tensor) -> tf.Tensor:
-            for each, to_rows in zip(rows, to_values, strict=True):
-                to_table = tf.tensor_scatter_nd_add(to_table, each[:, None], to_rows)
-            return to_table
+    def call(*tensors: tf.Tensor) -> tuple[list[tf.Tensor], Callable]:
+        after, results = forward(dict(zip(types, tensors, strict=False)), tensors[len(types) :])
+        handed_on[:] = after
 
-        return gather(table), gradient
+        def gradient(*upstream: tf.Tensor) -> list[tf.Tensor | None]:
+            pairs = zip(handed_on, upstream, strict=False)
+            floats = {type_: each for type_, each in pairs if tables[type_].dtype.is_floating}
+            to_tables, to_values = backward(floats, upstream[len(handed_on) :])
+            return [*map(to_tables.get, types), *to_values]
 
-    return threaded(table) if table.dtype.is_floating else tf.identity_n(gather(table))
+        return [*after.values(), *results], gradient
+
+    tensors = call(*tables.values(), *values)
+    return dict(zip(handed_on, tensors, strict=False)), list(tensors[len(handed_on) :])
+
+
+def _gather(tables: Tables, places: Sequence[Rows]) -> list[Any]:
+    return [tf.gather(tables[type_], rows) if type_ in tables else None for type_, rows in places]
+
+
+def _with_added(tables: Tables, places: Sequence[Rows], values: Sequence[tf.Tensor]) -> Tables:
+    tables = dict(tables)
+    for (type_, numbers), each in zip(places, values, strict=True):
+        if type_ not in tables:
+            continue
+        if tf.config.get_visible_devices("GPU"):  # There, additions to a shared row would collide.
+            numbers, positions = tf.unique(numbers)
+            each = tf.math.unsorted_segment_sum(each, positions, tf.size(numbers))
+        tables[type_] = tf.raw_ops.InplaceAdd(x=tables[type_], i=numbers, v=each)
+    return tables

@@ -1,5 +1,6 @@
 """The binary Tree-LSTM of Tai, Socher and Manning (2015), with dropout on its candidate."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import keras
@@ -10,10 +11,12 @@ from tfengine.core.spec import ModelSpec
 from tfengine.graphs.batcher import DynamicBatcher
 from tfengine.graphs.layout import CALLS
 from tfengine.graphs.trees import BinaryTrees
-from tfengine.models.layers.built import BuiltLayer
+from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout, WordDropout
 from tfengine.models.layers.embedding import Embedding
+
+_OPEN_FORGET_GATES = [[0.0], [0.0], [1.0], [1.0], [0.0]]
 
 
 class TreeLstmOptions(Options):
@@ -25,7 +28,7 @@ class TreeLstmOptions(Options):
     train_on: Literal["nodes", "root"] = "nodes"
 
 
-class Leaf(BuiltLayer):
+class Leaf(LeafLayer):
     """The cell with a word and no children, which needs no forget gates."""
 
     def __init__(self, spec: ModelSpec, options: TreeLstmOptions) -> None:
@@ -44,7 +47,7 @@ class Leaf(BuiltLayer):
         return [tf.sigmoid(show) * tf.tanh(memory), memory]
 
 
-class Branch(BuiltLayer):
+class Branch(LeafLayer):
     """The cell with two children and no word."""
 
     def __init__(self, options: TreeLstmOptions) -> None:
@@ -52,11 +55,22 @@ class Branch(BuiltLayer):
         self.gates = Linear(2 * options.width, options.width, parts=5)
         self.dropout = PlainDropout(options.dropout)
 
-    def call(self, children: list[tf.Tensor], training: bool = False) -> list[tf.Tensor]:
+    @property
+    def shared_kernel(self) -> keras.Variable:
+        return self.gates.kernel
+
+    def call(
+        self, children: list[tf.Tensor], training: bool = False, multiply: Callable | None = None
+    ) -> list[tf.Tensor]:
         left, left_memory, right, right_memory = children
-        gates = self.gates(tf.concat([left, right], axis=1))
-        admit, candidate, keep_left, keep_right, show = tf.split(gates, 5, 1)
-        memory = tf.sigmoid(keep_left + 1) * left_memory + tf.sigmoid(keep_right + 1) * right_memory
+        both = tf.concat([left, right], axis=1)
+        product = multiply(both) if multiply else tf.matmul(both, self.shared_kernel.value)
+        # Added gate by gate, since oneDNN's product with a bias is slower on few rows.
+        biases = tf.unstack(tf.reshape(self.gates.bias.value, [5, -1]) + _OPEN_FORGET_GATES)
+        admit, candidate, keep_left, keep_right, show = map(
+            tf.nn.bias_add, tf.split(product, 5, 1), biases
+        )
+        memory = tf.sigmoid(keep_left) * left_memory + tf.sigmoid(keep_right) * right_memory
         memory += tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
         return [tf.sigmoid(show) * tf.tanh(memory), memory]
 

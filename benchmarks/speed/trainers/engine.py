@@ -30,15 +30,11 @@ def _last_step(yardstick: Yardstick) -> int:
 
 
 def _config(yardstick: Yardstick, corpus: Corpus) -> dict[str, Any]:
+    model = {"type": yardstick.network, "width": yardstick.width, "dropout": yardstick.dropout}
+    if yardstick.network == "transformer":
+        model |= {key: getattr(yardstick, key) for key in ("layers", "feed_forward", "heads")}
     return {
-        "model": {
-            "type": "transformer",
-            "layers": yardstick.layers,
-            "width": yardstick.width,
-            "feed_forward": yardstick.feed_forward,
-            "heads": yardstick.heads,
-            "dropout": yardstick.dropout,
-        },
+        "model": model,
         "data": {
             "train": {"source": str(corpus.source), "target": str(corpus.target)},
             "tokenizer": {"type": "sentencepiece", "vocabulary": str(corpus.vocabulary)},

@@ -1,5 +1,6 @@
 """Runs OpenNMT-tf's own training loop inside its environment, where tfengine is not installed."""
 
+import importlib
 import json
 import os
 import sys
@@ -11,7 +12,31 @@ import opennmt  # type: ignore[import-not-found]
 import tensorflow as tf
 
 
+def _build_recurrent(yardstick: dict[str, Any]) -> Any:
+    width, dropout, cell = yardstick["width"], yardstick["dropout"], tf.keras.layers.GRUCell
+    return opennmt.models.SequenceToSequence(
+        *(opennmt.inputters.WordEmbedder(embedding_size=width, dropout=dropout) for _ in range(2)),
+        opennmt.encoders.RNNEncoder(
+            1, width, True, dropout=0.0, reducer=opennmt.layers.ConcatReducer(), cell_class=cell
+        ),
+        opennmt.decoders.AttentionalRNNDecoder(
+            1,
+            width,
+            bridge_class=opennmt.layers.DenseBridge,
+            attention_mechanism_class=importlib.import_module(
+                "tensorflow_addons"
+            ).seq2seq.BahdanauAttention,
+            cell_class=cell,
+            dropout=dropout,
+        ),
+        share_embeddings=opennmt.models.EmbeddingsSharingLevel.ALL,
+    )
+
+
 def _build_model(yardstick: dict[str, Any]) -> Any:
+    if yardstick["network"] == "recurrent":
+        return _build_recurrent(yardstick)
+
     def embedder() -> Any:
         # The encoder and decoder already drop out their embeddings.
         return opennmt.inputters.WordEmbedder(embedding_size=yardstick["width"], dropout=0.0)
