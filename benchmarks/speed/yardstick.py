@@ -11,8 +11,8 @@ class Yardstick:
 
     Dropout applies to embeddings, residual branches, attention weights and hidden units.
 
-    With `network` as `recurrent`, it is a bidirectional GRU and one GRU with additive attention. All
-    their sizes are `width`, and dropout applies to embeddings and before the output layer.
+    With `network` as `recurrent`, it is a bidirectional GRU and one GRU with additive attention.
+    All their sizes are `width`, and dropout applies to embeddings and to the last features.
     """
 
     network: str = "transformer"
