@@ -21,7 +21,7 @@ demo: .venv/.installed-demo
 
 # Each worker loads its own TensorFlow, so more than four cost more than they save.
 test: .venv/.installed-test
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4
+	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

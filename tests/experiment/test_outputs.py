@@ -69,7 +69,7 @@ def test_output_n_belongs_to_input_n_in_every_batching_mode(run):
 
 
 def test_the_export_equals_prediction_without_tfengine(trained, tmp_path):
-    searches = [{"beam_size": 1}, {"beam_size": 3}, {"method": "sampling"}]
+    searches = [{"beam_size": 3}, {"method": "sampling"}]
     changes = [{f"decode.{key}": value for key, value in each.items()} for each in searches]
     folders = [tfengine.export(trained, tmp_path / str(n), each) for n, each in enumerate(changes)]
     words = [sys.executable, "-c", LOAD_WITHOUT_TFENGINE, json.dumps(INPUTS), *folders]

@@ -38,6 +38,10 @@ def test_every_family_takes_vectors_and_freezes_them(tmp_path, vectors, name):
     ]
     data = {"train": rows, "tokenizer": {"vectors": vectors | {"frozen": True}}}
     parts = prepared(tmp_path, {"model": family.model, "data": data}).parts
+    if name == "retriever":
+        with pytest.raises(UsageError, match="nothing left to learn"):
+            build_learner(parts, strategy_for("/CPU:0"))
+        parts = prepared(tmp_path, {"model": family.model | {"embedding": 16}, "data": data}).parts
     learner = build_learner(parts, strategy_for("/CPU:0"))
     load_vectors(parts.vocabularies, learner.network)
     row = 4 + parts.vocabularies.by_name["shared"].tokens().index("ant")
@@ -71,6 +75,9 @@ def test_frozen_vectors_stay_and_the_run_needs_their_file_only_once(tmp_path, ve
     )
     with pytest.raises(UsageError, match="vectors learnt is True"):
         tfengine.train(tmp_path / "run", options, {"data.tokenizer.vectors.frozen": False})
+    tuning = {"init_from": tmp_path / "run", "data": {"train": ROWS, "tokenizer": "words"}}
+    with pytest.raises(UsageError, match="vectors given is not set"):
+        tfengine.train(tmp_path / "tuned", tuning)
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])

@@ -96,6 +96,14 @@ def test_it_scores_lines_as_the_dev_loss_does_and_samples_by_its_seed(tmp_path):
     assert first == again and len(set(first["texts"])) > 3
 
 
+def test_a_stream_keeps_long_lines_and_no_other_key_brings_smoothing_back(tmp_path):
+    changes = {"data.train": [{"text": "ant " * 999}], "objective.weight_penalty": 1e-6}
+    ready = prepared(tmp_path, config(window=100), changes)
+    assert (
+        len(ready.materials["main"].planned) >= 10 and ready.config.objective.label_smoothing == 0
+    )
+
+
 def test_a_window_is_refused_where_it_cannot_work(tmp_path):
     with pytest.raises(UsageError, match="whole and in order"):
         prepared(tmp_path, config(window=4, sample=3))

@@ -63,6 +63,9 @@ def test_a_table_named_txt_is_known_by_its_header(tmp_path):
     (tmp_path / "plain.txt").write_text("a\tb\n")
     assert is_table(tmp_path / "test.txt", split, ["text", "text_pair"])
     assert not is_table(tmp_path / "plain.txt", split, ["text", "text_pair"])
+    by_position = SplitOptions(file="a.tsv", id=0, text=1, text_pair=2, label=3)
+    assert is_table(tmp_path / "test.tsv", by_position, ["text", "text_pair"])
+    assert id_of({0: "x7", 1: "a"}, [0, "pairID"], iter([0])) == "x7"
     assert id_of({"a": "x", "pair_ID": "7"}, ["pairID"], iter([0])) == "7"
 
 

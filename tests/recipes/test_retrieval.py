@@ -9,8 +9,10 @@ from tfengine import UsageError
 from tfengine.core.spec import FIRST_UNLISTED_ID
 from tfengine.data.neighbours import approximate_neighbours, exact_neighbours
 from tfengine.evaluation.metrics import Evidence
+from tfengine.evaluation.options import SampleOptions
 from tfengine.evaluation.retrieval_metrics import recall_at
 from tfengine.experiment import phases
+from tfengine.experiment.assessments import Replica
 from tfengine.experiment.library import Library
 from tfengine.experiment.predict import Model
 from tfengine.models.retrieval.copying import Copies, merged
@@ -103,6 +105,17 @@ def test_the_ranking_loss_leaves_out_an_examples_own_output(tmp_path, similarity
     leads = np.diag(scores[:, ::-1]) - np.diag(scores)
     assert float(outcome.loss.sum) == pytest.approx(np.log1p(np.exp(leads)).sum(), rel=1e-4)
     assert outcome.logged["mean_rank"].sum == 2 + (leads > 0).sum()
+
+
+def test_a_sample_of_the_training_data_is_not_scored_since_it_would_find_itself(tmp_path):
+    ready = built(
+        tmp_path, "retriever", data={"train": ROWS, "dev": ROWS[:2], "tokenizer": "words"}
+    )[0]
+    material, options = ready.materials["main"], SampleOptions(every=1, examples=2)
+    sample = Replica(ready.parts).sample_assessment(
+        "main", material.train, {"main": material.dev}, options
+    )
+    assert list(sample.sets) == ["dev"]
 
 
 def test_recall_counts_equal_outputs_once_and_a_tie_as_a_miss():

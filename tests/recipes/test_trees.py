@@ -86,6 +86,30 @@ def test_trees_without_labels_take_theirs_from_a_column(tmp_path):
         prepared(tmp_path, options, {"data.node_labels": True})
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"data.node_labels": False}, r"data\.train\.label is missing"),
+        ({"data.tokenizer": {"split_punctuation": True}}, "Remove split_punctuation"),
+        ({"data.too_long": "truncate"}, "cannot be cut"),
+        ({"eval.metrics": "binary_accuracy"}, "does not apply to these labels"),
+    ],
+)
+def test_what_cannot_work_with_trees_is_refused(tmp_path, changes, message):
+    with pytest.raises(UsageError, match=message):
+        prepared(tmp_path, config(tmp_path, ["(0 a)", "(1 b)"]), changes)
+
+
+def test_other_labels_have_no_binary_accuracy_and_other_batching_keys_keep_the_size(tmp_path):
+    ready = prepared(tmp_path, config(tmp_path, ["(NP a)"]), {"batching.shuffle": False})
+    assert [each.name for each in ready.parts.metrics("main")] == [
+        "accuracy",
+        "node_accuracy",
+        "loss",
+    ]
+    assert (ready.config.batching.size, ready.config.batching.shuffle) == (32, False)
+
+
 def test_an_unbalanced_bracket_gets_its_line_and_column(tmp_path):
     with pytest.raises(UsageError, match=r"trees\.txt:2:10: this bracket is never closed"):
         prepared(tmp_path, config(tmp_path, [TREES[0], "(3 (2 a) (4 b"]))
@@ -106,6 +130,5 @@ def test_binary_accuracy_compares_sums_and_node_accuracy_weighs_nodes():
     predictions = [{"probabilities": [0.4, 0, 0, 0.3, 0.3]}] * 4
     evidence = Evidence({}, ["0"] * 4, ["3", "4", "2", "1"], predictions)
     assert binary_accuracy(list("01234")).compute(evidence) == pytest.approx(200 / 3)
-    assert binary_accuracy(["NP", "S"]).compute(evidence) is None
     outputs = [{"node_labels": "3 2 4"}, {"node_labels": "1"}]
     assert node_accuracy("tree").compute(Evidence({}, [], [], outputs, {"tree": TREES[:2]})) == 75

@@ -116,6 +116,9 @@ class Splits:
 
     def _as_written(self, split: TrainSplit, key: str, epoch: int) -> Examples:
         fields = [*self.fields, *([WEIGHT] if WEIGHT in split.fields else [])]
+        for name in fields if split.fields else ():
+            if name not in split.fields:
+                raise UsageError(f"{key}.{name} is missing; this model reads {', '.join(fields)}.")
         if isinstance(split, DatasetOptions):
             return read_cmudict()
         if isinstance(split, StreamOptions):

@@ -78,4 +78,4 @@ class Formula:
 
 
 def _figure(name: str, metric: str) -> _Term:
-    return lambda figures: figures[name].get(metric, math.nan)
+    return lambda figures: figures[name][metric]

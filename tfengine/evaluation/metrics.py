@@ -43,11 +43,12 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True)
 class Metric:
     name: str
-    compute: Callable[[Evidence], float | None]  # None if it does not apply to the data
+    compute: Callable[[Evidence], float]
     higher_is_better: bool
     reads_outputs: bool
     settings: str = ""  # whatever another tool needs to reach the same figure
     by_class: Callable[[Evidence], dict[str, Any]] | None = None
+    applies: bool = True  # to these labels
 
 
 @dataclass(frozen=True)

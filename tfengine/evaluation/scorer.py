@@ -78,10 +78,9 @@ class Scorer:
         evidence = Evidence(
             tally.means(), [*outputs.values()], references, predictions, inputs, rows
         )
-        figures = {metric.name: metric.compute(evidence) for metric in metrics}
         return Scores(
             len(corpus),
-            {name: float(figure) for name, figure in figures.items() if figure is not None},
+            {metric.name: float(metric.compute(evidence)) for metric in metrics},
             next((metric.by_class(evidence) for metric in metrics if metric.by_class), {}),
             [
                 {name: corpus.examples.text(index, name) for name in corpus.schema.inputs}

@@ -36,9 +36,7 @@ def binary_accuracy(classes: Sequence[str]) -> Metric:
         )
         return positive > negative
 
-    def compute(evidence: Evidence) -> float | None:
-        if not applies:
-            return None
+    def compute(evidence: Evidence) -> float:
         pairs = zip(evidence.predictions, map(str.strip, evidence.references), strict=True)
         return 100 * mean_of(
             is_positive(prediction["probabilities"]) == (reference in _POSITIVE)
@@ -46,4 +44,4 @@ def binary_accuracy(classes: Sequence[str]) -> Metric:
             if reference in _POSITIVE + _NEGATIVE
         )
 
-    return Metric("binary_accuracy", compute, True, True)
+    return Metric("binary_accuracy", compute, True, True, applies=applies)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tfengine.core.errors import UsageError
 from tfengine.core.seeds import random_generator
 from tfengine.core.variables import WEIGHTS_PREFIX
 from tfengine.data.corpus import Corpus
@@ -49,7 +50,11 @@ class Replica:
         """The same examples every time. A smaller sample is a part of a larger one."""
         config, sets = self._parts.config, {}
         corpora = {UNNAMED_DEV: next(iter(dev[task].values()))} if dev[task] else {}
-        for name, corpus in {**corpora, "train": train}.items():
+        if not config.recipe(task).indexed:  # Otherwise each example would find its own answer.
+            corpora["train"] = train
+        if not corpora:
+            raise UsageError("eval.samples needs data.dev for a model that retrieves. Set it.")
+        for name, corpus in corpora.items():
             order = random_generator(config.seed, "evaluation sample").permutation(len(corpus))
             sample = corpus.select(np.sort(order[: options.examples]))
             sets[name] = self._scored(task, sample, options.metrics)

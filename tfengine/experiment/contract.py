@@ -62,10 +62,10 @@ def unlike_examples(corpus: Corpus) -> np.ndarray:
 def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
     """A batch's loss must be the sum of its examples' losses. Says what is wrong if it is not."""
     indices = unlike_examples(corpus)
-    together, alone = (
-        scorer.tally(corpus, batches)[0].totals["loss"][0]
-        for batches in ([indices], indices[:, None])
+    together, *each = (
+        scorer.tally(corpus, [x])[0].totals["loss"][0] for x in [indices, *indices[:, None]]
     )
+    alone = sum(each)
     equal = math.isclose(together, alone, rel_tol=_TOLERANCES[device], abs_tol=1e-6)
     if equal or not math.isfinite(alone):
         return None

@@ -53,7 +53,7 @@ def dry_run(
     trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, material in prepared.materials.items():
         yield f"  {_run_largest_batch(learner, task, material)}"
-        if leak := padding_leak(trainer.replica.scorer(task), material.train, device):
+        if leak := padding_leak(trainer.replica.scorer(task), material.planned, device):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"
     yield "\nThe dry run passed, and stored nothing."

@@ -38,7 +38,7 @@ def export(
     named, task = task, choose_task(config, task)
     with contextlib.ExitStack() as stack:
         last = stack.enter_context(opening(run, checkpoint, named))
-        steps = _steps_before(run, last, average)
+        steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
         parts = parts_for(run, config, last)
         network = parts.network()
@@ -87,11 +87,13 @@ def _empty_folder(output: str | os.PathLike[str]) -> Path:
     return folder
 
 
-def _steps_before(run: RunDirectory, last: Checkpoint, average: int) -> list[int]:
+def _steps_before(run: RunDirectory, last: Checkpoint, average: int, prelude: int) -> list[int]:
+    """Up to the `prelude`'s last step, most of the model is untrained."""
     if average < 1:
         raise UsageError(f"--average must be 1 or more, not {average}.")
     earlier, in_run = list(last.lineage.items())[-average:-1], run.checkpoints.lineage()
     steps = [s for s, id_ in earlier if s in run.checkpoints.steps() and in_run.get(s) == id_]
+    steps = [step for step in steps if step > prelude]
     if len(steps) + 1 < average:
         raise UsageError(
             f"--average {average} needs the last {average} checkpoints up to step {last.step}, and "

@@ -154,7 +154,12 @@ class Parts:
             else:
                 meant = nearest(name, [*offered, *own])
                 raise UsageError(f"eval.metrics: this model has no metric {name!r}; {meant}")
-        return metrics
+        if metrics and not metrics[0].applies:
+            raise UsageError(
+                f"eval.metrics: {metrics[0].name} does not apply to these labels, so it cannot "
+                "choose the best model. Put another first."
+            )
+        return [metric for metric in metrics if metric.applies]
 
     def _model(self, task: str, main: keras.Model | None) -> keras.Model:
         config, encoder = self.config, getattr(main, "encoder", None)

@@ -103,7 +103,9 @@ def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Conf
 
 
 def _prelude_steps(config: Config, materials: Mapping[str, Material]) -> int:
-    """A quarter of the run."""
+    """A quarter of the run. What is fine-tuned has had its prelude."""
+    if config.init_from:
+        return 0
     train, batches = config.train, len(materials[config.first_task].plan.batches(1))
     shares = [] if train.max_steps is None else [train.max_steps / 4]
     if train.max_epochs is not None:

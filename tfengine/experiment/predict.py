@@ -10,6 +10,7 @@ from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
+from tfengine.data.files.options import SplitOptions
 from tfengine.data.given import cell_of
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.experiment.config.overrides import Overrides
@@ -34,6 +35,10 @@ class Model:
         self.recipe = parts.config.recipe(task)
         self.fields = tuple(self._schema.inputs)
         self.training_split = parts.config.all_tasks[task].data.train
+        if self.recipe.pair and isinstance(split := self.training_split, SplitOptions):
+            # Pairs were made of one column, and that is where a table has the input.
+            columns = {self.fields[0]: split.fields[self.recipe.fields[0]]}
+            self.training_split = split.model_copy(update=columns)
 
     @classmethod
     def open(

@@ -142,6 +142,11 @@ def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
     if config.prelude:
         tasks.append(dataclasses.replace(tasks[0], name=config.prelude))
     scales = gradient_scales(parts.vocabularies, network)
+    if not any(scales.get(name, 1) for name in network.weights(trainable=True)):
+        raise UsageError(
+            "With its vectors frozen, this model has nothing left to learn. Remove `frozen`, or "
+            "give it more weights, as model.embedding gives a retriever."
+        )
     guard = Guard(config.optimizer, config.train.max_nonfinite)
     return Learner(strategy, network, tasks, config.optimizer, guard, config.seed, scales)
 

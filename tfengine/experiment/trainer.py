@@ -1,7 +1,6 @@
 """The loop's collaborators, wired together for one start of a run."""
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
 
 from tfengine.core.console import log
@@ -112,7 +111,9 @@ class Trainer:
             phase = self._phase(self._steering.now.phase, self._steering.now.phase_start)
             while True:
                 reason = run_phase(phase, learner, self._feeds, controller)
-                out_of_steps = learner.step >= (config.train.max_steps or math.inf)
+                out_of_steps = (
+                    config.train.max_steps is not None and learner.step >= config.train.max_steps
+                )
                 if phase.is_last or out_of_steps or reason == TOLD_TO_STOP:
                     return reason
                 phase = self._phase(phase.index + 1, learner.step)

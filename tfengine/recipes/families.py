@@ -34,7 +34,7 @@ from tfengine.recipes.language import LanguageModelling
 from tfengine.recipes.pairs import SentencePairs
 from tfengine.recipes.recipe import Recipe
 from tfengine.recipes.retrieval import Copying, Retrieval, RetrievingAndEditing
-from tfengine.recipes.sequences import IntoCharacters, Sequences
+from tfengine.recipes.sequences import IntoCharacters, Planning, Sequences
 from tfengine.recipes.trees import TREE, Trees
 
 ModelOptions = Annotated[
@@ -81,7 +81,7 @@ _FAMILIES = {
     "transformer": _Family(Transformer, lambda *_: Sequences(("source",))),
     "recurrent": _Family(Recurrent, lambda *_: Sequences(("source",))),
     "character": _Family(Recurrent, lambda *_: IntoCharacters(("source",))),
-    "planning": _Family(Recurrent, lambda *_: Sequences(("source",))),
+    "planning": _Family(Recurrent, lambda *_: Planning(("source",))),
     "language_model": _Family(
         build_language_model, lambda _, data: LanguageModelling((TEXT,), data.window)
     ),

@@ -38,6 +38,7 @@ class Tagging(Recipe):
     target_kind = "tags"
     default_metrics = ("accuracy", "loss")
     tokenizers = ("words",)
+    splits_words = False
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
         return TagField(inventories[self.target], self.inputs[0], cut_at)

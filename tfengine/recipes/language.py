@@ -1,8 +1,9 @@
 """Text on its own: its probability, and how it may go on."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
+from typing import Any
 
 import keras
 import tensorflow as tf
@@ -25,9 +26,15 @@ class LanguageModelling(Sequences):
 
     target = "text"
     default_metrics = ("perplexity", "loss")
-    objectives = ("likelihood", "custom")
+    objectives = ("likelihood",)
     decode_methods = ("sampling", "beam", "score")
-    defaults = MappingProxyType({"objective": {"type": "likelihood", "label_smoothing": 0}})
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        """A trace would only continue a line that has ended. In a stream, no line is too long."""
+        always = {"objective": {"label_smoothing": 0}, "eval": {"traces": 0}}
+        in_streams = {"data": {"max_length": 2**30}, "decode": {"max_length": 256}}
+        return always | (in_streams if self.window else {})
 
     @property
     def fields(self) -> tuple[str, ...]:

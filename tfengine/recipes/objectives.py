@@ -86,6 +86,4 @@ def _reward(
     if name != "sentence_bleu":
         return rewards.TextReward(importer(name, "objective.reward"), decode)
     bleu = metrics.sentence_bleu(evaluation.bleu_tokenize).compute
-    return rewards.TextReward(
-        lambda a, b, *_: (bleu(metrics.Evidence({}, [a], [b])) or 0) / 100, decode
-    )
+    return rewards.TextReward(lambda a, b, *_: bleu(metrics.Evidence({}, [a], [b])) / 100, decode)

@@ -37,9 +37,10 @@ class Recipe(abc.ABC):
     default_metrics: ClassVar[tuple[str, ...]]
     default_too_long: ClassVar[str] = "drop"
     can_truncate: ClassVar[bool] = True
-    # For the `data` keys that a config leaves out, and for whole sections likewise.
+    # By section, for the keys that a config leaves out.
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     tokenizers: ClassVar[tuple[str, ...]] = ("sentencepiece", "words", "characters")
+    splits_words: ClassVar[bool] = True  # or the data says where each word ends
     needs_shared_vocabulary: ClassVar[bool] = False
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
     decode_methods: ClassVar[tuple[str, ...]] = ("beam", "sampling")  # likewise

@@ -65,7 +65,7 @@ class Copying(Sequences):
     tokenizers = ("words",)
     needs_shared_vocabulary = True
     objectives = ("likelihood",)
-    defaults = MappingProxyType({"objective": {"type": "likelihood", "label_smoothing": 0}})
+    defaults = MappingProxyType({"objective": {"label_smoothing": 0}})
 
     def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
         return CopiedField(inventories[name], True, cut_at)
@@ -90,7 +90,7 @@ class RetrievingAndEditing(Copying):
             """What copying the retrieved output would score."""
             bleu = offered["bleu"]()
 
-            def compute(evidence: Evidence) -> float | None:
+            def compute(evidence: Evidence) -> float:
                 copies = [prediction["retrieved"] for prediction in evidence.predictions]
                 return bleu.compute(evidence._replace(outputs=copies))
 

@@ -63,13 +63,17 @@ def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.
     """Nothing restores lost case or spacing, so the references lose theirs too."""
     metric = make()
 
-    def compute(evidence: metrics.Evidence) -> float | None:
+    def compute(evidence: metrics.Evidence) -> float:
         outputs, references = (
             list(cleaning.all(x)) for x in (evidence.outputs, evidence.references)
         )
         return metric.compute(evidence._replace(outputs=outputs, references=references))
 
     return dataclasses.replace(metric, compute=compute)
+
+
+class Planning(Sequences):
+    objectives = ("likelihood",)  # No other heeds the model's own terms.
 
 
 class IntoCharacters(Sequences):

@@ -31,6 +31,7 @@ class Trees(Classification):
     width: int
 
     tokenizers = ("words",)
+    splits_words = False
     defaults = GRAPH_DEFAULTS
     can_truncate = False
 

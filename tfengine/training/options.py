@@ -10,7 +10,7 @@ from tfengine.core.options import NonNegativeInt, Options, PositiveFloat, Positi
 class TrainOptions(Options):
     max_steps: NonNegativeInt | None = 4000
     max_epochs: NonNegativeInt | None = None
-    prelude_steps: PositiveInt | None = None  # of those, for a part that is trained first
+    prelude_steps: NonNegativeInt | None = None  # of those, for a part that is trained first
     max_minutes: PositiveFloat | None = None
     stop_after_misses: PositiveInt | None = None
     update_every: PositiveInt = 1

@@ -29,7 +29,7 @@ def is_table(
         return False
     names = {f: each for f, each in training_split.fields.items() if isinstance(each, str)}
     if named or not names:
-        return bool(names)
+        return bool(names) or (named is not None and "id" in training_split.fields)
     # A pipe's first line could not be read twice.
     first = next(read_lines(path, encoding, "--encoding"), "") if path.is_file() else ""
     cells = [cell.strip('"') for cell in first.split(training_split.separator or "\t")]

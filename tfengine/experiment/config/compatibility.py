@@ -9,19 +9,20 @@ from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.storage.checkpoints import Checkpoint
 
 _TASK = r"(tasks\..+\.)?"
+_OF_TRAINING_ONLY = "dropout|word_dropout|train_on|identity_share|commitment_penalty"
 # Files and code may move. Data is compared by its fingerprint, and a factory by its weights.
 _OF_WEIGHTS = re.compile(
-    rf"(model|tasks\..+\.head)(?!(\.options)?\.(word_)?dropout$|\.(factory|language)$)(\..+)?|tasks"
+    rf"(model|tasks\..+\.head)(?!(\.options)?\.({_OF_TRAINING_ONLY})$|\.(factory|language)$)(\..+)?"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
+    rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors given|tasks"
 )
 _OF_PROGRESS = re.compile(
-    r"seed|init_from|train\.prelude_steps"
+    r"seed|init_from|train\.prelude_steps|model\.train_on"
     r"|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
     r"|eval\.(metrics|combine|bleu_tokenize|ties_win|multiple_references)"
     r"|eval\.custom_metrics\..+\.higher_is_better"
     rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|window in use))"
-    rf"|{_TASK}data\.dev\.(fraction|examples)"
-    rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors (given|learnt)"
+    rf"|{_TASK}data\.(dev\.(fraction|examples)|tokenizers?(\..+)?\.vectors learnt)"
 )
 _DERIVED = (
     "train.prelude_steps",
@@ -69,7 +70,7 @@ def _foundation(config: Config) -> dict[str, Any]:
     first = task_sections(data)[config.first_task]
     # A user's options may freeze layers, say. The weights' shapes show whether they still fit.
     model = {key: value for key, value in data["model"].items() if key != "options"}
-    return dict(_flattened({"model": model, "data": first["data"]}))
+    return _with_consequences(dict(_flattened({"model": model, "data": first["data"]})))
 
 
 def _refuse(
@@ -89,8 +90,15 @@ def _refuse(
 
 def _compared(config: Config) -> dict[str, Any]:
     flat: dict[str, Any] = {"tasks": ", ".join(config.tasks or ()) or None}
-    flat |= dict(_flattened(config.as_data()))
+    flat |= _with_consequences(dict(_flattened(config.as_data())))
     flat["optimizer.momentum in use"] = bool(flat.get("optimizer.momentum"))
+    flat["init_from"] = config.init_from and "set"  # The run that it names may move.
+    # Only the first metric decides anything.
+    return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}
+
+
+def _with_consequences(flat: dict[str, Any]) -> dict[str, Any]:
+    """Adds what matters about keys whose exact values do not."""
     for key, value in list(flat.items()):
         if key.endswith("data.window"):  # Scores by sentence and by stream cannot be compared.
             flat[f"{key} in use"] = bool(value)
@@ -98,9 +106,7 @@ def _compared(config: Config) -> dict[str, Any]:
             vectors = key.removesuffix(".frozen")
             flat[f"{vectors} given"] = True
             flat[f"{vectors} learnt"] = not value and flat[f"{vectors}.gradient_scale"] > 0
-    flat["init_from"] = config.init_from and "set"  # The run that it names may move.
-    # Only the first metric decides anything.
-    return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}
+    return flat
 
 
 def _flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

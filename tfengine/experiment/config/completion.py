@@ -1,20 +1,21 @@
 """Defaults and rules that span several sections."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.options import SplitOptions
+from tfengine.data.plans import BATCH_LIMITS
 from tfengine.data.schema import ID, WEIGHT
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.training.schedules import Plateau
 
 
-def completed(config: Config, written: Config) -> Config:
+def completed(config: Config, written: dict[str, Any]) -> Config:
     """Checks the whole, and fills in every default that needs no data.
 
-    `written` still knows which keys were stated.
+    `written` is the config without defaults.
     """
     for task in config.all_tasks:
         _check_fields(config, task)
@@ -28,14 +29,14 @@ def completed(config: Config, written: Config) -> Config:
     tokenizer = min((config.recipe(task).tokenizers for task in config.all_tasks), key=len)[0]
     for task, sections in task_sections(data).items():
         recipe = config.recipe(task)
-        stated = written.all_tasks[task]
-        for key, value in recipe.defaults.get("data", {}).items():
-            if key not in stated.data.model_fields_set:
-                sections["data"][key] = value
-        if "batching" not in stated.model_fields_set:
-            sections["batching"] = recipe.defaults.get("batching", {})
-        objective = recipe.defaults.get("objective", recipe.objectives[0])
-        sections["objective"] = sections.get("objective") or objective
+        stated = task_sections(written)[task]
+        sections["objective"] = sections.get("objective") or {"type": recipe.objectives[0]}
+        _fill(sections, stated, recipe.defaults, "data")
+        if sections["objective"]["type"] == recipe.objectives[0]:
+            _fill(sections, stated, recipe.defaults, "objective")
+        batching = sections["batching"] = sections.get("batching") or {}
+        if "batching" in recipe.defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
+            batching |= dict.fromkeys(BATCH_LIMITS) | recipe.defaults["batching"]
         if sections["data"]["train"].get("fields") == []:
             sections["data"]["train"]["fields"] = list(recipe.fields)
         too_long = recipe.default_too_long if recipe.can_truncate else "drop"
@@ -46,20 +47,33 @@ def completed(config: Config, written: Config) -> Config:
             sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
         if recipe.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
-    if "method" not in written.decode.model_fields_set:
+    if "method" not in _keys(written.get("decode")):
         data["decode"]["method"] = first_recipe.decode_methods[0]
+    for section in ("decode", "eval"):
+        _fill(data, written, first_recipe.defaults, section)
     if config.tasks:
         data.setdefault("regimen", {})
     if config.eval.at_start is None:
         data["eval"]["at_start"] = config.init_from is not None
     own_limits = all(task.max_steps or task.max_epochs for task in config.all_tasks.values())
-    if own_limits and "max_steps" not in written.train.model_fields_set:
+    if own_limits and "max_steps" not in _keys(written.get("train")):
         data["train"]["max_steps"] = None
     _share_tokenizers(config, data)
     config = Config.model_validate(data)
     for task in config.all_tasks:
         _check_fit(config, task)
     return config
+
+
+def _fill(
+    data: dict[str, Any], written: dict[str, Any], defaults: Mapping[str, Any], section: str
+) -> None:
+    stated = _keys(written.get(section))
+    data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
+
+
+def _keys(section: Any) -> set[str]:
+    return set(section) if isinstance(section, dict) else set()
 
 
 def _check_fit(config: Config, task: str) -> None:
@@ -75,6 +89,8 @@ def _check_fit(config: Config, task: str) -> None:
             f"{key}data: this model reads whole words, so set the tokenizer to "
             f"{' or '.join(recipe.tokenizers)}."
         )
+    if tokenizer and tokenizer.split_punctuation and not recipe.splits_words:
+        raise UsageError(f"{key}data: this model's words are given. Remove split_punctuation.")
     if options.data.tokenizers and recipe.needs_shared_vocabulary:
         raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
     if options.data.too_long == "truncate" and not recipe.can_truncate:
@@ -117,7 +133,7 @@ def _check_retrieval(config: Config, task: str) -> None:
         raise UsageError(
             "train.prelude_steps is for a model that trains a retriever first. Remove it."
         )
-    if config.prelude and objective.weight_penalty:
+    if recipe.prelude and objective.weight_penalty:
         raise UsageError(
             "objective.weight_penalty would move the retriever away from its index. Use "
             "optimizer.weight_decay, which spares the weights that a step does not reach."

@@ -59,7 +59,7 @@ class Draft:
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = str(self.path(keys, section[keys[-1]]))
-            return completed(Config.model_validate(data), written)
+            return completed(Config.model_validate(data), self.data)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
 

@@ -113,7 +113,7 @@ class Config(Options):
     @property
     def prelude(self) -> str | None:
         """A task before the config's own, which trains a part of the model on the same data."""
-        return self.recipe(self.first_task).prelude
+        return None if self.train.prelude_steps == 0 else self.recipe(self.first_task).prelude
 
     def prefix(self, task: str) -> str:
         """What comes before `data`, `batching` and `objective` in a task's keys."""
