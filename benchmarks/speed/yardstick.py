@@ -12,7 +12,8 @@ class Yardstick:
     Dropout applies to embeddings, residual branches, attention weights and hidden units.
 
     With `network` as `recurrent`, it is a bidirectional GRU and one GRU with additive attention.
-    All their sizes are `width`, and dropout applies to embeddings and to the last features.
+    Dropout then applies to embeddings and to the last features. The two directions share the
+    `width`, since a wider context would cost the two trainers' decoders unlike amounts.
     """
 
     network: str = "transformer"

@@ -33,6 +33,8 @@ def _config(yardstick: Yardstick, corpus: Corpus) -> dict[str, Any]:
     model = {"type": yardstick.network, "width": yardstick.width, "dropout": yardstick.dropout}
     if yardstick.network == "transformer":
         model |= {key: getattr(yardstick, key) for key in ("layers", "feed_forward", "heads")}
+    else:
+        model["encoder_width"] = yardstick.width // 2
     return {
         "model": model,
         "data": {

@@ -17,7 +17,12 @@ def _build_recurrent(yardstick: dict[str, Any]) -> Any:
     return opennmt.models.SequenceToSequence(
         *(opennmt.inputters.WordEmbedder(embedding_size=width, dropout=dropout) for _ in range(2)),
         opennmt.encoders.RNNEncoder(
-            1, width, True, dropout=0.0, reducer=opennmt.layers.ConcatReducer(), cell_class=cell
+            1,
+            width // 2,
+            True,
+            dropout=0.0,
+            reducer=opennmt.layers.ConcatReducer(),
+            cell_class=cell,
         ),
         opennmt.decoders.AttentionalRNNDecoder(
             1,
