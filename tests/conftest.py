@@ -25,6 +25,12 @@ def graph_optimiser(request):
 
 
 @pytest.fixture
+def trusted_model(monkeypatch):
+    """For tests that start the same sound model many times, and need no trial of it each time."""
+    monkeypatch.setattr("tfengine.experiment.trainer.check_users_code", lambda *_: None)
+
+
+@pytest.fixture
 def messages():
     """What tfengine tells the user."""
     heard = []

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
+from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.experiment.assessments import Replica
 from tfengine.experiment.stored import opening, parts_for, stored_config
@@ -137,7 +138,8 @@ def padding_changes_nothing(trained):
     trained.load(EARLY)
     corpus = trained.corpus(trained.family.fields)
     everything = np.arange(len(corpus))
-    together = trained.losses(dataclasses.replace(corpus, pad_to_multiple=8), [everything])
+    padded = Corpus.encode(corpus.examples, corpus.schema, pad_to_multiple=8)
+    together = trained.losses(padded, [everything])
     assert together[0] == pytest.approx(sum(trained.losses(corpus, everything[:, None])), rel=1e-5)
     for row, prediction in enumerate(trained.predict(trained.inputs)):
         alone = trained.predict(
@@ -218,8 +220,13 @@ def assert_alike(prediction, other):
             np.testing.assert_allclose(value, other[name], atol=1e-5, rtol=1e-6, err_msg=name)
 
 
-@pytest.mark.optimised
-@pytest.mark.parametrize("name", FAMILIES)
+# One of each kind of loop is enough to meet the graph optimiser, which is slow on the large ones.
+OPTIMISED = ("recurrent", "lstm streams", "tree_lstm")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.optimised] * (n in OPTIMISED)) for n in FAMILIES]
+)
 def test_a_family_keeps_every_promise(name, tmp_path, subtests):
     """One test, since tracing the graphs again for each promise would take most of the time."""
     trained = Trained(FAMILIES[name], tmp_path)

@@ -13,6 +13,8 @@ from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.formula import Formula
 from tfengine.evaluation.metrics import Evidence
 
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
 
 def test_the_dev_loss_counts_every_example_at_any_batch_size(run, tmp_path):
     dev = {"data.dev": runs.write_pairs(tmp_path, "big", runs.pairs(103, seed=5, longest=30))}

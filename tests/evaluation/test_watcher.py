@@ -12,6 +12,8 @@ from tests.support import runs
 from tfengine import RunError, UsageError
 from tfengine.storage.run_directory import RunDirectory
 
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
 
 def outcomes(ledger):
     return {each["step"]: each.get("skipped", "metrics" in each) for each in ledger}

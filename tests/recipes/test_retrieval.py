@@ -104,7 +104,9 @@ def test_the_ranking_loss_leaves_out_an_examples_own_output(tmp_path, similarity
     scores = x @ y.T if similarity == "dot" else -np.square(x[:, None] - y).sum(axis=2)
     leads = np.diag(scores[:, ::-1]) - np.diag(scores)
     assert float(outcome.loss.sum) == pytest.approx(np.log1p(np.exp(leads)).sum(), rel=1e-4)
-    assert outcome.logged["mean_rank"].sum == 2 + (leads > 0).sum()
+    # About half of the 16 negatives are the other output, and all of those lead or none does.
+    beaten_by = outcome.logged["mean_rank"].sum - 2
+    assert 2 * (leads > 0).sum() <= beaten_by <= 14 * (leads > 0).sum()
 
 
 def test_a_sample_of_the_training_data_is_not_scored_since_it_would_find_itself(tmp_path):

@@ -18,6 +18,8 @@ from tfengine.storage import tensors
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.archive import Archive
 
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
 EXTENDED = {"train.max_steps": 16}
 FILE_OPERATIONS = [
     (os, "fsync"),

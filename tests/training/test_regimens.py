@@ -12,6 +12,8 @@ from tfengine.core.runtime import strategy_for
 from tfengine.experiment.preparation import build_learner
 from tfengine.training.regimens import Alternating, SameBatch
 
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
 
 def two_tasks(folder, regimen, **second):
     """Translation, and telling long sentences from short with a head on the same encoder."""

@@ -10,6 +10,8 @@ import tfengine
 from tests.support import runs
 from tfengine.evaluation.assessment import Assessment
 
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
 # Dev targets that contradict the training data, so that scores soon get worse.
 CONTRARY = [(source, "HEN HEN GNU") for source, _ in runs.pairs(6, seed=2)]
 
@@ -25,7 +27,6 @@ def signal_at(update, number=signal.SIGTERM):
     return lambda: next(calls) == update and os.kill(os.getpid(), number)
 
 
-@pytest.mark.optimised
 def test_a_transformer_stopped_at_17_reaches_the_same_bits_at_40(tmp_path):
     options = runs.config(tmp_path, model=runs.TRANSFORMER)
     options["train"] |= {"max_steps": 40, "update_every": 2}

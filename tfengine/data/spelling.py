@@ -47,7 +47,7 @@ class SpelledField(Input):
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         words = self.vocabulary.split(given[name])[:, : self.cut_at]
         time = tf.reduce_max(tf.pad(words.row_lengths(), [[1, 0]], constant_values=1))
-        words = words.to_tensor("", tf.stack([words.nrows(), time]))
+        words = words.to_tensor("", shape=tf.stack([words.nrows(), time]))
         characters = _spelled(tf.reshape(words, [-1]))
         shape = [tf.shape(words)[0], tf.shape(words)[1], tf.shape(characters)[1]]
         return {
