@@ -36,7 +36,7 @@ class DynamicBatcher(keras.Layer):
     def __init__(self, language: GraphLanguage, /, **layers: keras.Layer) -> None:
         super().__init__(autocast=False)
         self._layout = language.layout
-        self._has_one_output = isinstance(language.output, Type)
+        self._has_one_output = not isinstance(language.output, Sequence)
         if layers.keys() != self._layout.operations.keys():
             raise TypeError(
                 f"Give one layer for each of {', '.join(self._layout.operations)}, by name. Got "

@@ -61,7 +61,9 @@ class Value:
 
 def checked_types(types: Sequence[Type]) -> tuple[Type, ...]:
     listed = isinstance(types, Sequence) and len(types) > 0
-    if not listed or not all(isinstance(t, Type) and t.shape.is_fully_defined() for t in types):
+    if not listed or not all(
+        isinstance(t, tf.TensorSpec) and t.shape.is_fully_defined() for t in types
+    ):
         raise TypeError(
             "Expected a list of one or more tf.TensorSpec, each with the whole shape of one value "
             f"and no batch axis, as in [tf.TensorSpec([64])]. Got {types!r}."

@@ -45,5 +45,5 @@ class GraphLanguage:
             )
         for name, operation in operations.items():
             operation.name = name
-        outputs = [self.output] if isinstance(self.output, Type) else self.output
+        outputs = self.output if isinstance(self.output, Sequence) else [self.output]
         return Layout(operations, checked_types(outputs))

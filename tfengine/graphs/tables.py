@@ -62,7 +62,8 @@ def threaded(
     tables: Tables, values: Sequence[tf.Tensor], forward: _Pass, backward: _Pass
 ) -> tuple[Tables, list[tf.Tensor]]:
     """`forward`, with `backward` for its gradient. That sees only the tables of floats."""
-    types, handed_on = list(tables), []
+    types = list(tables)
+    handed_on: list[int] = []
 
     @tf.custom_gradient
     def call(*tensors: tf.Tensor) -> tuple[list[tf.Tensor], Callable]:

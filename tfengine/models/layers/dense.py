@@ -17,7 +17,7 @@ class Linear(LeafLayer):
             initializer=keras.initializers.RandomUniform(-limit, limit),
             name="kernel",
         )
-        self.bias = None
+        self.bias: keras.Variable = None
         if bias:
             self.bias = self.add_weight(shape=(parts * outputs,), initializer="zeros", name="bias")
 
