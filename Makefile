@@ -7,7 +7,7 @@ DEMO_WORDS := blorping snarkle trellington plimbish quenzify
 
 # pip must not install into one environment twice at once.
 .NOTPARALLEL:
-.PHONY: install demo test lint
+.PHONY: install demo test test-all lint
 
 install: .venv/.installed-demo
 	@echo "Installed. To put the commands on your PATH: source $(BIN)/activate"
@@ -20,8 +20,13 @@ demo: .venv/.installed-demo
 	@paste runs/demo/words.txt runs/demo/sounds.txt | awk -F '\t' '{ printf "  %-13s%s\n", $$1, $$2 }'
 
 # Each worker loads its own TensorFlow, so more than four cost more than they save.
+PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+
 test: .venv/.installed-test
-	$(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m 'not slow'
+
+test-all: .venv/.installed-test
+	$(PYTEST)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -221,12 +221,11 @@ def assert_alike(prediction, other):
 
 
 # One of each kind of loop is enough to meet the graph optimiser, which is slow on the large ones.
-OPTIMISED = ("recurrent", "lstm streams", "tree_lstm")
+MARKS = dict.fromkeys(["recurrent", "lstm streams", "tree_lstm"], pytest.mark.optimised)
+MARKS |= dict.fromkeys(["character", "planning", "retrieve_and_edit"], pytest.mark.slow)
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.optimised] * (n in OPTIMISED)) for n in FAMILIES]
-)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=MARKS.get(n, ())) for n in FAMILIES])
 def test_a_family_keeps_every_promise(name, tmp_path, subtests):
     """One test, since tracing the graphs again for each promise would take most of the time."""
     trained = Trained(FAMILIES[name], tmp_path)

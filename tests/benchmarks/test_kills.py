@@ -1,8 +1,11 @@
+import pytest
+
 from benchmarks.kills.__main__ import main
 from benchmarks.kills.comparison import compare
 from tests.support.runs import ROOT
 
 
+@pytest.mark.slow
 def test_three_kills_with_a_live_watcher_change_nothing(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(ROOT)
     assert main(["--kills", "3", "--folder", str(tmp_path)]) == 0

@@ -9,8 +9,6 @@ from tfengine import RunError, UsageError
 
 WRITER = """
 import pathlib, sys, time
-
-pytestmark = pytest.mark.usefixtures("trusted_model")
 epoch = int(sys.argv[sys.argv.index("--epoch") + 1])
 if epoch and "fail" in sys.argv:
     sys.exit(3)
