@@ -15,7 +15,8 @@ from tfengine.data.corpus import Corpus
 from tfengine.data.feeds import Delivery, Feed
 from tfengine.data.plans import BatchingOptions
 from tfengine.experiment.config.schema import ONLY_TASK
-from tfengine.experiment.preparation import build_learner, prepare, request
+from tfengine.experiment.learners import build_learner
+from tfengine.experiment.preparation import prepare, request
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.learner import Learner
 

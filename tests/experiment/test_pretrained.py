@@ -9,7 +9,7 @@ from tests.support.learners import delivery, prepared
 from tests.test_families import FAMILIES
 from tfengine import UsageError
 from tfengine.core.runtime import strategy_for
-from tfengine.experiment.preparation import build_learner
+from tfengine.experiment.learners import build_learner
 from tfengine.experiment.pretrained import load_vectors
 from tfengine.training import learner as learning
 

@@ -9,7 +9,7 @@ from tests.support import runs
 from tests.support.learners import delivery, prepared
 from tfengine import UsageError
 from tfengine.core.runtime import strategy_for
-from tfengine.experiment.preparation import build_learner
+from tfengine.experiment.learners import build_learner
 from tfengine.objectives import rewards
 from tfengine.objectives.policy_gradient import discounted_returns, pack
 

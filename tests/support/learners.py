@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from tests.support import runs
 from tfengine.data.feeds import Delivery
-from tfengine.experiment.preparation import build_learner, prepare, request
+from tfengine.experiment.learners import build_learner
+from tfengine.experiment.preparation import prepare, request
 from tfengine.storage.run_directory import RunDirectory
 
 

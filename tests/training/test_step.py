@@ -11,7 +11,7 @@ import tfengine
 from tests.support import runs
 from tests.support.learners import delivery, prepared
 from tfengine.core.runtime import strategy_for
-from tfengine.experiment.preparation import build_learner
+from tfengine.experiment.learners import build_learner
 
 SGD = {"type": "sgd", "learning_rate": 0.5, "clip_norm": None}
 

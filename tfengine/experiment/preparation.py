@@ -1,16 +1,12 @@
 """Everything that can refuse a run, done before the run directory is touched."""
 
 import contextlib
-import dataclasses
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import tensorflow as tf
-
 from tfengine.core.errors import UsageError
-from tfengine.core.seeds import derive_seed, seeded_globally
 from tfengine.data.vocabulary.base import Inventory
 from tfengine.experiment import phases
 from tfengine.experiment.config.compatibility import (
@@ -26,14 +22,10 @@ from tfengine.experiment.library import Library
 from tfengine.experiment.material import Material
 from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
-from tfengine.experiment.pretrained import gradient_scales
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.guard import Guard
-from tfengine.training.learner import Learner
-from tfengine.training.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -117,38 +109,6 @@ def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[st
     inherited = Vocabularies.load(config, origin.vocabulary_folder, origin.checkpoint)
     inherited.check_supplied(origin.checkpoint)
     return inherited.by_name
-
-
-def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
-    config = parts.config
-    try:
-        with strategy.scope(), seeded_globally(derive_seed(config.seed, "weights")):
-            network = parts.network()
-    except IndexError:  # The factory's own errors have been explained, so this is the lost scope.
-        raise UsageError(
-            "Building the model has reset TensorFlow's state. Remove clear_session() from "
-            "model.factory, which is called several times in one run."
-        ) from None
-    tasks = [
-        Task(
-            name,
-            parts.objective(network, name),
-            parts.schema(name).batch_spec(),
-            options.weight,
-            summed=config.objective_of(name).mean_over == "nothing",
-        )
-        for name, options in config.all_tasks.items()
-    ]
-    if config.prelude:
-        tasks.append(dataclasses.replace(tasks[0], name=config.prelude))
-    scales = gradient_scales(parts.vocabularies, network)
-    if not any(scales.get(name, 1) for name in network.weights(trainable=True)):
-        raise UsageError(
-            "With its vectors frozen, this model has nothing left to learn. Remove `frozen`, or "
-            "give it more weights, as model.embedding gives a retriever."
-        )
-    guard = Guard(config.optimizer, config.train.max_nonfinite)
-    return Learner(strategy, network, tasks, config.optimizer, guard, config.seed, scales)
 
 
 def checkpoint_to_resume(run: RunDirectory, step: int | None) -> Checkpoint | None:

@@ -14,7 +14,7 @@ from tfengine.data.examples import Examples
 from tfengine.data.feeds import Delivery
 from tfengine.data.windows import Windows
 from tfengine.experiment.config.schema import Config
-from tfengine.experiment.preparation import build_learner
+from tfengine.experiment.learners import build_learner
 from tfengine.experiment.stored import parts_for
 from tfengine.storage import records
 from tfengine.storage.run_directory import RunDirectory

@@ -13,8 +13,9 @@ from tfengine.experiment import phases
 from tfengine.experiment.assessments import Replica
 from tfengine.experiment.config.schema import Config, TaskOptions
 from tfengine.experiment.contract import check_users_code
+from tfengine.experiment.learners import build_learner
 from tfengine.experiment.predict import Model
-from tfengine.experiment.preparation import Prepared, build_learner, offering_earlier
+from tfengine.experiment.preparation import Prepared, offering_earlier
 from tfengine.experiment.pretrained import load_vectors
 from tfengine.experiment.submissions import Submissions
 from tfengine.storage.checkpoints import Checkpoint
