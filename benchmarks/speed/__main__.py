@@ -1,24 +1,26 @@
-"""Runs tfengine and its peers in turns, and compares their training speed."""
+"""Runs tfengine and its peers in turns, and compares their speed."""
 
 import argparse
+import contextlib
 import dataclasses
+import shutil
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.speed import report
+from benchmarks.speed.arguments import add_environments, environments_of, positive
 from benchmarks.speed.corpus import prepare_corpus
-from benchmarks.speed.environments import Environments
 from benchmarks.speed.errors import BenchmarkError
-from benchmarks.speed.measurement import Measurement
-from benchmarks.speed.trainers import PEERS, Engine, Trainer
-from benchmarks.speed.yardstick import RECURRENT_WIDTH, Yardstick
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive whole number")
-    return int(text)
+from benchmarks.speed.flops import flops_per_target_token
+from benchmarks.speed.job import Files, read_pieces
+from benchmarks.speed.limit import Gauge
+from benchmarks.speed.trainers import Trainer
+from benchmarks.speed.trainers.engine import Engine
+from benchmarks.speed.trainers.peers import PEERS
+from benchmarks.speed.trainers.rival import Rival
+from benchmarks.speed.yardstick import MODELS, Yardstick
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -27,61 +29,87 @@ def _parse_arguments() -> argparse.Namespace:
         "--data",
         type=Path,
         required=True,
-        help="the folder with Multi30k's tokenised train.en.gz and train.de.gz, "
+        help="the folder with Multi30k's tokenised train.en.gz, train.de.gz, val.en and val.de, "
         "directly or under tok/ or multi30k/tok/",
     )
     parser.add_argument(
-        "--environments",
-        type=Path,
-        default=Path("~/.cache/tfengine/peers"),
-        help="where each peer's virtual environment is found or created (default: %(default)s)",
-    )
-    parser.add_argument(
-        "--peer_python",
-        default=sys.executable,
-        help="the interpreter that creates them; OpenNMT-tf needs Python 3.11 or older",
+        "--model",
+        choices=list(MODELS),
+        default="transformer",
+        help="a Transformer of width 128 (the default), one of width 512, or a GRU",
     )
     parser.add_argument(
         "--peers",
-        nargs="+",
+        nargs="*",
         choices=list(PEERS),
-        default=list(PEERS),
-        help="the trainers to compare with (default: all)",
+        help="the trainers to compare with (default: all that have the model)",
     )
     parser.add_argument(
-        "--rounds", type=_positive, default=3, help="runs of each trainer (default: %(default)s)"
+        "--rounds", type=positive, default=3, help="runs of each trainer (default: %(default)s)"
     )
-    parser.add_argument(
-        "--steps",
-        type=_positive,
-        default=Yardstick.timed_steps,
-        help="timed updates in each run, after the warm-up (default: %(default)s)",
-    )
-    parser.add_argument("--model", choices=["transformer", "recurrent"], default="transformer")
-    return parser.parse_args()
+    parser.add_argument("--steps", type=positive, help="timed updates in a run (default: by model)")
+    decoding = parser.add_mutually_exclusive_group()
+    decoding.add_argument("--sentences", type=positive, help="to decode (default: by model)")
+    decoding.add_argument("--no_decoding", dest="sentences", action="store_const", const=0)
+    add_environments(parser)
+    arguments = parser.parse_args()
+    able = [
+        name for name, peer in PEERS.items() if MODELS[arguments.model].network in peer.networks
+    ]
+    if arguments.peers is None:
+        arguments.peers = able
+    if not set(arguments.peers) <= set(able):
+        parser.error(f"--model {arguments.model} is compared only with {', '.join(able)}")
+    return arguments
+
+
+def _yardstick(arguments: argparse.Namespace) -> Yardstick:
+    given = {"timed_steps": arguments.steps, "sentences": arguments.sentences}
+    changes = {key: value for key, value in given.items() if value is not None}
+    return dataclasses.replace(MODELS[arguments.model], **changes)
+
+
+def _flops(yardstick: Yardstick, files: Files) -> float | None:
+    """None for the GRU, whose products differ between trainers."""
+    if yardstick.network != "transformer":
+        return None
+    pairs = zip(read_pieces(files.source), read_pieces(files.target), strict=True)
+    return flops_per_target_token(yardstick, ((len(a) + 1, len(b) + 1) for a, b in pairs))
+
+
+def _play(number: int, trainers: Mapping[str, Trainer], gauge: Gauge, folder: Path) -> report.Round:
+    runs, readings = {}, []
+    for name, trainer in trainers.items():
+        readings.append(gauge.read())
+        folder.mkdir()
+        runs[name] = trainer.measure(folder)
+        shutil.rmtree(folder)
+        print(report.format_run(number, name, runs[name]), flush=True)
+    limit = max(*readings, gauge.read())
+    print(report.format_limit(number, limit), flush=True)
+    return report.Round(runs, limit)
 
 
 def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
-    yardstick = Yardstick(timed_steps=arguments.steps)
-    if arguments.model == "recurrent":
-        yardstick = dataclasses.replace(yardstick, network="recurrent", width=RECURRENT_WIDTH)
-    corpus = prepare_corpus(arguments.data.resolve(), scratch, yardstick.vocabulary_size)
-    environments = Environments(
-        arguments.environments.expanduser().resolve(), arguments.peer_python
-    )
-    trainers: dict[str, Trainer] = {"tfengine": Engine()}
-    trainers |= {name: PEERS[name](environments) for name in arguments.peers}
+    yardstick, environments = _yardstick(arguments), environments_of(arguments)
+    files = prepare_corpus(arguments.data.resolve(), scratch, yardstick.vocabulary_size)
+    trainers: dict[str, Trainer] = {report.OURS: Engine(yardstick, files, scratch / report.OURS)}
+    for name in arguments.peers:
+        trainers[name] = Rival(name, environments, yardstick, files, scratch / name)
+    for trainer in trainers.values():
+        trainer.prepare()
 
-    runs: dict[str, list[Measurement]] = {name: [] for name in trainers}
     print(report.HEADER, flush=True)
-    for round_number in range(1, arguments.rounds + 1):
-        for name, trainer in trainers.items():
-            folder = scratch / f"{name}-{round_number}"
-            folder.mkdir()
-            runs[name].append(trainer.train(yardstick, corpus, folder))
-            print(report.format_run(round_number, name, runs[name][-1]), flush=True)
-    ours = runs.pop("tfengine")
-    print(f"\n{report.format_summary(ours, runs)}")
+    with contextlib.closing(Gauge()) as gauge:
+        numbers = range(1, arguments.rounds + 1)
+        rounds = [_play(number, trainers, gauge, scratch / "run") for number in numbers]
+    flops = _flops(yardstick, files)
+    print(f"\n{report.format_summary(rounds, flops)}\n")
+    if flops:
+        print(f"The model's products take {flops / 1e6:.1f} MFLOP for each real target token.")
+    for name in arguments.peers:
+        if yardstick.sentences and not PEERS[name].decodes:
+            print(f"{name} has no decoder of its own.")
 
 
 def main() -> None:

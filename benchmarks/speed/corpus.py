@@ -1,49 +1,27 @@
-"""Multi30k and the one vocabulary that all trainers share."""
+"""Multi30k, cut into the pieces of the one vocabulary that all trainers share."""
 
 import gzip
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import sentencepiece
 
 from benchmarks.speed.errors import BenchmarkError
+from benchmarks.speed.job import Files
 
-_SOURCE, _TARGET = "train.en.gz", "train.de.gz"
+_NAMES = ("train.en.gz", "train.de.gz", "val.en", "val.de")
 _SUBFOLDERS = ("", "tok", "multi30k/tok")
 
 
-@dataclass(frozen=True)
-class Corpus:
-    source: Path
-    target: Path
-    vocabulary: Path  # A SentencePiece model.
-
-    def pieces(self) -> list[str]:
-        """The vocabulary without padding, unknown, start and end."""
-        model = self._model()
-        return [
-            model.id_to_piece(i)
-            for i in range(model.get_piece_size())
-            if not (model.is_control(i) or model.is_unknown(i))
-        ]
-
-    def encode(self, side: Path) -> list[list[str]]:
-        """The pieces of each line of `source` or `target`, without an end marker."""
-        return self._model().encode(_read_lines(side), out_type=str)
-
-    def _model(self) -> sentencepiece.SentencePieceProcessor:
-        return sentencepiece.SentencePieceProcessor(model_file=str(self.vocabulary))
-
-
-def prepare_corpus(data: Path, folder: Path, vocabulary_size: int) -> Corpus:
-    """Finds the training files in `data` and learns their BPE model into `folder`."""
-    home = _find_training_files(data)
-    corpus = Corpus(home / _SOURCE, home / _TARGET, folder / "bpe.model")
-    lines = _read_lines(corpus.source) + _read_lines(corpus.target)
-    with corpus.vocabulary.open("wb") as model:
+def prepare_corpus(data: Path, folder: Path, vocabulary_size: int) -> Files:
+    """Finds the files in `data`, learns a BPE model, and writes their pieces into `folder`."""
+    home = _find_files(data)
+    texts = [read_lines(home / name) for name in _NAMES]
+    vocabulary = folder / "bpe.model"
+    with vocabulary.open("wb") as model:
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=iter(lines),
+                sentence_iterator=iter(texts[0] + texts[1]),
                 model_writer=model,
                 model_type="bpe",
                 vocab_size=vocabulary_size,
@@ -56,23 +34,39 @@ def prepare_corpus(data: Path, folder: Path, vocabulary_size: int) -> Corpus:
             )
         except RuntimeError as error:
             raise BenchmarkError(f"Cannot learn a vocabulary from {data}: {error}") from error
-    return corpus
+    return write_pieces(texts, vocabulary, folder)
 
 
-def _find_training_files(data: Path) -> Path:
-    homes = [data / subfolder for subfolder in _SUBFOLDERS]
-    for home in homes:
-        if (home / _SOURCE).exists():
-            return home
-    raise BenchmarkError(
-        f"--data must lead to Multi30k's tokenised {_SOURCE} and {_TARGET}. "
-        f"There is no {_SOURCE} in {', '.join(map(str, homes))}."
+def write_pieces(texts: Sequence[list[str]], vocabulary: Path, folder: Path) -> Files:
+    """`texts` are the source and target for training, then those for development."""
+    model = sentencepiece.SentencePieceProcessor(model_file=str(vocabulary))
+
+    def write(name: str, lines: Iterable[str]) -> str:
+        (folder / name).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+        return str(folder / name)
+
+    names = ("source.txt", "target.txt", "dev_source.txt", "dev_target.txt")
+    source, target, dev_source, dev_target = (
+        write(name, map(" ".join, model.encode(text, out_type=str)))
+        for name, text in zip(names, texts, strict=True)
     )
+    ordinary = (i for i in range(len(model)) if not (model.is_control(i) or model.is_unknown(i)))
+    pieces = write("pieces.txt", map(model.id_to_piece, ordinary))
+    return Files(source, target, dev_source, dev_target, pieces)
 
 
-def _read_lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     try:
-        with gzip.open(path, "rt", encoding="utf-8", newline="\n") as file:
+        opening = gzip.open if path.suffix == ".gz" else open
+        with opening(path, "rt", encoding="utf-8", newline="\n") as file:
             return [line.strip() for line in file]
     except (OSError, EOFError, UnicodeDecodeError) as error:
         raise BenchmarkError(f"Cannot read {path}: {error}") from error
+
+
+def _find_files(data: Path) -> Path:
+    homes = [data / subfolder for subfolder in _SUBFOLDERS]
+    for home in homes:
+        if (home / _NAMES[0]).exists():
+            return home
+    raise BenchmarkError(f"There is no {_NAMES[0]} in {' or '.join(map(str, homes))}.")

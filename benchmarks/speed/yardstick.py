@@ -1,13 +1,11 @@
-"""The model and the amount of training that every trainer is given."""
+"""The model and the amount of work that every trainer is given."""
 
 from dataclasses import dataclass
-
-RECURRENT_WIDTH = 256
 
 
 @dataclass(frozen=True)
 class Yardstick:
-    """A pre-norm Transformer with tied embeddings, trained with Adam.
+    """A pre-norm Transformer with tied embeddings, trained with Adam in float32.
 
     Dropout applies to embeddings, residual branches, attention weights and hidden units.
 
@@ -25,11 +23,26 @@ class Yardstick:
     dropout: float = 0.1
     label_smoothing: float = 0.1
     learning_rate: float = 5e-4
+    beta_1: float = 0.9
+    beta_2: float = 0.98
+    epsilon: float = 1e-7
+    clip_norm: float | None = None
     max_length: int = 100
     max_tokens: int = 2048
-    warmup_steps: int = 10  # Not timed: they hold tracing and the first use of common shapes.
-    timed_steps: int = 30
+    warmup_steps: int = 4  # Not timed: they hold tracing, and the growth of the heap.
+    timed_steps: int = 16
+    beam_size: int = 5
+    sentences: int = 256  # To decode; 0 for none.
 
     @property
     def steps(self) -> int:
         return self.warmup_steps + self.timed_steps
+
+
+MODELS = {
+    "transformer": Yardstick(),
+    "wide": Yardstick(
+        width=512, feed_forward=1024, heads=8, warmup_steps=2, timed_steps=4, sentences=64
+    ),
+    "recurrent": Yardstick(network="recurrent", width=256, sentences=0),
+}

@@ -1,0 +1,1 @@
+"""Dev BLEU against training time, for tfengine and a peer."""

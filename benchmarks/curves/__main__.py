@@ -1,0 +1,92 @@
+"""Plots dev BLEU against training time, for a run of tfengine and a peer that trains likewise."""
+
+import argparse
+import importlib.util
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import sacrebleu
+import sentencepiece
+
+from benchmarks.curves.curve import Point, course_like
+from benchmarks.curves.runs import Run
+from benchmarks.speed.arguments import add_environments, environments_of
+from benchmarks.speed.corpus import read_lines, write_pieces
+from benchmarks.speed.errors import BenchmarkError
+from benchmarks.speed.trainers.peers import PEERS
+from benchmarks.speed.trainers.rival import Rival
+
+
+def _parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.curves", description=__doc__)
+    parser.add_argument("--run", type=Path, required=True, help="a run that was scored by BLEU")
+    parser.add_argument("--output", type=Path, required=True, help="the plot, as .svg or .png")
+    parser.add_argument(
+        "--peer",
+        choices=[name for name, peer in PEERS.items() if peer.decodes],
+        default="sockeye",
+        help="the trainer to compare with (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--minutes", type=float, help="how long the peer trains (default: as long as the run did)"
+    )
+    add_environments(parser)
+    arguments = parser.parse_args()
+    # Checked now, since the plot comes after all the training.
+    if arguments.output.suffix not in (".svg", ".png") or not arguments.output.parent.is_dir():
+        parser.error("--output must name a .svg or .png file in a folder that exists")
+    if arguments.minutes is not None and not 0 < arguments.minutes < float("inf"):
+        parser.error("--minutes must be positive")
+    if importlib.util.find_spec("matplotlib") is None:
+        parser.error("matplotlib is missing; install tfengine with its `benchmarks` extra")
+    return arguments
+
+
+def _train_peer(arguments: argparse.Namespace, run: Run, scratch: Path) -> list[Point]:
+    texts = [read_lines(path) for path in run.texts()]
+    files = write_pieces(texts, run.vocabulary, scratch)
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(run.vocabulary))
+    yardstick, environments = run.yardstick(len(pieces)), environments_of(arguments)
+    peer = Rival(arguments.peer, environments, yardstick, files, scratch / "peer")
+    peer.prepare()
+    seconds = 60 * arguments.minutes if arguments.minutes else run.curve[-1].seconds
+    warms_up, penalty = bool(run["schedule.warmup_steps"]), run["decode.length_penalty"]
+    print(f"Training {arguments.peer} for {seconds / 60:.1f} minutes.", flush=True)
+    checkpoints = peer.follow(course_like(run.log, run.curve, seconds, warms_up, penalty), scratch)
+    bleu = sacrebleu.BLEU(tokenize=run["eval.bleu_tokenize"], force=True, references=[texts[-1]])
+
+    def score(outputs: list[list[str]]) -> float:
+        return bleu.corpus_score([pieces.decode(output) for output in outputs], None).score
+
+    return [Point(each["step"], each["seconds"], score(each["outputs"])) for each in checkpoints]
+
+
+def _print(name: str, curve: Sequence[Point]) -> None:
+    for step, seconds, bleu in curve:
+        print(f"{name:<12}step {step:>7,}{seconds / 60:>8.2f} min{bleu:>8.2f} BLEU", flush=True)
+
+
+def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
+    from benchmarks.curves.plot import draw  # Late: matplotlib is an extra.
+
+    run = Run.read(arguments.run)
+    print(f"Both are scored by sacreBLEU with the run's tokenizer, {run['eval.bleu_tokenize']}.")
+    _print("tfengine", run.curve)
+    theirs = _train_peer(arguments, run, scratch)
+    _print(arguments.peer, theirs)
+    draw({"tfengine": run.curve, arguments.peer: theirs}, arguments.output)
+
+
+def main() -> None:
+    arguments = _parse_arguments()
+    with tempfile.TemporaryDirectory(prefix="tfengine-curves-") as scratch:
+        try:
+            _compare(arguments, Path(scratch))
+        except BenchmarkError as error:
+            sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

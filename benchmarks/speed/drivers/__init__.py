@@ -1,0 +1,1 @@
+"""Programs that run inside a trainer's own environment, where tfengine may not be installed."""

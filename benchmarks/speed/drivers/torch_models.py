@@ -1,0 +1,28 @@
+"""What the peers on PyTorch have in common."""
+
+import torch
+
+
+def device() -> str:
+    return "gpu" if torch.cuda.is_available() else "cpu"
+
+
+def wait_for_device() -> None:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+
+
+def count_parameters(model: torch.nn.Module) -> int:
+    return sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+
+
+def randomize(model: torch.nn.Module) -> None:
+    for weight in model.parameters():
+        if weight.requires_grad and weight.dim() > 1:
+            torch.nn.init.xavier_uniform_(weight)
+
+
+def fuse(optimizer: torch.optim.Optimizer) -> None:
+    """Turns on PyTorch's fused Adam before its first step. Neither peer has an option for it."""
+    for group in optimizer.param_groups:
+        group["fused"] = True
