@@ -47,14 +47,14 @@ def token_losses(
         rows = tf.reshape(x, [tf.size(weights), x.shape[-1] or tf.shape(x)[-1]])
         return tf.gather(tf.cast(rows, tf.float32), real)
 
-    terms_for = None
+    terms_for, dtype = None, model.compute_dtype
     if isinstance(model, ProjectingModel):
         if isinstance(model, ModelWithTerms):
             features, terms_for = model.features_and_terms(inputs, training)
         else:
             features = model.output_features(inputs, training)
         plain, smoothed, logits = fused_cross_entropy(
-            real_rows(features), model.output_table(), labels, smoothing
+            real_rows(features), model.output_table(), labels, smoothing, dtype
         )
     else:
         logits = real_rows(model(inputs, training=training))

@@ -5,57 +5,57 @@ and one softmax touch it. Labels, smoothing and weights are all applied in `[tok
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
+
+from tfengine.core.products import column_sums, narrowed, product
 
 # Well above the smallest float32, where a probability starts to lose digits.
 _SMALLEST_EXACT_PROBABILITY = 1e-30
 
 
 def fused_cross_entropy(
-    features: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float
+    features: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float, dtype: str
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     """features: [tokens, width]. table: [vocabulary, width]. labels: int32 [tokens].
 
     Returns the plain and the smoothed cross-entropy, each [tokens], and for ranking only, with no
-    gradient, the probabilities [tokens, vocabulary].
+    gradient, the probabilities [tokens, vocabulary]. The three products are taken in `dtype`.
     """
-    probabilities = tf.nn.softmax(_logits(tf.stop_gradient(features), tf.stop_gradient(table)))
+    narrow_table = narrowed(tf.stop_gradient(table), dtype)
+    logits = product(tf.stop_gradient(features), narrow_table, dtype, transpose_b=True)
+    probabilities = tf.nn.softmax(logits)
 
     @tf.custom_gradient
-    def losses(features: tf.Tensor, table: tf.Tensor) -> tuple[tuple[tf.Tensor, ...], Callable]:
+    def losses(
+        features: tf.Tensor, table: tf.Tensor, label_rows: tf.Tensor
+    ) -> tuple[tuple[tf.Tensor, ...], Callable]:
         plain = _negative_log_likelihood(probabilities, features, table, labels)
-        label_rows = tf.gather(table, labels)
+        size = tf.shape(table)[0]
+        share = 1 / tf.cast(size, tf.float32)
         # The label's logit leads the mean logit by `features · lead`.
-        lead = label_rows - tf.reduce_mean(table, axis=0)
+        lead = label_rows - share * column_sums(table)
         smoothed = plain + smoothing * tf.reduce_sum(features * lead, axis=1)
 
-        def gradient(
-            to_plain: tf.Tensor, to_smoothed: tf.Tensor
-        ) -> tuple[tf.Tensor, tf.IndexedSlices]:
+        def gradient(to_plain: tf.Tensor, to_smoothed: tf.Tensor) -> tuple[Any, ...]:
             # For the logits it is `weight * probabilities - (weight - spread) * one_hot`,
             # less `spread / vocabulary`.
             weight = (to_plain + to_smoothed)[:, None]
             spread = smoothing * to_smoothed[:, None]
-            to_features = weight * (tf.matmul(probabilities, table) - label_rows) + spread * lead
-            size = tf.shape(table)[0]
-            to_all = tf.matmul(probabilities, weight * features, transpose_a=True)
-            to_all -= tf.reduce_sum(spread * features, axis=0) / tf.cast(size, table.dtype)
+            narrow = narrowed(probabilities, dtype)
+            expected = product(narrow, narrow_table, dtype)
+            to_features = weight * (expected - label_rows) + spread * lead
+            to_all = product(narrow, weight * features, dtype, transpose_a=True)
+            to_all = tf.nn.bias_add(to_all, -share * column_sums(spread * features))
             # As slices, this joins the gradients of tied embeddings in a fixed order. Dense, the
             # three would meet in an AddN, whose order depends on which buffer it can reuse.
-            return to_features, tf.IndexedSlices(
-                tf.concat([to_all, (spread - weight) * features], axis=0),
-                tf.concat([tf.range(size), labels], axis=0),
-                tf.shape(table),
-            )
+            to_table = tf.IndexedSlices(to_all, tf.range(size), tf.shape(table))
+            return to_features, to_table, (spread - weight) * features
 
         return (plain, smoothed), gradient
 
-    return *losses(features, table), probabilities
-
-
-def _logits(features: tf.Tensor, table: tf.Tensor) -> tf.Tensor:
-    return tf.matmul(features, table, transpose_b=True)
+    return *losses(features, table, tf.gather(table, labels)), probabilities
 
 
 def _negative_log_likelihood(
@@ -65,6 +65,6 @@ def _negative_log_likelihood(
     chosen = tf.gather(probabilities, labels, batch_dims=1)
     rare = tf.where(chosen < _SMALLEST_EXACT_PROBABILITY)
     exact = tf.nn.sparse_softmax_cross_entropy_with_logits(
-        tf.gather_nd(labels, rare), _logits(tf.gather_nd(features, rare), table)
+        tf.gather_nd(labels, rare), tf.matmul(tf.gather_nd(features, rare), table, transpose_b=True)
     )
     return tf.tensor_scatter_nd_update(-tf.math.log(chosen), rare, exact)

@@ -24,7 +24,7 @@ class Source(NamedTuple):
         return tf.nn.softmax(scores + self.bias)
 
     def context(self, weights: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(weights[:, :, None] * self.values, axis=1)
+        return tf.squeeze(tf.matmul(weights[:, None], self.values), 1)
 
 
 class AdditiveAttention(BuiltLayer):

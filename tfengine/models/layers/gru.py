@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
+from tfengine.models.layers.gru_gates import gate, unroll_gru
 from tfengine.models.layers.normalization import LayerNorm
 from tfengine.models.layers.scan import reverse_real, scan
 
@@ -29,25 +30,20 @@ class Gru(LeafLayer):
         """`projected` has been through `from_input`."""
         if self.from_late is not None:
             projected += self.from_late(late)
-        recurrent, sizes = self.from_state(state), [2 * self.width, self.width]
+        recurrent = self.from_state(state)
         if self.norms:
             projected, recurrent = self.norms[0](projected), self.norms[1](recurrent)
-        (gates, fresh), (more_gates, recalled) = (
-            tf.split(x, sizes, 1) for x in (projected, recurrent)
-        )
-        reset, keep = tf.split(tf.sigmoid(gates + more_gates), 2, 1)
-        candidate = tf.tanh(fresh + reset * recalled)
-        return candidate + keep * (state - candidate)
+        return gate(projected, recurrent, state)[0]
 
 
 class BiGru(LeafLayer):
-    """Both directions share one loop. Each meets the padding last, where it does no harm."""
+    """Each direction meets the padding last, where it does no harm."""
 
     def __init__(self, inputs: int, width: int, normalised: bool = False) -> None:
         super().__init__()
         self.directions = [Gru(inputs, width, normalised=normalised) for _ in range(2)]
 
-    def call(self, x: tf.Tensor, *, lengths: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, *, lengths: tf.Tensor, training: bool = False) -> tf.Tensor:
         """x: [time, batch, inputs]. Returns [time, batch, 2 * width], meaningless on padding."""
 
         def step(projected: Sequence[tf.Tensor], states: list[tf.Tensor]) -> tuple[list, list]:
@@ -56,5 +52,11 @@ class BiGru(LeafLayer):
 
         ahead, back = self.directions
         projected = [ahead.from_input(x), back.from_input(reverse_real(x, lengths))]
-        states, _ = scan(step, projected, [tf.zeros([tf.shape(x)[1], ahead.width])] * 2, outputs=2)
+        if training and not ahead.norms:
+            states = [
+                unroll_gru(each, gru.from_state.kernel.value, self.compute_dtype)
+                for each, gru in zip(projected, self.directions, strict=True)
+            ]
+        else:
+            states, _ = scan(step, projected, [tf.zeros([tf.shape(x)[1], ahead.width])] * 2, 2)
         return tf.concat([states[0], reverse_real(states[1], lengths)], axis=2)

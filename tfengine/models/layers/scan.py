@@ -1,13 +1,26 @@
 """The time loop of every recurrent layer."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from tfengine.core.spec import PAD_ID
 
 Nest = Any
+
+
+class Series(NamedTuple):
+    """A loop's result at every step, not yet copied into one tensor."""
+
+    array: tf.TensorArray
+    shape: tf.TensorShape
+
+    def at(self, time: tf.Tensor) -> tf.Tensor:
+        return tf.ensure_shape(self.array.read(time), self.shape)
+
+    def stacked(self) -> tf.Tensor:
+        return tf.ensure_shape(self.array.stack(), [None, *self.shape])
 
 
 def scan(
@@ -20,23 +33,38 @@ def scan(
     leaves = tf.nest.flatten(inputs)
     steps = tf.shape(leaves[0])[0]
     sources = [tf.TensorArray(x.dtype, steps, element_shape=x.shape[1:]).unstack(x) for x in leaves]
+
+    def step_at(time: tf.Tensor, state: Nest) -> tuple[Nest, Nest]:
+        return step(tf.nest.pack_sequence_as(inputs, [each.read(time) for each in sources]), state)
+
+    results, state = sweep(step_at, steps, state, outputs)
+    return [each.stacked() for each in results], state
+
+
+def sweep(
+    step: Callable[[tf.Tensor, Nest], tuple[Nest, Nest]],
+    steps: tf.Tensor,
+    state: Nest,
+    outputs: int,
+    backwards: bool = False,
+) -> tuple[list[Series], Nest]:
+    """Like `scan`, for a step that is given the time, and looks up its own inputs."""
     shapes: list[tf.TensorShape] = []
 
-    def advance(time: tf.Tensor, state: Nest, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
-        now = tf.nest.pack_sequence_as(inputs, [source.read(time) for source in sources])
-        results, after = step(now, state)
+    def advance(done: tf.Tensor, state: Nest, arrays: list[tf.TensorArray]) -> tuple[Any, ...]:
+        time = steps - 1 - done if backwards else done
+        results, after = step(time, state)
         shapes[:] = [result.shape for result in results]
         after = tf.nest.map_structure(
             lambda new, old: tf.ensure_shape(new, old.shape), after, state
         )
-        return time + 1, after, [a.write(time, x) for a, x in zip(arrays, results, strict=True)]
+        return done + 1, after, [a.write(time, x) for a, x in zip(arrays, results, strict=True)]
 
-    arrays = [tf.TensorArray(tf.float32, steps) for _ in range(outputs)]
+    arrays = [tf.TensorArray(tf.float32, steps, clear_after_read=False) for _ in range(outputs)]
     _, state, arrays = tf.while_loop(
-        lambda time, *_: time < steps, advance, (0, state, arrays), parallel_iterations=1
+        lambda done, *_: done < steps, advance, (0, state, arrays), parallel_iterations=1
     )
-    stacked = [tf.ensure_shape(a.stack(), [None, *s]) for a, s in zip(arrays, shapes, strict=True)]
-    return stacked, state
+    return list(map(Series, arrays, shapes)), state
 
 
 def reverse_real(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

@@ -16,6 +16,7 @@ from tfengine.models.layers.embedding import Embedding, OutputTable
 from tfengine.models.layers.gru import BiGru
 from tfengine.models.layers.scan import real_lengths, scan
 from tfengine.models.recurrent.aligners import Aligner, Attention
+from tfengine.models.recurrent.attending import unroll_attending
 from tfengine.models.recurrent.cells import CELLS, CellState
 from tfengine.models.recurrent.options import PlanningOptions, RecurrentOptions
 from tfengine.models.recurrent.planner import Planner
@@ -58,6 +59,7 @@ class Recurrent(keras.Model):
         sizes = embedding, context, query, options.attention or width
         plans = isinstance(options, PlanningOptions)
         self.aligner: Aligner = Planner(*sizes, options) if plans else Attention(*sizes)  # type: ignore[arg-type]
+        self._is_plain = options.decoder == "conditional" and not (plans or options.layer_norm)
         self.readout = Linear(self.cell.layers * width + embedding + context, embedding)
         self.outputs_table = OutputTable(self.target_embedding, options.tied_embeddings)
         self.dropout = PlainDropout(options.dropout)
@@ -90,7 +92,8 @@ class Recurrent(keras.Model):
     def start_decoding(self, inputs: dict[str, tf.Tensor], training: bool = False) -> DecodingState:
         ids, lengths = inputs["source"], real_lengths(inputs["source"])
         vectors = self.dropout(self.source_embedding(tf.transpose(ids)), training=training)
-        annotations = tf.transpose(self.annotator(vectors, lengths=lengths), [1, 0, 2])
+        annotations = self.annotator(vectors, lengths=lengths, training=training)
+        annotations = tf.transpose(annotations, [1, 0, 2])
         source = self.aligner.read(annotations, tf.not_equal(ids, PAD_ID))
         mean = source.context(source.weights(tf.zeros_like(source.bias)))
         return DecodingState(source, _Moving(self.cell.start(mean), self.aligner.start(source)))
@@ -107,8 +110,13 @@ class Recurrent(keras.Model):
         source, moving = self.start_decoding(inputs, training)
         embedded, projected = self._embed(tf.transpose(inputs["target"]), training)
         read_out = self.cell.layers + 1
-        step = functools.partial(self._step, source)
-        results, _ = scan(step, projected, moving, read_out + 1 + self.aligner.notes)
+        if training and self._is_plain:
+            results = unroll_attending(
+                self.cell.first, self.aligner.attention, source, projected, moving.cell[0]
+            )
+        else:
+            step = functools.partial(self._step, source)
+            results, _ = scan(step, projected, moving, read_out + 1 + self.aligner.notes)
         features = self._features(embedded, results[:read_out], training)
         return _Unrolled(features, results[read_out], results[read_out + 1 :])
 

@@ -1,0 +1,29 @@
+"""Gradients that are written out, against those that autodiff finds outside training."""
+
+import numpy as np
+import tensorflow as tf
+
+from tests.support.networks import disturbed, spec
+from tfengine.models.recurrent.network import Recurrent
+from tfengine.models.recurrent.options import RecurrentOptions
+
+INPUTS = {
+    "source": np.array([[5, 4, 6, 3], [4, 3, 0, 0], [0, 0, 0, 0]], "int32"),
+    "target": np.array([[2, 4, 0, 0, 0], [2, 6, 5, 4, 5], [2, 0, 0, 0, 0]], "int32"),
+}
+
+
+def logits_and_gradients(model, training):
+    with tf.GradientTape() as tape:
+        logits = model(INPUTS, training=training)
+    weights = [weight.value for weight in model.trainable_weights]
+    gradients = tape.gradient(logits, weights, tf.random.stateless_normal(logits.shape, [1, 2]))
+    return [logits, *map(tf.convert_to_tensor, gradients)]
+
+
+def test_the_recurrent_models_gradient_through_time():
+    options = RecurrentOptions(width=4, encoder_width=3, embedding=2, attention=5, dropout=0)
+    model = disturbed(Recurrent, spec(source=7, target=7), options)
+    written, found = (logits_and_gradients(model, training) for training in (True, False))
+    for got, expected in zip(written, found, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-5, rtol=1e-4)
