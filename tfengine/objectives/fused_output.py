@@ -47,7 +47,7 @@ def fused_cross_entropy(
             expected = product(narrow, narrow_table, dtype)
             to_features = weight * (expected - label_rows) + spread * lead
             to_all = product(narrow, weight * features, dtype, transpose_a=True)
-            to_all = tf.nn.bias_add(to_all, -share * column_sums(spread * features))
+            to_all -= share * column_sums(spread * features)
             # As slices, this joins the gradients of tied embeddings in a fixed order. Dense, the
             # three would meet in an AddN, whose order depends on which buffer it can reuse.
             to_table = tf.IndexedSlices(to_all, tf.range(size), tf.shape(table))
