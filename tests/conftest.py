@@ -15,6 +15,14 @@ settings.load_profile("seeded")
 pytest.register_assert_rewrite("tests.support")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    """No test, nor any command that it starts, may touch the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def graph_optimiser(request):
     """It takes a third of a tiny run's time, so only commands and `optimised` tests get it."""

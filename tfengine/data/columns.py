@@ -1,18 +1,18 @@
 """One field of every example, as numbers."""
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from tfengine.core.arrays import slices, taken
 from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
 
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    values: np.ndarray  # all examples, end to end
+    values: np.ndarray  # all examples, end to end; perhaps mapped from a file
     starts: np.ndarray
     lengths: np.ndarray  # as stored: cut to the limit, with any end marker
     tokens: np.ndarray  # as read: uncut, without a marker
@@ -22,18 +22,10 @@ class Column:
     def of(cls, values: np.ndarray, lengths: np.ndarray, tokens: np.ndarray) -> Self:
         return cls(values, np.cumsum(lengths) - lengths, lengths, tokens)
 
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls.of(
-            np.concatenate([part.values for part in parts]),
-            np.concatenate([part.lengths for part in parts]),
-            np.concatenate([part.tokens for part in parts]),
-        )
-
     def select(self, indices: np.ndarray) -> Self:
         lengths = self.lengths[indices]
         offsets = np.repeat(self.starts[indices] - (np.cumsum(lengths) - lengths), lengths)
-        values = self.values[offsets + np.arange(len(offsets))]
+        values = taken(self.values, offsets + np.arange(len(offsets)))
         return dataclasses.replace(
             self.of(values, lengths, self.tokens[indices]), shared=self.shared
         )
@@ -41,7 +33,21 @@ class Column:
     def unknowns(self) -> int:
         """For text."""
         ids = self.values if self.values.ndim == 1 else self.values[:, 0]
-        return int(((ids == UNKNOWN_ID) | (ids >= FIRST_UNLISTED_ID)).sum())
+        return sum(
+            int(((p == UNKNOWN_ID) | (p >= FIRST_UNLISTED_ID)).sum()) for _, p in slices(ids)
+        )
+
+    def examples_with(self, value: int) -> np.ndarray:
+        """The indices of the examples that have this value."""
+        found = [start + np.flatnonzero(part == value) for start, part in slices(self.values)]
+        return np.unique(np.searchsorted(self.starts, np.concatenate(found), side="right") - 1)
+
+    def counts(self, size: int) -> np.ndarray:
+        """How often each id below `size` occurs."""
+        counts = np.zeros(size, np.int64)
+        for _, part in slices(self.values):
+            counts += np.bincount(part, minlength=size)
+        return counts
 
     def width(self, indices: np.ndarray, multiple: int) -> int:
         return int(rounded_up(self.lengths[indices].max(initial=1), multiple))
@@ -52,7 +58,7 @@ class Column:
         positions = np.arange(self.width(indices, multiple))
         real = positions < lengths[:, None]
         padded = np.zeros(real.shape + self.values.shape[1:], self.values.dtype)
-        padded[real] = self.values[(self.starts[indices, None] + positions)[real]]
+        padded[real] = taken(self.values, (self.starts[indices, None] + positions)[real])
         return padded, real
 
 

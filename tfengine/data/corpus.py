@@ -7,16 +7,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfengine.core.arrays import slices
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
-from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.data.columns import Column, rounded_up
+from tfengine.data.encoding import encoded, thinned, weights_of
 from tfengine.data.examples import Examples
 from tfengine.data.fields import ClassField
-from tfengine.data.numbers import numbers_of
 from tfengine.data.plans import BatchingOptions, BatchPlan
-from tfengine.data.schema import WEIGHT, Schema
+from tfengine.data.schema import Schema
 from tfengine.data.vocabulary.labels import UNSEEN
 
 
@@ -34,8 +34,8 @@ class Corpus:
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:
         pad_to_multiple = pad_to_multiple if schema.is_padded else 1
         fields = {name: field for name, field in schema.fields.items() if name in examples.texts}
-        columns = {name: field.column(examples, name) for name, field in fields.items()}
-        return cls(examples, schema, columns, _weights_of(examples), pad_to_multiple)
+        columns = {name: encoded(field, examples, name) for name, field in fields.items()}
+        return cls(examples, schema, columns, weights_of(examples), pad_to_multiple)
 
     def __len__(self) -> int:
         return len(self.examples)
@@ -48,6 +48,17 @@ class Corpus:
             weights=self.weights[indices],
         )
 
+    def keeping(self, kept: np.ndarray) -> Self:
+        """Like `select`, for most of a corpus that may not fit in memory. `kept` ascends."""
+        if len(kept) == len(self):
+            return self
+        columns = {
+            name: thinned(self.schema.fields[name], self.examples, name, column, kept)
+            for name, column in self.columns.items()
+        }
+        examples, weights = self.examples.select(kept), self.weights[kept]
+        return dataclasses.replace(self, examples=examples, columns=columns, weights=weights)
+
     def without_targets(self) -> Self:
         columns = {name: self.columns[name] for name in self.schema.inputs}
         return dataclasses.replace(self, examples=self.examples.only(columns), columns=columns)
@@ -55,7 +66,12 @@ class Corpus:
     def widths(self) -> np.ndarray:
         """[examples, sequence fields]: the positions that each takes in a batch of its own."""
         lengths = [self.columns[name].lengths for name in self._sequences()]
-        return rounded_up(np.maximum(np.stack(lengths, axis=1), 1), self.pad_to_multiple)
+        widths = np.empty((len(self), len(lengths)), np.int32)
+        for field, each in enumerate(lengths):
+            for start, part in slices(each):
+                rounded = rounded_up(np.maximum(part, 1), self.pad_to_multiple)
+                widths[start : start + len(part), field] = rounded
+        return widths
 
     def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
         return BatchPlan(options, self.widths(), seed, sample, self.schema.is_padded)
@@ -109,8 +125,7 @@ class Corpus:
         """The indices of the examples with a label or tag that the model does not have."""
         if not isinstance(self.schema.target, ClassField):
             return np.zeros(0, np.int64)
-        column = self.columns[self.schema.target_name]
-        return np.unique(np.repeat(np.arange(len(self)), column.lengths)[column.values == UNSEEN])
+        return self.columns[self.schema.target_name].examples_with(UNSEEN)
 
     def place(self, index: int) -> str:
         """The file and line of an example's longest field."""
@@ -144,12 +159,3 @@ class Corpus:
         name = self.schema.target_name
         values, real = self.columns[name].padded(indices, self.pad_to_multiple)
         return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])
-
-
-def _weights_of(examples: Examples) -> np.ndarray:
-    if WEIGHT not in examples.texts:
-        return np.ones(len(examples), np.float32)
-    weights = numbers_of(examples, WEIGHT)
-    for index in np.flatnonzero(weights < 0):
-        raise UsageError(f"{examples.place(int(index), WEIGHT)}: a weight cannot be negative.")
-    return np.nan_to_num(weights)

@@ -3,13 +3,16 @@
 import functools
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from tfengine.core.arrays import IN_MEMORY, Arrays, Build, Store, packed, unpacked
+
 Cell = Any  # text, or for features in memory a float32 array
+
+_MOST_IN_A_PART = 10_000
 
 
 def is_blank(cell: Cell) -> bool:
@@ -20,14 +23,25 @@ def as_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else json.dumps(cell.tolist())
 
 
-@dataclass(frozen=True, eq=False)
 class Examples:
-    texts: Mapping[str, Sequence[Cell]]  # by field
-    lines: np.ndarray
-    origins: Mapping[str, str]  # each field's file
+    """Never changed, once made."""
 
-    @classmethod
-    def of(cls, rows: Iterable[tuple[int, Sequence[Cell]]], origins: Mapping[str, str]) -> Self:
+    store: Store = IN_MEMORY  # keeps what is worked out from them
+
+    def __init__(
+        self,
+        texts: Mapping[str, Sequence[Cell]],
+        lines: np.ndarray,
+        origins: Mapping[str, str],
+        shards: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        self.texts = texts  # by field
+        self.lines = lines
+        self.origins = origins  # each field's file, or the list or glob of its files
+        self._shards = shards or {}  # for the latter, each example's own file
+
+    @staticmethod
+    def of(rows: Iterable[tuple[int, Sequence[Cell]]], origins: Mapping[str, str]) -> "Examples":
         """rows: a line number, and a text for each field of `origins`."""
         lines: list[int] = []
         texts: dict[str, list[Cell]] = {field: [] for field in origins}
@@ -35,24 +49,42 @@ class Examples:
             lines.append(line)
             for column, text in zip(texts.values(), row, strict=True):
                 column.append(text)
-        return cls(texts, np.array(lines, np.int64), origins)
+        return Examples(texts, np.array(lines, np.int64), origins)
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def select(self, indices: np.ndarray) -> Self:
+    def select(self, indices: np.ndarray) -> "Examples":
         chosen = indices.tolist()
         texts = {field: [column[i] for i in chosen] for field, column in self.texts.items()}
-        return type(self)(texts, self.lines[indices], self.origins)
+        shards = {field: files[indices] for field, files in self._shards.items()}
+        return Examples(texts, self.lines[indices], self.origins, shards)
 
-    def only(self, fields: Iterable[str]) -> Self:
+    def only(self, fields: Iterable[str]) -> "Examples":
         origins = {field: self.origins[field] for field in fields}
-        return type(self)({field: self.texts[field] for field in origins}, self.lines, origins)
+        texts = {field: self.texts[field] for field in origins}
+        return Examples(texts, self.lines, origins, self._shards)
 
-    def with_field(self, field: str, texts: Sequence[Cell], beside: str) -> Self:
+    def with_field(self, field: str, texts: Sequence[Cell], beside: str) -> "Examples":
         """A field that is derived from another, and so comes from the same file."""
         origins = {**self.origins, field: self.origins[beside]}
-        return type(self)({**self.texts, field: texts}, self.lines, origins)
+        shards = {field: self._shards[beside]} if beside in self._shards else {}
+        return Examples(
+            {**self.texts, field: texts}, self.lines, origins, {**self._shards, **shards}
+        )
+
+    @property
+    def part_size(self) -> int:
+        return _MOST_IN_A_PART
+
+    def parts(self) -> Iterator["Examples"]:
+        """In order, each small enough to work on in memory. There is always at least one."""
+        for start in range(0, len(self) or 1, self.part_size):
+            yield self.select(np.arange(start, min(start + self.part_size, len(self))))
+
+    def remembered(self, kind: str, key: Any, build: Build) -> Arrays:
+        """What `build` makes of these examples. `key` is JSON data for all else that decides it."""
+        return IN_MEMORY.fetch(kind, key, build)
 
     def rows(self) -> Iterable[tuple[Cell, ...]]:
         return zip(*self.texts.values(), strict=True)
@@ -64,17 +96,23 @@ class Examples:
 
     def as_record(self) -> dict[str, Any]:
         texts = {field: list(map(as_text, column)) for field, column in self.texts.items()}
-        return {"texts": texts, "lines": self.lines.tolist(), "origins": self.origins}
+        record = {"texts": texts, "lines": self.lines.tolist(), "origins": self.origins}
+        shards = {field: files.tolist() for field, files in self._shards.items()}
+        return record | ({"shards": shards} if shards else {})
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> Self:
-        return cls(record["texts"], np.array(record["lines"], np.int64), record["origins"])
+    @staticmethod
+    def from_record(record: Mapping[str, Any]) -> "Examples":
+        shards = {field: np.array(each, object) for field, each in record.get("shards", {}).items()}
+        lines = np.array(record["lines"], np.int64)
+        return Examples(record["texts"], lines, record["origins"], shards)
 
     def text(self, index: int, field: str) -> str:
         return as_text(self.texts[field][index])
 
     def place(self, index: int, field: str | None = None) -> str:
-        return f"{self.origins[field or next(iter(self.origins))]}:{self.lines[index]}"
+        field = field or next(iter(self.origins))
+        file = self._shards[field][index] if field in self._shards else self.origins[field]
+        return f"{file}:{self.lines[index]}"
 
     @property
     def files(self) -> str:
@@ -83,6 +121,10 @@ class Examples:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Of the text alone, so that moving a file or saving it another way changes nothing."""
+        stored = self.remembered("fingerprint", None, lambda: [{"hash": packed(self._hash())}])
+        return unpacked(stored["hash"])
+
+    def _hash(self) -> str:
         digest = hashlib.sha256()
         for field in sorted(self.texts):
             for cell in self.texts[field]:

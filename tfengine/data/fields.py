@@ -16,8 +16,6 @@ from tfengine.data.numbers import features_of, numbers_of
 from tfengine.data.vocabulary.base import Vocabulary
 from tfengine.data.vocabulary.labels import Labels
 
-_TEXTS_AT_ONCE = 20_000
-
 
 class Field(Protocol):
     """A target."""
@@ -26,6 +24,10 @@ class Field(Protocol):
     def spec(self) -> tf.TensorSpec:
         """Of a padded batch: `[batch]` for one value, and else `[batch, time]`."""
 
+    @property
+    def identity(self) -> Any:
+        """As for an `Input`."""
+
     def column(self, examples: Examples, name: str) -> Column: ...
 
 
@@ -33,6 +35,14 @@ class Input(abc.ABC):
     """A field that the model reads. It may become several tensors, each under a name."""
 
     is_padded = True  # Otherwise an example takes only its own length in a batch.
+
+    @property
+    def identity(self) -> Any:
+        """JSON data for all that decides its column, which is then made in parts and cached.
+
+        None if the column is more than plain arrays, and so is made whole and held in memory.
+        """
+        return None
 
     @abc.abstractmethod
     def column(self, examples: Examples, name: str) -> Column: ...
@@ -61,16 +71,16 @@ class TextField(Input):
     cut_at: int | None = None
     spec = tf.TensorSpec([None, None], tf.int32)
 
+    @property
+    def identity(self) -> Any:
+        return ["text", self.vocabulary.identity, self.end_marker, self.cut_at]
+
     def column(self, examples: Examples, name: str) -> Column:
-        texts, parts = examples.texts[name], []
         with tf.device("/CPU:0"):
-            for start in range(0, len(texts) or 1, _TEXTS_AT_ONCE):
-                chunk = tf.constant(texts[start : start + _TEXTS_AT_ONCE], tf.string)
-                tokens = self._encode(chunk)
-                ids = self._fitted(tokens)
-                arrays = (ids.values, ids.row_lengths(), tokens.row_lengths())
-                parts.append(Column.of(*map(np.asarray, arrays)))
-        return Column.joined(parts)
+            tokens = self._encode(tf.constant(list(examples.texts[name]), tf.string))
+            ids = self._fitted(tokens)
+            arrays = (ids.values, ids.row_lengths(), tokens.row_lengths())
+        return Column.of(*map(np.asarray, arrays))
 
     def specs(self, name: str) -> dict[str, Any]:
         return {name: self.spec}
@@ -100,6 +110,10 @@ class FeatureField(Input):
     count: int
     cut_at: int | None = None
 
+    @property
+    def identity(self) -> Any:
+        return ["features", self.count, self.cut_at]
+
     def column(self, examples: Examples, name: str) -> Column:
         arrays = [features_of(examples, name, i, self.count) for i in range(len(examples))]
         return column_of(arrays, self.cut_at)
@@ -125,9 +139,17 @@ class ClassField:
 
     labels: Labels
 
+    @property
+    def identity(self) -> Any:
+        return None
+
 
 class LabelField(ClassField):
     spec = tf.TensorSpec([None], tf.int32)
+
+    @property
+    def identity(self) -> Any:
+        return ["label", self.labels.fingerprint]
 
     def column(self, examples: Examples, name: str) -> Column:
         names = [text.strip() for text in examples.texts[name]]
@@ -141,10 +163,15 @@ class TagField(ClassField):
     cut_at: int | None = None
     spec = tf.TensorSpec([None, None], tf.int32)
 
+    @property
+    def identity(self) -> Any:
+        return ["tags", self.labels.fingerprint, self.words, self.cut_at]
+
     def column(self, examples: Examples, name: str) -> Column:
         rows = []
-        for index, text in enumerate(examples.texts[self.words]):
-            words, tags = text.split(), examples.texts[name][index].split()
+        pairs = zip(examples.texts[self.words], examples.texts[name], strict=True)
+        for index, pair in enumerate(pairs):
+            words, tags = (text.split() for text in pair)
             if words and tags and len(words) != len(tags):
                 raise UsageError(
                     f"{examples.place(index, name)}: {len(tags)} tags for {len(words)} words. "
@@ -156,6 +183,7 @@ class TagField(ClassField):
 
 class ValueField:
     spec = tf.TensorSpec([None], tf.float32)
+    identity = "value"
 
     def column(self, examples: Examples, name: str) -> Column:
         values = numbers_of(examples, name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfengine.core.arrays import release
 from tfengine.core.errors import UsageError
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
@@ -24,12 +25,16 @@ class Census:
 
     @classmethod
     def of(cls, corpus: Corpus, max_length: int) -> "Census":
-        tokens = np.stack([column.tokens for column in corpus.columns.values()], axis=1)
-        blank = (tokens.min(axis=1) == 0) | corpus.examples.blank
-        index, field = np.unravel_index(tokens.argmax(), tokens.shape)
-        place = corpus.examples.place(int(index), list(corpus.columns)[field])
-        long = (tokens.max(axis=1) > max_length) & ~blank
-        return cls(len(corpus), blank, long, int(tokens.max()), place)
+        blank, long = corpus.examples.blank.copy(), np.zeros(len(corpus), bool)
+        peaks = []
+        for field, column in enumerate(corpus.columns.values()):
+            blank |= column.tokens == 0
+            long |= column.tokens > max_length
+            peaks.append((-int(column.tokens.max()), int(column.tokens.argmax()), field))
+            release(column.tokens)
+        longest, index, field = min(peaks)
+        place = corpus.examples.place(index, list(corpus.columns)[field])
+        return cls(len(corpus), blank, long & ~blank, -longest, place)
 
 
 def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus, Census]:
@@ -38,7 +43,7 @@ def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus
     kept = np.flatnonzero(~census.blank & ~too_long)
     if not len(kept):
         raise nothing_left(key, census.read, int(census.blank.sum()), options.max_length)
-    corpus = corpus.select(kept)
+    corpus = corpus.keeping(kept)
     for index in corpus.unseen_labels():
         name = corpus.schema.target_name
         raise UsageError(
@@ -62,7 +67,7 @@ def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus
             raise UsageError(f"{key}.class_weights: no label is {name!r}. The labels are {known}.")
         weights = np.array([given.get(name, 1.0) for name in names])
     else:
-        counts = np.bincount(corpus.columns[corpus.schema.target_name].values, minlength=len(names))
+        counts = corpus.columns[corpus.schema.target_name].counts(len(names))
         weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
     return dataclasses.replace(corpus, class_weights=weights.astype(np.float32))
 

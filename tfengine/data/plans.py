@@ -1,5 +1,6 @@
 """Which examples share a batch, as a pure function of their lengths, the seed and the epoch."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -7,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
+from tfengine.core.arrays import index_type, slices
 from tfengine.core.options import Options, PositiveInt
 from tfengine.core.seeds import random_generator
 
@@ -53,17 +55,25 @@ class BatchPlan:
     seed: int = 0
     sample: int | None = None  # examples drawn anew for each epoch
     padded: bool = True  # Graphs are not, and their budget is for the sum of their nodes.
+    _latest: dict[int, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def batches(self, epoch: int) -> list[np.ndarray]:
         """The indices in each training batch of an epoch, which counts from 1."""
+        # The reports, the schedule and the feed all ask for the same one.
+        if (batches := self._latest.get(epoch)) is None:
+            self._latest.clear()
+            batches = self._latest[epoch] = self._planned(epoch)
+        return list(batches)
+
+    def _planned(self, epoch: int) -> list[np.ndarray]:
+        """Its arrays have an item for each example, so they are kept few and narrow."""
         options = self.options
-        order = np.arange(len(self.widths))
+        order = np.arange(len(self.widths), dtype=index_type(len(self.widths)))
         if self.sample is not None:
-            drawn = random_generator(self.seed, "sample", epoch).permutation(order)
-            order = np.sort(drawn[: self.sample])
+            random_generator(self.seed, "sample", epoch).shuffle(order)
+            order = np.sort(order[: self.sample])
         if options.shuffle:
-            packing = epoch if options.repack else 1
-            order = random_generator(self.seed, "examples", packing).permutation(order)
+            random_generator(self.seed, "examples", epoch if options.repack else 1).shuffle(order)
         if options.exact and options.size:
             # Dropping before sorting spares the longest examples from going every time.
             order = order[: len(order) - len(order) % options.size]
@@ -84,31 +94,46 @@ class BatchPlan:
 
     def costs(self, widths: np.ndarray) -> np.ndarray:
         """What one row of each of these shapes takes from the token budget."""
-        return widths.sum(axis=1) if self.options.token_count == "sum" else widths.max(axis=1)
+        # NumPy is many times slower to reduce along so short an axis.
+        if self.options.token_count == "sum":
+            return functools.reduce(np.add, widths.T)
+        return functools.reduce(np.maximum, widths.T)
 
     def _windows(self, order: np.ndarray) -> list[np.ndarray]:
         window, size = self.options.sort_window, self.options.size or self.options.average_size
         if window is None or not len(order):
             return [order]
-        examples = window * (size or max(1, round(self._budget() / self.costs(self.widths).mean())))
+        examples = window * (size or max(1, round(self._budget() / self._mean_cost)))
         return np.split(order, range(examples, len(order), examples))
 
     def _sorted(self, order: np.ndarray) -> np.ndarray:
         """Stable, so that ties stay in their shuffled order."""
-        widths = self.widths[order]
-        source, target, longest = widths[:, 0], widths[:, -1], widths.max(axis=1)
+        span = 2 * self._widest + 1
+        ranks = np.empty(len(order), np.min_scalar_type(span * (self._widest + 1)))
+        for start, part in slices(order):
+            ranks[start : start + len(part)] = self._ranks(self.widths[part], span)
+        return order[np.argsort(ranks, kind="stable")]
+
+    @functools.cached_property
+    def _widest(self) -> int:
+        return int(self.widths.max(initial=0))
+
+    def _ranks(self, widths: np.ndarray, span: int) -> np.ndarray:
+        """Both sort keys as one number from 0. The second takes `span` values."""
+        source, target = widths[:, 0], widths[:, -1]
+        longest = functools.reduce(np.maximum, widths.T)
         # The difference runs up and down in turns, so that a batch which spans two lengths
         # joins rows of a like shape.
         turn = 1 - 2 * (longest // self.options.pad_to_multiple % 2)
-        keys = {
-            "longest": [longest, turn * (source - target)],
-            "source": [source],
-            "target": [target],
-            "source_target": [source, target],
-            "target_source": [target, source],
+        first, second = {
+            "longest": (longest, turn * (source - target)),
+            "source": (source, 0),
+            "target": (target, 0),
+            "source_target": (source, target),
+            "target_source": (target, source),
         }[self.options.sort_by]
-        sign = -1 if self.options.descending else 1
-        return order[np.lexsort([sign * key for key in reversed(keys)])]
+        ranks = first.astype(np.int64) * span + second + self._widest
+        return span * (self._widest + 1) - ranks if self.options.descending else ranks
 
     def _cut(self, order: np.ndarray) -> Iterator[np.ndarray]:
         if not len(order):
@@ -116,14 +141,14 @@ class BatchPlan:
         if size := self.options.size:
             yield from np.split(order, range(size, len(order), size))
             return
-        budget, widths, start = self._budget(), self.widths[order], 0
-        costs = self.costs(widths)
+        budget, start = self._budget(), 0
         while start < len(order):
             if self.padded:
-                padded = np.maximum.accumulate(widths[start : start + budget // costs[start]])
+                most = budget // int(self.costs(self.widths[order[start : start + 1]])[0])
+                padded = np.maximum.accumulate(self.widths[order[start : start + most]])
                 totals = self.costs(padded) * np.arange(1, len(padded) + 1)
             else:
-                totals = np.cumsum(costs[start : start + budget])
+                totals = np.cumsum(self.costs(self.widths[order[start : start + budget]]))
             rows = max(1, int(np.searchsorted(totals, budget, side="right")))
             yield order[start : start + rows]
             start += rows
@@ -131,7 +156,11 @@ class BatchPlan:
     def _budget(self) -> int:
         if self.options.max_tokens:
             return self.options.max_tokens
-        return round((self.options.average_size or 1) * self.costs(self.widths).mean())
+        return round((self.options.average_size or 1) * self._mean_cost)
+
+    @functools.cached_property
+    def _mean_cost(self) -> float:
+        return float(self.costs(self.widths).mean())
 
 
 @dataclass(frozen=True, eq=False)

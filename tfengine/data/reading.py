@@ -1,19 +1,20 @@
 """From a `data` section to its examples."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfengine.core.arrays import IN_MEMORY, Arrays, Store
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer
 from tfengine.core.seeds import random_generator
 from tfengine.data.datasets import DatasetOptions, read_cmudict
 from tfengine.data.examples import Examples
-from tfengine.data.files.splits import read_rows
 from tfengine.data.given import GivenOptions, Stream, StreamOptions
+from tfengine.data.loading import load_split
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut, TrainSplit
 from tfengine.data.regeneration import RegenerateOptions, Regenerator
 from tfengine.data.schema import WEIGHT
@@ -32,6 +33,7 @@ class Splits:
     derive: Callable[[Examples], Examples] = lambda examples: examples  # adds further fields
     # Makes examples of a split, given the training data and the split's key.
     pair: Callable[[Examples, Examples, str], Examples] | None = None
+    store: Store = IN_MEMORY
     first_epoch: int = 1  # the one that `train` is for, if the data changes
 
     @functools.cached_property
@@ -106,7 +108,12 @@ class Splits:
         examples = self.derive(self._as_written(split, key, epoch))
         if not (unwanted := self.options.skip_labels):
             return examples
-        kept = np.flatnonzero([text.strip() not in unwanted for text in examples.texts["label"]])
+
+        def build() -> Iterator[Arrays]:
+            for part in examples.parts():
+                yield {"kept": np.array([t.strip() not in unwanted for t in part.texts["label"]])}
+
+        kept = np.flatnonzero(examples.remembered("labels", unwanted, build)["kept"])
         skipped = f"{len(examples) - len(kept):,} of {len(examples):,} examples"
         if not len(kept):
             raise UsageError(f"{self.key}.skip_labels skips {skipped} of {key}. Change it.")
@@ -130,8 +137,9 @@ class Splits:
                     f"again, or name files with --set {key}=..."
                 )
             return self.given[split.given].only(fields)
-        origins = {name: split.origin(name) for name in fields}
-        examples = Examples.of(read_rows(split, fields, key), origins)
+        # Data that is written anew for each epoch would only push the rest out of the cache.
+        is_passing = self.options.changes and split is self.options.train
+        examples = load_split(split, fields, key, IN_MEMORY if is_passing else self.store)
         if not len(examples):
             raise UsageError(
                 f"{key} is empty: 0 examples read from {examples.files}, and 0 dropped. Name "

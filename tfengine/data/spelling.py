@@ -26,7 +26,7 @@ class SpelledField(Input):
     def column(self, examples: Examples, name: str) -> Column:
         """A value is a word's id and its row in a table of spellings, whose row 0 is padding."""
         with tf.device("/CPU:0"):
-            uncut = self.vocabulary.split(tf.constant(examples.texts[name], tf.string))
+            uncut = self.vocabulary.split(tf.constant(list(examples.texts[name]), tf.string))
             words = uncut[:, : self.cut_at]
             distinct, rows = tf.unique(tf.concat([[""], words.values], axis=0))
             values = tf.stack([self.vocabulary.look_up(words.values), rows[1:]], axis=1).numpy()

@@ -21,9 +21,13 @@ class CopiedField(TextField):
 
     vocabulary: Words
 
+    @property
+    def identity(self) -> Any:
+        return None
+
     def column(self, examples: Examples, name: str) -> Column:
         with tf.device("/CPU:0"):
-            words = self.vocabulary.split(tf.constant(examples.texts[name], tf.string)).values
+            words = self.vocabulary.split(tf.constant(list(examples.texts[name]), tf.string)).values
             words = tf.unique(
                 tf.boolean_mask(words, self.vocabulary.look_up(words) == UNKNOWN_ID)
             ).y

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfengine.core.arrays import taken
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
 from tfengine.core.spec import END_ID, START_ID
@@ -43,7 +44,8 @@ class Windows(Corpus):
             corpus.schema,
             {name: Column(lines.values, starts, lengths, lengths)},
             np.ones(len(starts), np.float32),
-            before=lines.values[starts - 1],  # The text ends with the marker that it begins after.
+            # The text ends with the marker that it begins after.
+            before=taken(lines.values, (starts - 1) % len(lines.values)),
             stream_numbers=numbers,
             turns=turns,
         )

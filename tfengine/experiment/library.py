@@ -57,8 +57,9 @@ class Indexer:
         signature = [tf.TensorSpec([None], tf.int64)]
         self._embed = tf.function(model.index_vectors, input_signature=signature, autograph=False)
         for field, column in corpus.columns.items():
-            model.index.fill(field, corpus.examples.texts[field], column.values, column.lengths)
-        targets = np.array(corpus.examples.texts["target"], object)
+            texts = list(corpus.examples.texts[field])
+            model.index.fill(field, texts, column.values, column.lengths)
+        targets = np.array(list(corpus.examples.texts["target"]), object)
         firsts = np.unique(targets, return_index=True)[1]
         model.index["distinct"] = np.isin(np.arange(len(targets)), firsts)
 

@@ -21,6 +21,7 @@ from tfengine.data.schema import Schema
 from tfengine.evaluation.metrics import Metric, users_metric
 from tfengine.evaluation.predictor import Answerer, Predictor
 from tfengine.evaluation.scorer import Scorer
+from tfengine.experiment.caching import store_for
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.library import Indexer, Library
@@ -31,6 +32,7 @@ from tfengine.storage.checkpoints import assign
 
 
 def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
+    store = store_for(config.cache)
     return {
         name: Splits(
             task.data,
@@ -41,6 +43,7 @@ def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits
             given,
             config.recipe(name).derive,
             config.recipe(name).pair,
+            store,
         )
         for name, task in config.all_tasks.items()
     }

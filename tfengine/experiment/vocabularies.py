@@ -1,7 +1,7 @@
 """Which vocabulary, or set of labels, serves which field of which task."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -16,8 +16,11 @@ from tfengine.data.reading import Splits
 from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
 from tfengine.data.vocabulary.sources import Source
 from tfengine.experiment.config.schema import Config
+from tfengine.recipes.recipe import Recipe
 from tfengine.storage import atomic
 from tfengine.storage.checkpoints import Checkpoint
+
+_TEXTS_WORTH_A_NOTICE = 200_000
 
 
 @dataclass
@@ -38,7 +41,7 @@ class Vocabularies:
         """Each that is not known, from the training data of every task that uses it."""
         whole = functools.cache(lambda task: _whole(splits[task]))
         by_name = {
-            name: known.get(name) or use.source.supplied() or _learnt(config, use, whole)
+            name: known.get(name) or use.source.supplied() or _learnt(config, use, splits, whole)
             for name, use in _uses_in(config).items()
         }
         return cls(config, by_name)
@@ -127,13 +130,30 @@ def _name_of(config: Config, task: str, field: str) -> str:
     return config.recipe(config.first_task).inputs[0] if is_text and options.head else field
 
 
-def _learnt(config: Config, use: _Use, whole: Callable[[str], Examples]) -> Inventory:
-    texts = [
-        text
-        for task, name in use.fields
-        for text in config.recipe(task).texts_to_learn(whole(task), name)
-    ]
-    return use.source.learn([(whole(task), name) for task, name in use.fields], texts)
+def _learnt(
+    config: Config, use: _Use, splits: Mapping[str, Splits], whole: Callable[[str], Examples]
+) -> Inventory:
+    lessons = [(config.recipe(task), whole(task), name) for task, name in use.fields]
+    key = [[repr(config.recipe(t)), splits[t].train.fingerprint, name] for t, name in use.fields]
+    texts = _Texts(lessons, use.source.key)
+    return use.source.learn([lesson[1:] for lesson in lessons], texts, key)
+
+
+@dataclass
+class _Texts:
+    """Streamed anew on each pass, and not at all if the cache has the vocabulary."""
+
+    lessons: list[tuple[Recipe, Examples, str]]
+    key: str
+    has_begun: bool = False
+
+    def __iter__(self) -> Iterator[str]:
+        count = sum(len(examples) for _, examples, _ in self.lessons)
+        if count >= _TEXTS_WORTH_A_NOTICE and not self.has_begun:
+            log.info(f"Learning {self.key} from {count:,} texts.")
+        self.has_begun = True
+        for recipe, examples, name in self.lessons:
+            yield from recipe.texts_to_learn(examples, name)
 
 
 def _whole(splits: Splits) -> Examples:

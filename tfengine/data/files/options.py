@@ -33,11 +33,14 @@ def or_set(key: str | None, option: str, how: str = "") -> str:
 
 
 class SplitOptions(Options):
-    """One file for each field, or a table in `file` and a column for each field."""
+    """One file for each field, or a table in `file` and a column for each field.
+
+    Wherever it names a file, it may name shards: by a glob, or a list of files and globs.
+    """
 
     model_config = ConfigDict(extra="allow")
 
-    file: str | None = None
+    file: str | tuple[str, ...] | None = None
     format: Format | None = None
     separator: str | None = None
     header: bool | None = None
@@ -52,20 +55,22 @@ class SplitOptions(Options):
 
     @property
     def table_format(self) -> Format:
-        return self.format or format_from_name(self.file or "") or "tsv"
+        return self.format or format_from_name(_listed(self.file or "")[0]) or "tsv"
 
     def origin(self, field: str) -> str:
-        """The file that a field comes from."""
-        return self.file or str(self.fields[field])
+        """The file or files that a field comes from, as the config names them."""
+        names = [str(name) for name in _listed(self.file or self.fields[field])]
+        return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
 
     @model_validator(mode="before")
     @classmethod
     def _accept_path_objects(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        return {
-            key: str(value) if isinstance(value, PurePath) else value for key, value in data.items()
-        }
+        plain = {key: _with_plain_paths(value) for key, value in data.items()}
+        if plain.get("file") is not None and not _is_path(plain["file"]):
+            raise ValueError("`file` must be a path, a glob or a list of them")
+        return plain
 
     @field_validator("encoding")
     @classmethod
@@ -100,14 +105,12 @@ class SplitOptions(Options):
         for field, path in self.fields.items():
             if not _is_path(path):
                 raise ValueError(
-                    f"{field} is {path!r}, but must be a path, or a column of a table "
-                    f"named by `file`{self._near_miss()}"
+                    f"{field} is {path!r}, but must be a path, a list of paths, or a column of a "
+                    f"table named by `file`{self._near_miss()}"
                 )
         self._refuse(("format", *_DELIMITED_KEYS), "is for a table; name one with `file`")
 
     def _check_table(self) -> None:
-        if not _is_path(self.file):
-            raise ValueError("`file` must be a path")
         for field, column in self.fields.items():
             is_position = type(column) is int and column >= 0
             if not is_position and not (isinstance(column, str) and column.strip()):
@@ -138,5 +141,17 @@ class SplitOptions(Options):
         return ""
 
 
+def _listed(named: Any) -> list[Any]:
+    return list(named) if isinstance(named, list | tuple) else [named]
+
+
+def _with_plain_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [str(each) if isinstance(each, PurePath) else each for each in value]
+    return str(value) if isinstance(value, PurePath) else value
+
+
 def _is_path(value: object) -> bool:
-    return isinstance(value, str) and bool(value.strip()) and "\0" not in value
+    """Or a list of them."""
+    paths = _listed(value)
+    return bool(paths) and all(isinstance(p, str) and p.strip() and "\0" not in p for p in paths)

@@ -10,11 +10,16 @@ from tfengine.data.files.lines import read_lines
 from tfengine.data.files.rows import Row
 
 
-def read_parallel(paths: Sequence[Path], encoding: str | None, key: str) -> Iterator[Row]:
-    """Every row up to the last that holds any text. Raises if the files differ in length."""
+def read_parallel(
+    paths: Sequence[Path], encoding: str | None, key: str, is_last: bool = True
+) -> Iterator[Row]:
+    """Every row up to the last that holds any text. Raises if the files differ in length.
+
+    A shard that others follow keeps the blank rows at its end, as it would in one long file.
+    """
     files = [_CountedFile(path, encoding, f"{key}.encoding") for path in paths]
     blank = ("",) * len(files)
-    yielded = 0
+    yielded = paired = 0
     lines = zip_longest(*files)
     for number, texts in enumerate(lines, 1):
         if None in texts:
@@ -22,12 +27,15 @@ def read_parallel(paths: Sequence[Path], encoding: str | None, key: str) -> Iter
             for _ in lines:
                 pass
             break
+        paired = number
         if any(map(str.strip, texts)):
             for skipped in range(yielded + 1, number):
                 yield Row(skipped, blank)
             yield Row(number, texts)
             yielded = number
     _check_lengths(files, key)
+    if not is_last:
+        yield from (Row(number, blank) for number in range(yielded + 1, paired + 1))
 
 
 class _CountedFile:

@@ -25,21 +25,23 @@ __all__ = [
 ]
 
 
-def read_rows(split: SplitOptions, fields: Sequence[str], key: str) -> Iterator[Row]:
-    """The texts of `fields` in each row. `key` is the split's place in the config."""
+def read_rows(
+    split: SplitOptions, fields: Sequence[str], key: str, is_last: bool = True
+) -> Iterator[Row]:
+    """The texts of `fields` in each row of one shard. `key` is the split's place in the config."""
     for field in fields:
         if field not in split.fields:
             kind = "column" if split.file else "file"
             raise UsageError(f"{key}.{field} is missing; set it to that field's {kind}")
     if split.file is None:
         paths = [Path(split.origin(field)) for field in fields]
-        yield from read_parallel(paths, split.encoding, key)
+        yield from read_parallel(paths, split.encoding, key, is_last)
         return
 
     columns = {field: split.fields[field] for field in fields}
-    lines = read_lines(Path(split.file), split.encoding, f"{key}.encoding")
+    lines = read_lines(Path(str(split.file)), split.encoding, f"{key}.encoding")
     if split.table_format == "jsonl":
-        for row in read_json_rows(lines, split.file, columns, key):
+        for row in read_json_rows(lines, str(split.file), columns, key):
             yield Row(row.line, row.texts)
         return
 

@@ -66,6 +66,11 @@ class Inventory:
 
 
 class Vocabulary(Inventory, tf.Module, abc.ABC):
+    @property
+    def identity(self) -> Any:
+        """JSON data for all that decides the ids of a text."""
+        return [type(self).__name__, self.fingerprint]
+
     @abc.abstractmethod
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """texts: string [batch]. Returns int32 [batch, (tokens)]. Blank text has no tokens."""

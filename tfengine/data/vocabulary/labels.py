@@ -1,13 +1,13 @@
 """What is learnt from fields that are not text: the classes, and the number of features."""
 
 import json
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from tfengine.core.errors import UsageError
+from tfengine.data.files.shards import natural_order
 from tfengine.data.vocabulary.base import Inventory
 
 UNSEEN = -1
@@ -27,7 +27,7 @@ class Labels(Inventory):
     @classmethod
     def learn(cls, names: Iterable[str]) -> Self:
         """In natural order, so that the labels 0 to 10 are the ids 0 to 10."""
-        return cls(sorted(set(names), key=_natural_order))
+        return cls(sorted(set(names), key=natural_order))
 
     @classmethod
     def parse(cls, content: bytes, name: str) -> Self:
@@ -53,11 +53,6 @@ class FeatureCount(Inventory):
         if not isinstance(size, int) or size < 1:
             raise UsageError(f"{name} is damaged: it is not the number of features. Restore it.")
         return cls(size)
-
-
-def _natural_order(name: str) -> tuple[list[Any], str]:
-    parts = re.split(r"([0-9]{1,18})", name)
-    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
 
 
 def _json_of(content: bytes) -> Any:

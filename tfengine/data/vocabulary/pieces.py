@@ -1,8 +1,9 @@
 """SentencePiece vocabularies."""
 
 import io
+import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, UNKNOWN_I
 from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
 
 _DEFAULT_SIZE = 8_000
-_MOST_TEXTS = 2_000_000
+# The learner holds all that it is given, so beyond either of these it gets a sample.
+_MOST_TEXTS, _MOST_CHARACTERS = 1_000_000, 50_000_000
 # The learner passes over long texts without a word, so it is given them in parts.
 _PART = re.compile(r".{1,1000}(?=\s|\Z)|.{1,1000}", re.DOTALL)
 
@@ -38,7 +40,8 @@ class Pieces(Vocabulary):
             self._tokenizer = tensorflow_text.SentencepieceTokenizer(content)
 
     @classmethod
-    def learn(cls, texts: Sequence[str], size: int | None, algorithm: str, key: str) -> Self:
+    def learn(cls, texts: Iterable[str], size: int | None, algorithm: str, key: str) -> Self:
+        """Goes through `texts` twice."""
         size = size or _DEFAULT_SIZE
         model = io.BytesIO()
         try:
@@ -88,7 +91,11 @@ def _ids_in_our_order(content: bytes, name: str) -> list[int]:
     return [model.unk_id()] * RESERVED_IDS + ordinary
 
 
-def _parts(texts: Sequence[str]) -> Iterator[str]:
-    chosen = random_generator("sentencepiece").permutation(len(texts))[:_MOST_TEXTS]
-    for index in np.sort(chosen):
-        yield from _PART.findall(texts[index])
+def _parts(texts: Iterable[str]) -> Iterator[str]:
+    count = characters = 1
+    for text in texts:
+        count, characters = count + 1, characters + len(text)
+    share = min(_MOST_TEXTS / count, _MOST_CHARACTERS / characters)
+    draw = random_generator("sentencepiece")
+    chosen = (each for _ in itertools.count() for each in (draw.random(4096) < share).tolist())
+    return (part for text in itertools.compress(texts, chosen) for part in _PART.findall(text))

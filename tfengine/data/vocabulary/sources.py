@@ -1,10 +1,14 @@
 """Where an inventory comes from: the training data, a user's file, or a run directory."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from tfengine.core.arrays import IN_MEMORY, Arrays
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.examples import Examples
@@ -25,8 +29,26 @@ class Source:
     key: str
     tokenizer: TokenizerOptions  # for text
 
-    def learn(self, fields: Sequence[tuple[Examples, str]], texts: Sequence[str]) -> Inventory:
-        """`texts` is what those fields have to teach."""
+    def learn(
+        self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str], key: Any
+    ) -> Inventory:
+        """`texts` is what those fields have to teach, and `key` is JSON data that decides it."""
+        options, learnt = self.tokenizer, None
+
+        def build() -> Iterator[Arrays]:
+            nonlocal learnt
+            learnt = self._learnt(fields, texts)
+            yield {"content": np.frombuffer(learnt.content, np.uint8)}
+
+        stores = (examples.store for examples, _ in fields if examples.store is not IN_MEMORY)
+        settings = options.model_dump(exclude={"vectors", "vocabulary", "encoding"})
+        stored = next(stores, IN_MEMORY).fetch("vocabulary", [self.kind, settings, key], build)
+        inventory = learnt or self._parsed(stored["content"].tobytes(), self.key)
+        if isinstance(inventory, TokenList) and options.vectors and options.vectors.extra_words:
+            return inventory.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
+        return inventory
+
+    def _learnt(self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str]) -> Inventory:
         if self.kind == "features":
             examples, name = fields[0]
             arrays = (features_of(examples, name, index) for index in range(len(examples)))
@@ -39,10 +61,7 @@ class Source:
         if options.size is not None and options.size <= RESERVED_IDS:
             raise UsageError(f"{self.key}.size counts the {RESERVED_IDS} reserved ids. Raise it.")
         if options.type in _TOKEN_LISTS:
-            learnt = _TOKEN_LISTS[options.type].learn(texts, options.size, self._cleaning)
-            if options.vectors is None or not options.vectors.extra_words:
-                return learnt
-            return learnt.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
+            return _TOKEN_LISTS[options.type].learn(texts, options.size, self._cleaning)
         return Pieces.learn(texts, options.size, options.algorithm, self.key)
 
     def supplied(self) -> Inventory | None:
@@ -61,13 +80,15 @@ class Source:
 
     def stored(self, folder: Path, name: str) -> Inventory:
         path = self.stored_path(folder, name)
-        content = _content_of(path, "Restore it from a copy of the run.")
+        return self._parsed(_content_of(path, "Restore it from a copy of the run."), str(path))
+
+    def _parsed(self, content: bytes, name: str) -> Inventory:
         if self.kind != "text":
-            return (FeatureCount if self.kind == "features" else Labels).parse(content, str(path))
+            return (FeatureCount if self.kind == "features" else Labels).parse(content, name)
         if self.tokenizer.type in _TOKEN_LISTS:
             lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
-            return _TOKEN_LISTS[self.tokenizer.type].parse(lines, str(path), self._cleaning)
-        return Pieces(content, str(path))
+            return _TOKEN_LISTS[self.tokenizer.type].parse(lines, name, self._cleaning)
+        return Pieces(content, name)
 
     @property
     def _cleaning(self) -> Cleaning:

@@ -2,9 +2,10 @@
 
 import abc
 import collections
+import itertools
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
@@ -14,6 +15,9 @@ from tfengine.core.text import WHITE_SPACE
 from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
 
 UNKNOWN = "<unk>"
+
+_TEXTS_AT_ONCE = 2_000
+_MOST_COUNTED = 2_000_000
 
 # Hyphens and apostrophes stay inside a word, and so does a point or comma before a digit.
 _WORD_OR_MARK = rf"{UNKNOWN}|[\pL\pM\pN_]+(?:[-'\x{{2019}}]\pL[\pL\pM\pN_]*|[.,]\pN+)*|\pP"
@@ -33,9 +37,18 @@ class Cleaning(NamedTuple):
     def all(self, texts: Iterable[str]) -> Iterable[str]:
         if not any(self):
             return texts
+        return (text for part in _parts(texts) for text in self._part(part))
+
+    def _part(self, texts: list[str]) -> list[str]:
         with tf.device("/CPU:0"):
-            cleaned = self(tf.constant(list(texts), tf.string)).numpy()
-        return (" ".join(text.decode().split()) for text in cleaned)
+            cleaned = self(tf.constant(texts, tf.string)).numpy()
+        return [" ".join(text.decode().split()) for text in cleaned]
+
+
+def _parts(texts: Iterable[str]) -> Iterator[list[str]]:
+    texts = iter(texts)
+    while part := list(itertools.islice(texts, _TEXTS_AT_ONCE)):
+        yield part
 
 
 _AS_WRITTEN = Cleaning()
@@ -73,10 +86,15 @@ class TokenList(Vocabulary):
     def learn(
         cls, texts: Iterable[str], size: int | None, cleaning: Cleaning = _AS_WRITTEN
     ) -> Self:
-        """The commonest tokens, in an order that the order of the texts does not change."""
-        counts = collections.Counter(
-            t for text in cleaning.all(texts) for t in cls._tokens_of(text)
-        )
+        """The commonest tokens, in an order that the order of the texts does not change.
+
+        Past millions of distinct ones, the rarer half so far is forgotten, to bound the memory.
+        """
+        counts, most = collections.Counter[str](), max(_MOST_COUNTED, 4 * (size or 0))
+        for part in _parts(cleaning.all(texts)):
+            counts.update(itertools.chain.from_iterable(map(cls._tokens_of, part)))
+            if len(counts) > most:
+                counts = collections.Counter(dict(counts.most_common(most // 2)))
         counts.pop(UNKNOWN, None)
         ranked = sorted(counts, key=lambda token: (-counts[token], token))
         return cls(ranked[: (size or cls.default_size) - RESERVED_IDS], cleaning)
@@ -97,6 +115,10 @@ class TokenList(Vocabulary):
         if not line_of:
             raise UsageError(f"{name} holds no tokens. A vocabulary has one on each line.")
         return cls(list(line_of), cleaning)
+
+    @property
+    def identity(self) -> Any:
+        return [*super().identity, *self.cleaning]
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         tokens = self.split(texts)

@@ -58,7 +58,7 @@ class Draft:
                 if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
-                section[keys[-1]] = str(self.path(keys, section[keys[-1]]))
+                section[keys[-1]] = self._anchored(keys, section[keys[-1]])
             return completed(Config.model_validate(data), self.data)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
@@ -71,6 +71,11 @@ class Draft:
         path = folder / expanded(text)
         # A link's own name tells the file's format, so only the folder is resolved.
         return Path(os.path.realpath(path.parent)) / path.name
+
+    def _anchored(self, keys: Keys, named: str | list[str]) -> str | list[str]:
+        if isinstance(named, list):
+            return [str(self.path(keys, each)) for each in named]
+        return str(self.path(keys, named))
 
     def _import_folders(self, config: Config) -> list[str] | None:
         """Stored, so that the other commands find the user's code from anywhere."""
@@ -121,6 +126,8 @@ def _paths_in(data: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
     """The keys of each path in a checked config, with the mapping that holds it."""
     if data.get("init_from"):
         yield ("init_from",), data
+    if data["cache"]["folder"]:
+        yield ("cache", "folder"), data["cache"]
     files = (data["eval"]["submissions"] or {}).get("files", {})
     yield from ((("eval", "submissions", "files", name), files) for name in files)
     for task, sections in task_sections(data).items():
@@ -130,7 +137,7 @@ def _paths_in(data: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
 
 def _paths_under(keys: Keys, section: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
     for name in _names_of_paths(keys, section):
-        if isinstance(section[name], str):
+        if isinstance(section[name], str | list):
             yield (*keys, name), section
     for name, value in section.items():
         if isinstance(value, dict):

@@ -23,6 +23,7 @@ from tfengine.evaluation.options import EvalOptions, MetricNames
 from tfengine.recipes.families import HEAD_SIZES, ModelOptions, recipe_for
 from tfengine.recipes.objectives import ObjectiveOptions
 from tfengine.recipes.recipe import Recipe
+from tfengine.storage.cache import CacheOptions
 from tfengine.training.optimizers import Adam, OptimizerOptions
 from tfengine.training.options import TrainOptions
 from tfengine.training.regimens import RegimenOptions
@@ -59,6 +60,7 @@ class Config(Options):
     train: TrainOptions = TrainOptions()
     eval: EvalOptions = EvalOptions()
     decode: DecodeOptions = DecodeOptions()
+    cache: CacheOptions = CacheOptions()
 
     @model_validator(mode="before")
     @classmethod
@@ -151,7 +153,9 @@ class Config(Options):
         return data
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.as_data()).encode()).hexdigest()[:16]
+        """Of all that decides the results."""
+        data = {key: value for key, value in self.as_data().items() if key != "cache"}
+        return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
 
     def changed(self, changes: dict[str, Any]) -> "Config":
         """The keys are a section and one of its options, such as `schedule.decay_steps`."""

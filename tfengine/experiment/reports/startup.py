@@ -17,6 +17,7 @@ from tfengine.training.learner import Learner
 from tfengine.training.schedules import Descent
 
 _SHARE_WORTH_A_WARNING = 0.1
+_MOST_BATCHES_COUNTED = 5_000
 
 
 def report(prepared: Prepared, learner: Learner, device: str) -> None:
@@ -122,10 +123,10 @@ def _long_rows(census: Census, data: DataOptions, key: str, fate: str) -> Iterat
 
 def _batches(material: Material) -> str:
     batches, total = material.plan.batches(1), Counter[str]()
-    for indices in batches:
+    for indices in batches[:: 1 + len(batches) // _MOST_BATCHES_COUNTED]:
         total.update(material.planned.tally(indices))
+    size = sum(map(len, batches)) / len(batches)
     padding = 1 - total["tokens"] / total["padded_tokens"]
     return (
-        f"{len(batches):,} in an epoch, of {total['examples'] / len(batches):,.0f} examples on "
-        f"average; {padding:.1%} padding"
+        f"{len(batches):,} in an epoch, of {size:,.0f} examples on average; {padding:.1%} padding"
     )

@@ -1,0 +1,1 @@
+"""How preparation, memory, the step rate and a resume change when a corpus grows tenfold."""

@@ -1,0 +1,137 @@
+"""Examples that were read from files, as views of arrays that may be larger than memory."""
+
+import functools
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+import numpy as np
+
+from tfengine.core.arrays import Arrays, Build, Store, index_type, release, taken
+from tfengine.data.examples import Cell, Examples
+
+_TEXTS_AT_ONCE = 1024
+_MOST_BYTES_IN_A_PART = 1 << 21
+
+
+@dataclass(frozen=True, eq=False)
+class StoredRows:
+    """`arrays` has `lines` and `shard_ends`, and each field's `.text`, `.bounds` and `.blank`."""
+
+    arrays: Arrays
+    shards: Mapping[str, Sequence[str]]  # each field's files
+    origins: Mapping[str, str]  # those, as the config names them
+    store: Store
+    key: Any  # all that decides the arrays
+
+
+class StoredExamples(Examples):
+    """A selection holds only its row numbers, and text is decoded when it is asked for."""
+
+    def __init__(
+        self, whole: StoredRows, fields: Iterable[str], rows: np.ndarray | None = None
+    ) -> None:
+        self._whole = whole
+        self._rows = rows
+        self.store = whole.store
+        self.origins = {field: whole.origins[field] for field in fields}
+        self.texts = {field: _Texts(whole.arrays, field, rows) for field in self.origins}
+
+    def __len__(self) -> int:
+        return len(self._whole.arrays["lines"] if self._rows is None else self._rows)
+
+    @property
+    def lines(self) -> np.ndarray:  # type: ignore[override]
+        return self._chosen("lines")
+
+    @functools.cached_property
+    def blank(self) -> np.ndarray:
+        return np.logical_or.reduce([self._chosen(f"{field}.blank") for field in self.texts])
+
+    def select(self, indices: np.ndarray) -> Examples:
+        row_type = index_type(len(self._whole.arrays["lines"]))
+        rows = indices.astype(row_type) if self._rows is None else self._rows[indices]
+        return StoredExamples(self._whole, self.texts, rows)
+
+    def only(self, fields: Iterable[str]) -> Examples:
+        return StoredExamples(self._whole, fields, self._rows)
+
+    def with_field(self, field: str, texts: Sequence[Cell], beside: str) -> Examples:
+        return self._in_memory().with_field(field, texts, beside)
+
+    def as_record(self) -> dict[str, Any]:
+        return self._in_memory().as_record()
+
+    def place(self, index: int, field: str | None = None) -> str:
+        row = index if self._rows is None else self._rows[index]
+        files = self._whole.shards[field or next(iter(self.origins))]
+        return f"{files[self._shard_of(row)]}:{self._whole.arrays['lines'][row]}"
+
+    def remembered(self, kind: str, key: Any, build: Build) -> Arrays:
+        return self.store.fetch(kind, [self._identity, key], build)
+
+    @property
+    def part_size(self) -> int:
+        arrays = self._whole.arrays
+        size = max(len(arrays[f"{field}.text"]) for field in self.texts) // len(arrays["lines"])
+        return min(super().part_size, 1 + _MOST_BYTES_IN_A_PART // (1 + size))
+
+    @functools.cached_property
+    def _identity(self) -> Any:
+        rows = None if self._rows is None else hashlib.sha256(self._rows.data).hexdigest()
+        return [self._whole.key, list(self.texts), rows]
+
+    def _chosen(self, name: str) -> np.ndarray:
+        array = self._whole.arrays[name]
+        return array if self._rows is None else taken(array, self._rows)
+
+    def _shard_of(self, rows: Any) -> Any:
+        return np.searchsorted(self._whole.arrays["shard_ends"], rows, side="right")
+
+    def _in_memory(self) -> Examples:
+        numbers = self._shard_of(np.arange(len(self)) if self._rows is None else self._rows)
+        shards = {
+            field: np.array(files, object)[numbers]
+            for field in self.texts
+            if (files := list(self._whole.shards[field])) != [self.origins[field]]
+        }
+        texts = {field: list(column) for field, column in self.texts.items()}
+        return Examples(texts, np.array(self.lines), self.origins, shards)
+
+
+class _Texts(Sequence[str]):
+    def __init__(self, arrays: Arrays, field: str, rows: np.ndarray | None) -> None:
+        self._text = arrays[f"{field}.text"]
+        self._bounds = arrays[f"{field}.bounds"]
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1 if self._rows is None else len(self._rows)
+
+    def __iter__(self) -> Iterator[str]:
+        for start in range(0, len(self), _TEXTS_AT_ONCE):
+            yield from self._decoded(range(len(self))[start : start + _TEXTS_AT_ONCE])
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        if isinstance(index, slice):
+            return list(self._decoded(range(len(self))[index]))
+        row = range(len(self))[index] if self._rows is None else self._rows[index]
+        return self._text[self._bounds[row] : self._bounds[row + 1]].tobytes().decode()
+
+    def _decoded(self, indices: range) -> Iterator[str]:
+        if not indices:
+            return
+        positions = np.arange(indices.start, indices.stop, indices.step)
+        rows = positions if self._rows is None else self._rows[positions]
+        starts, ends, text = self._bounds[rows], self._bounds[rows + 1], self._text.data
+        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+            yield str(text[start:end], "utf-8")
+        release(self._text[starts.min() : ends.max()])
+        release(self._bounds[rows.min() : rows.max() + 2])
