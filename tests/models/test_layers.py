@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tfengine.models.layers.dropout import pooled_dropout
+from tfengine.models.layers.dropout import PooledDropout
 from tfengine.models.layers.normalization import standardize
 
 
@@ -25,7 +25,7 @@ def test_standardizing_and_its_gradient_equal_the_plain_formula(spread):
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
 def test_each_example_sees_independent_unbiased_masks(rate):
     shape = [2, 201, 499]
-    drop = pooled_dropout(rate, keras.random.SeedGenerator(1), 3, shape)
+    drop = PooledDropout(rate, keras.random.SeedGenerator(1), 3, shape)
     masks = np.stack([drop(tf.ones(shape)) for _ in range(3)], axis=1).reshape(2, 3, -1)
     np.testing.assert_allclose(masks.mean(axis=2), 1, atol=0.015)
     np.testing.assert_allclose((masks == 0).mean(axis=2), rate, rtol=0.15)
@@ -38,5 +38,5 @@ def test_the_gradient_of_dropout_is_its_mask():
     x = tf.ones([6, 8])
     with tf.GradientTape() as tape:
         tape.watch(x)
-        y = pooled_dropout(0.5, keras.random.SeedGenerator(1), 2, [2, 3, 8])(x)
+        y = PooledDropout(0.5, keras.random.SeedGenerator(1), 2, [2, 3, 8])(x)
     np.testing.assert_array_equal(tape.gradient(y, x), y)

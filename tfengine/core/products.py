@@ -28,8 +28,3 @@ def kernel_gradient(inputs: tf.Tensor, upstream: tf.Tensor, dtype: str) -> tf.Te
 def column_sums(x: tf.Tensor) -> tf.Tensor:
     """This op is faster on a CPU than a general sum."""
     return tf.raw_ops.BiasAddGrad(out_backprop=x)
-
-
-def transposed(kernel: tf.Tensor) -> tf.Tensor:
-    """A real copy, by which a CPU multiplies faster. The third axis stops Grappler undoing it."""
-    return tf.squeeze(tf.transpose(tf.expand_dims(kernel, 0), [0, 2, 1]), 0)

@@ -138,7 +138,7 @@ class TransformerModel(_LanguageModel):
         self.built = True
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
-        return self.stack.read(inputs[TEXT], causal=True, training=training)[0]
+        return self.stack.states(inputs[TEXT], causal=True, training=training)
 
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> _Past:
         earlier, lengths, last = _Prompt.of(inputs[TEXT])

@@ -1,14 +1,26 @@
 """Multi-head attention over activations kept as `[batch * time, width]`."""
 
+import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfengine.core.products import product
 from tfengine.core.spec import PAD_ID
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
-from tfengine.models.layers.dropout import Dropout
+from tfengine.models.layers.dropout import Mask, PooledDropout
+from tfengine.models.layers.pullbacks import (
+    Affine,
+    NormalizedAffine,
+    Pulled,
+    affine,
+    attention,
+    normalized_affine,
+    residual,
+)
 
 # Finite, so that a row of nothing but padding gives no NaN.
 _HIDDEN = -1e9
@@ -25,7 +37,7 @@ class View:
 
     batch: tf.Tensor
     bias: tf.Tensor | None  # added to the scores, [batch, heads, queries, keys]
-    dropout: Dropout
+    weights: list[tf.Tensor] | None = None  # where to note the attention's, outside training
 
 
 def padding_bias(ids: tf.Tensor) -> tf.Tensor:
@@ -48,19 +60,55 @@ def split_heads(x: tf.Tensor, batch: tf.Tensor, parts: int, heads: int) -> list[
     return tf.unstack(tf.transpose(x, [2, 0, 3, 1, 4]), parts)
 
 
-def attend(queries: tf.Tensor, seen: KeysAndValues, view: View) -> tf.Tensor:
-    """queries: [batch, heads, time, depth]. Returns [batch * time, width]."""
-    _, heads, _, depth = queries.shape
-    scores = tf.matmul(queries, seen.keys, transpose_b=True) * depth**-0.5
-    if view.bias is not None:
-        scores += view.bias
-    mixed = tf.matmul(view.dropout(tf.nn.softmax(scores)), seen.values)
-    return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [-1, heads * depth])
+def join_heads(parts: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Undoes `split_heads`."""
+    _, heads, _, depth = parts[0].shape
+    if len(parts) == 1:
+        return tf.reshape(tf.transpose(parts[0], [0, 2, 1, 3]), [-1, heads * depth])
+    x = tf.transpose(tf.stack(parts), [1, 3, 0, 2, 4])
+    return tf.reshape(x, [-1, len(parts) * heads * depth])
 
 
-class SelfAttention(LeafLayer):
+class _Attention(LeafLayer):
     """Normalises its input first."""
 
+    heads: int
+    merge: Linear
+
+    def _attend(self, queries: tf.Tensor, seen: KeysAndValues, view: View) -> tf.Tensor:
+        """queries: [batch, heads, time, depth]. Returns [batch * time, width]."""
+        scores = product(queries, seen.keys, self.compute_dtype, transpose_b=True)
+        scores *= queries.shape[3] ** -0.5
+        weights = tf.nn.softmax(scores if view.bias is None else scores + view.bias)
+        if view.weights is not None:
+            view.weights.append(weights)
+        return self.merge(join_heads([product(weights, seen.values, self.compute_dtype)]))
+
+    def _branch(
+        self,
+        view: View,
+        mask: Mask,
+        x: tf.Tensor,
+        project: NormalizedAffine,
+        merge: Affine,
+        *memory: tf.Tensor,
+    ) -> Pulled:
+        """Without a `memory`, the keys and values are projected with the queries."""
+        dtype, parts = self.compute_dtype, 3 - len(memory)
+        projected, pull_project = normalized_affine(x, project, dtype)
+        queries, keys, values = *split_heads(projected, view.batch, parts, self.heads), *memory
+        mixed, pull_attention = attention(queries, keys, values, view.bias, mask, dtype)
+        update, pull_merge = affine(join_heads([mixed]), merge, dtype)
+
+        def pull(upstream: tf.Tensor) -> tuple[Any, ...]:
+            to_mixed, to_merge = pull_merge(upstream)
+            to_heads = pull_attention(*split_heads(to_mixed, view.batch, 1, self.heads))
+            return *pull_project(join_heads(to_heads[:parts])), to_merge, *to_heads[parts:]
+
+        return update, pull
+
+
+class SelfAttention(_Attention):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
@@ -68,29 +116,45 @@ class SelfAttention(LeafLayer):
         self.merge = Linear(width, width)
 
     def call(
-        self, x: tf.Tensor, *, view: View, past: KeysAndValues | None = None, training: bool = False
+        self, x: tf.Tensor, *, view: View, past: KeysAndValues | None = None
     ) -> tuple[tf.Tensor, KeysAndValues]:
         """Also returns the keys and values, behind those of the `past`."""
-        projected = self.query_key_value(x, training=training)
-        queries, keys, values = split_heads(projected, view.batch, 3, self.heads)
+        queries, keys, values = split_heads(self.query_key_value(x), view.batch, 3, self.heads)
         if past is not None:
             keys = tf.concat([past.keys, keys], axis=2)
             values = tf.concat([past.values, values], axis=2)
         seen = KeysAndValues(keys, values)
-        return self.merge(attend(queries, seen, view)), seen
+        return self._attend(queries, seen, view), seen
+
+    def train(
+        self, x: tf.Tensor, view: View, drop_weights: PooledDropout, drop: PooledDropout
+    ) -> tf.Tensor:
+        """Adds its update to `x`."""
+        branch = functools.partial(self._branch, view, drop_weights.next_mask())
+        weights = self.query_key_value.tensors_with_gain(), self.merge.tensors()
+        return residual(branch, drop.next_mask(), x, *weights)
 
 
-class CrossAttention(LeafLayer):
-    """Normalises its input first."""
-
+class CrossAttention(_Attention):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
         self.query = NormalizedLinear(width, width)
         self.merge = Linear(width, width)
 
-    def call(
-        self, x: tf.Tensor, *, memory: KeysAndValues, view: View, training: bool = False
+    def call(self, x: tf.Tensor, *, memory: KeysAndValues, view: View) -> tf.Tensor:
+        (queries,) = split_heads(self.query(x), view.batch, 1, self.heads)
+        return self._attend(queries, memory, view)
+
+    def train(
+        self,
+        x: tf.Tensor,
+        memory: KeysAndValues,
+        view: View,
+        drop_weights: PooledDropout,
+        drop: PooledDropout,
     ) -> tf.Tensor:
-        (queries,) = split_heads(self.query(x, training=training), view.batch, 1, self.heads)
-        return self.merge(attend(queries, memory, view))
+        """Adds its update to `x`."""
+        branch = functools.partial(self._branch, view, drop_weights.next_mask())
+        weights = self.query.tensors_with_gain(), self.merge.tensors()
+        return residual(branch, drop.next_mask(), x, *weights, *memory)

@@ -1,5 +1,6 @@
 """The Transformer's decoder, over a whole target or one token at a time."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from tfengine.models.layers.attention import (
 )
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
-from tfengine.models.layers.dropout import Dropout, no_dropout, pooled_dropout
+from tfengine.models.layers.dropout import PooledDropout
 from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.feed_forward import FeedForward
 from tfengine.models.layers.normalization import LayerNorm
@@ -31,16 +32,6 @@ class Memory(NamedTuple):
 
 
 Past = tuple[KeysAndValues, ...]  # of the tokens so far, for each block
-
-
-class _Pass(NamedTuple):
-    """What all blocks share in one pass."""
-
-    target_view: View
-    source_view: View
-    drop: Dropout = no_dropout
-    drop_hidden: Dropout = no_dropout
-    training: bool = False
 
 
 class Decoder(BuiltLayer):
@@ -76,34 +67,19 @@ class Decoder(BuiltLayer):
     def call(self, ids: tf.Tensor, *, memory: Memory, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width]."""
         batch, time = tf.unstack(tf.shape(ids), 2)
-        source_time = tf.shape(memory.bias)[3]
-        layers = len(self.attention)
-        rate = self.dropout if training else 0
-
-        def dropout(sites: int, *example_shape: tf.Tensor | int) -> Dropout:
-            return pooled_dropout(rate, self.seeds, sites, [batch, *example_shape])
-
-        shared = _Pass(
-            View(batch, causal_bias(time), dropout(layers, self.heads, time, time)),
-            View(batch, memory.bias, dropout(layers, self.heads, time, source_time)),
-            drop=dropout(1 + 3 * layers, time, self.width),
-            drop_hidden=dropout(layers, time, self.hidden),
-            training=training,
-        )
-        x, _ = self._run_blocks(self.embedding(ids), memory, [None] * layers, shared)
+        x, views = self.embedding(ids), (View(batch, causal_bias(time)), View(batch, memory.bias))
+        if training:
+            x = self._train_blocks(x, memory, time, *views)
+        else:
+            x, _ = self._run_blocks(x, memory, [None] * len(self.attention), *views)
         return tf.reshape(x, [batch, time, self.width])
 
     def source_attention(self, ids: tf.Tensor, memory: Memory) -> tf.Tensor:
         """float32 [batch, time, source time]: the last block's, averaged over its heads."""
         batch, time = tf.unstack(tf.shape(ids), 2)
-        seen = []
-
-        def noting(weights: tf.Tensor) -> tf.Tensor:
-            seen.append(weights)
-            return weights
-
-        shared = _Pass(View(batch, causal_bias(time), no_dropout), View(batch, memory.bias, noting))
-        self._run_blocks(self.embedding(ids), memory, [None] * len(self.attention), shared)
+        seen: list[tf.Tensor] = []
+        views = View(batch, causal_bias(time)), View(batch, memory.bias, seen)
+        self._run_blocks(self.embedding(ids), memory, [None] * len(self.attention), *views)
         return tf.reduce_mean(seen[-1], axis=1)
 
     def empty_past(self, batch: tf.Tensor) -> Past:
@@ -116,27 +92,39 @@ class Decoder(BuiltLayer):
         Equal groups of adjacent rows may share one row of the memory. They then attend to it
         together, as the positions of one target do.
         """
-        shared = _Pass(
-            View(tf.shape(tokens)[0], None, no_dropout),
-            View(tf.shape(memory.bias)[0], memory.bias, no_dropout),
-        )
+        views = View(tf.shape(tokens)[0], None), View(tf.shape(memory.bias)[0], memory.bias)
         x = self.embedding(tokens[:, None], first_position=tf.shape(past[0].keys)[2])
-        return self._run_blocks(x, memory, past, shared)
+        return self._run_blocks(x, memory, past, *views)
 
     def _run_blocks(
-        self, x: tf.Tensor, memory: Memory, past: Sequence[KeysAndValues | None], shared: _Pass
+        self,
+        x: tf.Tensor,
+        memory: Memory,
+        past: Sequence[KeysAndValues | None],
+        target_view: View,
+        source_view: View,
     ) -> tuple[tf.Tensor, Past]:
-        target_view, source_view, drop, drop_hidden, training = shared
-        x = drop(x)
         longer_past = []
         for block, source in enumerate(memory.blocks):
-            update, seen = self.attention[block](
-                x, view=target_view, past=past[block], training=training
-            )
+            update, seen = self.attention[block](x, view=target_view, past=past[block])
             longer_past.append(seen)
-            x += drop(update)
-            x += drop(
-                self.cross_attention[block](x, memory=source, view=source_view, training=training)
-            )
-            x += drop(self.feed_forward[block](x, dropout=drop_hidden, training=training))
-        return self.norm(x, training=training), tuple(longer_past)
+            x += update
+            x += self.cross_attention[block](x, memory=source, view=source_view)
+            x += self.feed_forward[block](x)
+        return self.norm(x), tuple(longer_past)
+
+    def _train_blocks(
+        self, x: tf.Tensor, memory: Memory, time: tf.Tensor, target_view: View, source_view: View
+    ) -> tf.Tensor:
+        batch, layers = target_view.batch, len(self.attention)
+        dropout = functools.partial(PooledDropout, self.dropout, self.seeds)
+        drop_target = dropout(layers, [batch, self.heads, time, time])
+        drop_source = dropout(layers, [batch, self.heads, time, tf.shape(memory.bias)[3]])
+        drop = dropout(1 + 3 * layers, [batch, time, self.width])
+        drop_hidden = dropout(layers, [batch, time, self.hidden])
+        x = drop(x)
+        for block, source in enumerate(memory.blocks):
+            x = self.attention[block].train(x, target_view, drop_target, drop)
+            x = self.cross_attention[block].train(x, source, source_view, drop_source, drop)
+            x = self.feed_forward[block].train(x, drop_hidden, drop)
+        return self.norm(x, training=True)

@@ -3,8 +3,10 @@
 import keras
 import tensorflow as tf
 
+from tfengine.core.products import product
 from tfengine.models.layers.built import LeafLayer
-from tfengine.models.layers.normalization import standardize
+from tfengine.models.layers.normalization import standardized
+from tfengine.models.layers.pullbacks import Affine, NormalizedAffine
 
 
 class Linear(LeafLayer):
@@ -27,25 +29,22 @@ class Linear(LeafLayer):
         if x.shape.rank != 2:
             shape = [*tf.unstack(tf.shape(x)[:-1], x.shape.rank - 1), outputs]
             return tf.reshape(Linear.call(self, tf.reshape(x, [-1, inputs])), shape)
-        return self._shifted(tf.matmul(x, self.kernel.value))
-
-    def _shifted(self, x: tf.Tensor) -> tf.Tensor:
+        x = product(x, self.kernel.value, self.compute_dtype)
         return x if self.bias is None else tf.nn.bias_add(x, self.bias.value)
+
+    def tensors(self) -> Affine:
+        return Affine(*(tf.convert_to_tensor(each.value) for each in (self.kernel, self.bias)))
 
 
 class NormalizedLinear(Linear):
-    """Layer normalisation, then a linear map.
-
-    In training the norm's gain scales the kernel, which is far smaller than the activations. In
-    a search it is the other way round. A shift would only repeat the bias, so there is none.
-    """
+    """Layer normalisation, then a linear map. A shift would only repeat the bias."""
 
     def __init__(self, inputs: int, outputs: int, parts: int = 1) -> None:
         super().__init__(inputs, outputs, parts)
         self.gain = self.add_weight(shape=(inputs, 1), initializer="ones", name="gain")
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        x = standardize(x, training)
-        if not training:
-            return super().call(x * tf.transpose(self.gain.value))
-        return self._shifted(tf.matmul(x, self.gain.value * self.kernel.value))
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return super().call(standardized(x)[0] * tf.transpose(self.gain.value))
+
+    def tensors_with_gain(self) -> NormalizedAffine:
+        return NormalizedAffine(tf.convert_to_tensor(self.gain.value), *self.tensors())

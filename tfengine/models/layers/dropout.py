@@ -1,5 +1,6 @@
 """Dropout with cheap masks."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 import keras
@@ -8,13 +9,9 @@ import tensorflow as tf
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
 from tfengine.models.layers.built import LeafLayer
 
-Dropout = Callable[[tf.Tensor], tf.Tensor]
+Mask = Callable[[tf.Tensor], tf.Tensor]  # drops the same places at every call
 
 _LEVELS = 2**16
-
-
-def no_dropout(x: tf.Tensor) -> tf.Tensor:
-    return x
 
 
 class PlainDropout(LeafLayer):
@@ -39,26 +36,44 @@ class WordDropout(PlainDropout):
         return tf.where(dropped & (ids >= RESERVED_IDS), UNKNOWN_ID, ids)
 
 
-def pooled_dropout(
-    rate: float, seeds: keras.random.SeedGenerator, sites: int, shape: Sequence[tf.Tensor | int]
-) -> Dropout:
-    """Dropout to call on up to `sites` tensors, each a reshaping of the batch-first `shape`.
+class PooledDropout:
+    """Dropout for up to `sites` tensors of the batch-first `shape`, or with its rows in one axis.
 
     Drawing random numbers costs far more than applying them, so masks are drawn for
     `batch + sites - 1` examples, and site `s` gives example `i` mask `i + s`. No example meets a
     mask twice, so each sees exactly ordinary dropout, and the expected gradient is the same.
     """
-    if rate == 0:
-        return no_dropout
-    batch, *example_shape = shape
-    masks = _draw_masks(rate, seeds, tf.stack([batch + (sites - 1), *example_shape]))
-    unused_sites = list(range(sites))
 
-    def drop(x: tf.Tensor) -> tf.Tensor:
-        site = unused_sites.pop()
-        return x * tf.reshape(masks[site : site + batch], tf.shape(x))
+    def __init__(
+        self,
+        rate: float,
+        seeds: keras.random.SeedGenerator,
+        sites: int,
+        shape: Sequence[tf.Tensor | int],
+    ) -> None:
+        self.scale = _scale(rate)
+        self._unused: list[tf.Tensor] | None = None
+        if rate:
+            batch, *example_shape = shape
+            pool = _draw_masks(rate, seeds, tf.stack([batch + (sites - 1), *example_shape]))
+            # The bounds are made together, since indexing would trace ten ops for each site.
+            starts, one = tf.range(sites)[:, None], tf.constant([1])
+            bounds = zip(tf.unstack(starts, sites), tf.unstack(starts + batch, sites), strict=True)
+            self._unused = [tf.strided_slice(pool, start, end, one) for start, end in bounds]
 
-    return drop
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self.next_mask()(x)
+
+    def next_mask(self) -> Mask:
+        if self._unused is None:
+            return lambda x: x
+        mask = self._unused.pop()
+        in_rows = functools.cache(lambda width: tf.reshape(mask, [-1, width]))
+        return lambda x: x * (in_rows(x.shape[1]) if x.shape.rank == 2 else mask)
+
+
+def _scale(rate: float) -> float:
+    return _LEVELS / (_LEVELS - int(rate * _LEVELS))
 
 
 def _draw_masks(rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor) -> tf.Tensor:
@@ -68,6 +83,5 @@ def _draw_masks(rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor
         [(size + 1) // 2], seeds.next(), minval=None, maxval=None, dtype=tf.int32
     )
     noise = tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size]
-    dropped = int(rate * _LEVELS)
-    kept = tf.cast(noise >= dropped - _LEVELS // 2, tf.float32)
-    return tf.reshape(kept * (_LEVELS / (_LEVELS - dropped)), shape)
+    kept = tf.cast(noise >= int(rate * _LEVELS) - _LEVELS // 2, tf.float32)
+    return tf.reshape(kept * _scale(rate), shape)

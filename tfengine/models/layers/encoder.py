@@ -1,5 +1,7 @@
 """The Transformer's encoder, which with a causal view is also a language model."""
 
+import functools
+
 import keras
 import tensorflow as tf
 
@@ -12,7 +14,7 @@ from tfengine.models.layers.attention import (
     padding_bias,
 )
 from tfengine.models.layers.built import BuiltLayer
-from tfengine.models.layers.dropout import Dropout, no_dropout, pooled_dropout
+from tfengine.models.layers.dropout import PooledDropout
 from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.feed_forward import FeedForward
 from tfengine.models.layers.normalization import LayerNorm
@@ -42,43 +44,48 @@ class Encoder(BuiltLayer):
 
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width], 0 on padding."""
-        x, _ = self.read(ids, causal=False, training=training)
+        x = self.states(ids, causal=False, training=training)
         return x * tf.cast(tf.not_equal(ids, PAD_ID), x.dtype)[:, :, None]
 
-    def read(
-        self, ids: tf.Tensor, causal: bool, training: bool = False
-    ) -> tuple[tf.Tensor, list[KeysAndValues]]:
-        """Also returns each block's keys and values."""
+    def states(self, ids: tf.Tensor, causal: bool, training: bool) -> tf.Tensor:
+        """float32 [batch, time, width], meaningless on padding."""
+        if not training:
+            return self.read(ids, causal)[0]
         batch, time = tf.unstack(tf.shape(ids), 2)
         layers = len(self.attention)
-        rate = self.dropout if training else 0
-        drop = pooled_dropout(rate, self.seeds, 1 + 2 * layers, [batch, time, self.width])
-        drop_hidden = pooled_dropout(rate, self.seeds, layers, [batch, time, self.hidden])
-        drop_weights = pooled_dropout(rate, self.seeds, layers, [batch, self.heads, time, time])
-        view = View(batch, causal_bias(time) if causal else padding_bias(ids), drop_weights)
-        x, seen = self._run_blocks(self.embedding(ids), view, None, drop, drop_hidden, training)
-        return tf.reshape(x, [batch, time, self.width]), seen
+        dropout = functools.partial(PooledDropout, self.dropout, self.seeds)
+        drop = dropout(1 + 2 * layers, [batch, time, self.width])
+        drop_hidden = dropout(layers, [batch, time, self.hidden])
+        drop_weights = dropout(layers, [batch, self.heads, time, time])
+        x, view = drop(self.embedding(ids)), _view(ids, causal)
+        for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
+            x = feed_forward.train(attention.train(x, view, drop_weights, drop), drop_hidden, drop)
+        return tf.reshape(self.norm(x, training=True), [batch, time, self.width])
+
+    def read(self, ids: tf.Tensor, causal: bool) -> tuple[tf.Tensor, list[KeysAndValues]]:
+        """The states outside training, and each block's keys and values."""
+        x, seen = self._run_blocks(self.embedding(ids), _view(ids, causal), None)
+        return tf.reshape(x, [*tf.unstack(tf.shape(ids), 2), self.width]), seen
 
     def step(
         self, tokens: tf.Tensor, positions: tf.Tensor, bias: tf.Tensor, past: list[KeysAndValues]
     ) -> tuple[tf.Tensor, list[KeysAndValues]]:
         """One more token for each row of a causal `read`, each at a position of its own."""
         x = self.embedding.at(tokens, positions)
-        return self._run_blocks(x, View(tf.size(tokens), bias, no_dropout), past)
+        return self._run_blocks(x, View(tf.size(tokens), bias), past)
 
     def _run_blocks(
-        self,
-        x: tf.Tensor,
-        view: View,
-        past: list[KeysAndValues] | None,
-        drop: Dropout = no_dropout,
-        drop_hidden: Dropout = no_dropout,
-        training: bool = False,
+        self, x: tf.Tensor, view: View, past: list[KeysAndValues] | None
     ) -> tuple[tf.Tensor, list[KeysAndValues]]:
-        x, longer_past = drop(x), []
+        longer_past = []
         for block, attention in enumerate(self.attention):
-            update, seen = attention(x, view=view, past=past and past[block], training=training)
+            update, seen = attention(x, view=view, past=past and past[block])
             longer_past.append(seen)
-            x += drop(update)
-            x += drop(self.feed_forward[block](x, dropout=drop_hidden, training=training))
-        return self.norm(x, training=training), longer_past
+            x += update
+            x += self.feed_forward[block](x)
+        return self.norm(x), longer_past
+
+
+def _view(ids: tf.Tensor, causal: bool) -> View:
+    batch, time = tf.unstack(tf.shape(ids), 2)
+    return View(batch, causal_bias(time) if causal else padding_bias(ids))

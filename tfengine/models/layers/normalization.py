@@ -22,24 +22,25 @@ class LayerNorm(LeafLayer):
 def standardize(x: tf.Tensor, training: bool) -> tf.Tensor:
     """Gives each row mean 0 and variance 1."""
     # Outside training the graph may be exported, and should hold no Python gradient.
-    return _standardize_with_gradient(x) if training else _standardize(x)[0]
+    return _standardize_with_gradient(x) if training else standardized(x)[0]
 
 
-def _standardize(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    centered = x - _row_means(x)
-    scale = tf.math.rsqrt(_row_means(tf.square(centered)) + EPSILON)
+def standardized(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Also returns what each row was multiplied by."""
+    centered = x - row_means(x)
+    scale = tf.math.rsqrt(row_means(tf.square(centered)) + EPSILON)
     return centered * scale, scale
 
 
 @tf.custom_gradient
 def _standardize_with_gradient(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    y, scale = _standardize(x)
+    y, scale = standardized(x)
 
     def gradient(upstream: tf.Tensor) -> tf.Tensor:
-        return (upstream - _row_means(upstream) - y * _row_means(upstream * y)) * scale
+        return (upstream - row_means(upstream) - y * row_means(upstream * y)) * scale
 
     return y, gradient
 
 
-def _row_means(x: tf.Tensor) -> tf.Tensor:
+def row_means(x: tf.Tensor) -> tf.Tensor:
     return tf.reduce_mean(x, axis=1, keepdims=True)

@@ -1,0 +1,107 @@
+"""The pieces of a Transformer in training, each with its gradient written out.
+
+A piece returns its result and a pullback, which turns that result's gradient into those of its
+arguments. They make fewer passes over the activations than autodiff, and far fewer ops to trace.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from tfengine.core.products import column_sums, narrowed, product
+from tfengine.models.layers.dropout import Mask
+from tfengine.models.layers.normalization import row_means, standardized
+
+Pulled = tuple[tf.Tensor, Callable[[tf.Tensor], Any]]
+
+
+class Affine(NamedTuple):
+    kernel: tf.Tensor
+    bias: tf.Tensor
+
+
+class NormalizedAffine(NamedTuple):
+    gain: tf.Tensor  # [inputs, 1]
+    kernel: tf.Tensor
+    bias: tf.Tensor
+
+
+def affine(x: tf.Tensor, weights: Affine, dtype: str, gradient_scale: float = 1.0) -> Pulled:
+    """`gradient_scale` multiplies the gradient of `x`, at the price of a pass over the kernel."""
+    x = narrowed(x, dtype)
+
+    def pull(upstream: tf.Tensor) -> tuple[tf.Tensor, Affine]:
+        narrow = narrowed(upstream, dtype)
+        back = weights.kernel if gradient_scale == 1 else weights.kernel * gradient_scale
+        to_x = product(narrow, back, dtype, transpose_b=True)
+        return to_x, Affine(product(x, narrow, dtype, transpose_a=True), column_sums(upstream))
+
+    return _shifted(product(x, weights.kernel, dtype), weights.bias), pull
+
+
+def normalized_affine(x: tf.Tensor, weights: NormalizedAffine, dtype: str) -> Pulled:
+    """The gain scales the kernel, and not the activations."""
+    y, scale = standardized(x)
+    narrow_y, kernel = narrowed(y, dtype), weights.gain * weights.kernel
+
+    def pull(upstream: tf.Tensor) -> tuple[tf.Tensor, NormalizedAffine]:
+        narrow = narrowed(upstream, dtype)
+        # Centring the kernel over its inputs centres the product, as the norm's gradient must.
+        centered = kernel - column_sums(kernel) * (1 / kernel.shape[0])
+        to_y = product(narrow, centered, dtype, transpose_b=True)
+        to_x = (to_y - y * row_means(to_y * y)) * scale
+        to_kernel = product(narrow_y, narrow, dtype, transpose_a=True)
+        to_gain = tf.reduce_sum(to_kernel * weights.kernel, axis=1, keepdims=True)
+        return to_x, NormalizedAffine(to_gain, to_kernel * weights.gain, column_sums(upstream))
+
+    return _shifted(product(narrow_y, kernel, dtype), weights.bias), pull
+
+
+def attention(
+    queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor, mask: Mask, dtype: str
+) -> Pulled:
+    """All are [batch, heads, time, depth]."""
+    scale = queries.shape[3] ** -0.5
+    queries, keys, values = (narrowed(x, dtype) for x in (queries, keys, values))
+    scores = _unfused(product(queries, keys, dtype, transpose_b=True))
+    weights = tf.nn.softmax(scores * scale + bias)
+    kept = mask(weights)
+
+    def pull(upstream: tf.Tensor) -> list[tf.Tensor]:
+        upstream = narrowed(upstream, dtype)
+        weighted = product(upstream, values, dtype, transpose_b=True) * kept
+        to_scores = weighted - weights * tf.reduce_sum(weighted, axis=3, keepdims=True)
+        to_scores = narrowed(to_scores * scale, dtype)
+        return [
+            product(to_scores, keys, dtype),
+            product(to_scores, queries, dtype, transpose_a=True),
+            product(kept, upstream, dtype, transpose_a=True),
+        ]
+
+    return product(kept, values, dtype), pull
+
+
+def residual(branch: Callable[..., Pulled], mask: Mask, x: tf.Tensor, *arguments: Any) -> tf.Tensor:
+    """`x + mask(branch(x, *arguments))`, of which a tape sees only the branch's pullback."""
+
+    @tf.custom_gradient
+    def step(x: tf.Tensor, *arguments: Any) -> Pulled:
+        update, pull_branch = branch(x, *arguments)
+
+        def pull(upstream: tf.Tensor) -> list[tf.Tensor]:
+            to_x, *others = pull_branch(mask(upstream))
+            return [to_x + upstream, *tf.nest.flatten(others)]
+
+        return mask(update) + x, pull
+
+    return step(x, *arguments)
+
+
+def _shifted(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+    return tf.nn.bias_add(_unfused(x), bias)
+
+
+def _unfused(x: tf.Tensor) -> tf.Tensor:
+    """Keeps a product apart from the next op. oneDNN would compile the pair for each new shape."""
+    return tf.ensure_shape(x, x.shape)
