@@ -247,3 +247,16 @@ def test_mistakes_are_named(mistake, message):
 
 def described(value):
     return type("Fixed", (Mixed,), {"describe": lambda self, _: value})().schedule(None)
+
+
+def test_layers_with_a_mixed_policy_fill_float32_tables():
+    batch, found = Pairs().merge([Pairs().schedule((("a", "b"), "c"))]), []
+    for policy in ("float32", "mixed_bfloat16"):
+        keras.utils.set_random_seed(0)
+        pair = Sum(dtype=policy)
+        batcher = DynamicBatcher(Pairs(), leaf=Ones(), pair=pair)
+        with tf.GradientTape() as tape:
+            values = batcher(batch).values
+        found.append([values, tape.gradient(values, pair.shared_kernel.value)])
+    for exact, mixed in zip(*found, strict=True):
+        assert mixed.dtype == tf.float32 and 0 < np.abs(mixed - exact).max() < 0.03

@@ -54,7 +54,7 @@ class DynamicBatcher(keras.Layer):
         spec = self._layout.spec
         if not isinstance(batch, Mapping) or batch.keys() != spec.keys():
             raise TypeError("A DynamicBatcher takes what `merge` of its own language returns.")
-        tensors = {name: tf.convert_to_tensor(batch[name], spec[name].dtype) for name in spec}
+        tensors = {name: _as_tensor(batch[name], spec[name].dtype) for name in spec}
         return super().__call__(tensors, *arguments, **options)
 
     def call(self, batch: Schedule, training: bool = False) -> Any:
@@ -122,7 +122,8 @@ class DynamicBatcher(keras.Layer):
         for name in names:
             if (kernel := getattr(self.operations[name], "shared_kernel", None)) is not None:
                 calls, keys = tf.shape(batch[f"{name}_rows"])[0], (len(tables), len(tables) + 1)
-                products[name] = SharedProduct(kernel.value, calls, keys)
+                dtype = self.operations[name].compute_dtype
+                products[name] = SharedProduct(kernel.value, calls, keys, dtype)
                 tables = tables | products[name].tables
         return products, tables
 
@@ -150,11 +151,22 @@ class DynamicBatcher(keras.Layer):
         return write(tables, places[len(operation.inputs) :], results)
 
 
+def _as_tensor(x: Any, dtype: tf.DType) -> tf.Tensor:
+    # A model with a mixed policy has narrowed its float inputs.
+    is_float = tf.is_tensor(x) and x.dtype.is_floating and dtype.is_floating
+    return tf.cast(x, dtype) if is_float else tf.convert_to_tensor(x, dtype)
+
+
 def _results(
     operation: Operation, layer: keras.Layer, arguments: Sequence[tf.Tensor], **options: Any
 ) -> list[tf.Tensor]:
     given = list(arguments) if len(arguments) > 1 else arguments[0]
     results = tf.nest.flatten(layer(given, **options))
+    if layer.compute_dtype != layer.variable_dtype:  # The tables do not follow a mixed policy.
+        results = [
+            tf.cast(each, layer.variable_dtype) if each.dtype == layer.compute_dtype else each
+            for each in results
+        ]
     wanted = [Type([None, *each.shape], each.dtype) for each in operation.outputs]
     found = [Type(each.shape, each.dtype) for each in results]
     if len(found) != len(wanted) or not all(map(Type.is_compatible_with, wanted, found)):

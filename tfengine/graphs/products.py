@@ -9,12 +9,15 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tfengine.core.products import narrowed
 from tfengine.graphs.tables import Tables, threaded
 
 
 class SharedProduct:
-    def __init__(self, kernel: tf.Variable, calls: tf.Tensor, keys: tuple[int, int]) -> None:
-        """`keys` are for its tables, and must be no type's."""
+    def __init__(
+        self, kernel: tf.Variable, calls: tf.Tensor, keys: tuple[int, int], dtype: str
+    ) -> None:
+        """`keys` are for its tables, and must be no type's. It multiplies in `dtype`."""
 
         @tf.custom_gradient
         def tables(kernel: tf.Tensor) -> tuple[list[tf.Tensor], Callable]:
@@ -22,12 +25,14 @@ class SharedProduct:
             blank = [tf.raw_ops.Empty(shape=[calls, n], dtype=kernel.dtype) for n in kernel.shape]
             return blank, lambda inputs, upstream: tf.matmul(inputs, upstream, transpose_a=True)
 
-        self.tables = dict(zip(keys, tables(tf.convert_to_tensor(kernel)), strict=True))
+        kernel = narrowed(kernel, dtype)
+        self.tables = dict(zip(keys, tables(kernel), strict=True))
         self._kernel = tf.stop_gradient(kernel)
         self._transposed = tf.transpose(self._kernel)  # once, and not inside every product
 
     def __call__(self, rows: tf.Tensor, tables: Tables, x: tf.Tensor) -> tuple[Tables, tf.Tensor]:
         """`rows` are these calls' places among all of the operation's."""
+        dtype, x = x.dtype, tf.cast(x, self._kernel.dtype)
 
         def multiply(given: Tables, values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
             return given, [tf.matmul(values[0], self._kernel)]
@@ -42,4 +47,4 @@ class SharedProduct:
         own, (product,) = threaded(
             {key: tables[key] for key in self.tables}, [x], multiply, gradient
         )
-        return tables | own, product
+        return tables | own, tf.cast(product, dtype)

@@ -31,7 +31,7 @@ class _OnEncoder(keras.Model):
         super().__init__()
         self.encoder = encoder or build_encoder(spec, "text", options)
         self.classes = spec.vocabulary_sizes[self.target]
-        self.dropout = keras.layers.Dropout(options.dropout)
+        self.dropout = keras.layers.Dropout(options.dropout, dtype="float32")
         self.readout = Linear(self.encoder.width, self.classes)
         self.built = True
 

@@ -72,7 +72,7 @@ class _LanguageModel(keras.Model):
 
 class LstmModel(_LanguageModel):
     def __init__(self, spec: ModelSpec, options: LanguageModelOptions) -> None:
-        super().__init__()
+        super().__init__(autocast=False)  # Carried state stays float32.
         self.width = width = options.width
         self.embedding = Embedding(spec, TEXT, options.embedding or width)
         self.lstms = [

@@ -7,6 +7,7 @@ import tensorflow as tf
 from pydantic import model_validator
 
 from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.decoder import Decoder, Memory, Past
 from tfengine.models.layers.embedding import PositionalEmbedding
@@ -83,7 +84,7 @@ class Transformer(keras.Model):
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         """Returns logits, float32 [batch, time, vocabulary]."""
         features = self.output_features(inputs, training)
-        return tf.matmul(features, self.output_table(), transpose_b=True)
+        return product(features, self.output_table(), self.compute_dtype, transpose_b=True)
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
         memory = self._read(inputs["source"], training)
@@ -105,7 +106,7 @@ class Transformer(keras.Model):
         self, tokens: tf.Tensor, state: DecodingState
     ) -> tuple[tf.Tensor, DecodingState]:
         features, past = self.decoder.step(tokens, state.memory, state.past)
-        logits = tf.matmul(features, self.output_table(), transpose_b=True)
+        logits = product(features, self.output_table(), self.compute_dtype, transpose_b=True)
         return logits, DecodingState(state.memory, past)
 
     def _read(self, source: tf.Tensor, training: bool) -> Memory:

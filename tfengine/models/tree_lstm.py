@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.graphs.batcher import DynamicBatcher
 from tfengine.graphs.layout import CALLS
@@ -64,11 +65,12 @@ class Branch(LeafLayer):
     ) -> list[tf.Tensor]:
         left, left_memory, right, right_memory = children
         both = tf.concat([left, right], axis=1)
-        product = multiply(both) if multiply else tf.matmul(both, self.shared_kernel.value)
+        kernel, dtype = self.shared_kernel, self.compute_dtype
+        gates = multiply(both) if multiply else product(both, kernel.value, dtype)
         # Added gate by gate, since oneDNN's product with a bias is slower on few rows.
         biases = tf.unstack(tf.reshape(self.gates.bias.value, [5, -1]) + _OPEN_FORGET_GATES)
         admit, candidate, keep_left, keep_right, show = map(
-            tf.nn.bias_add, tf.split(product, 5, 1), biases
+            tf.nn.bias_add, tf.split(gates, 5, 1), biases
         )
         memory = tf.sigmoid(keep_left) * left_memory + tf.sigmoid(keep_right) * right_memory
         memory += tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
@@ -77,7 +79,7 @@ class Branch(LeafLayer):
 
 class TreeLstm(keras.Model):
     def __init__(self, spec: ModelSpec, options: TreeLstmOptions) -> None:
-        super().__init__()
+        super().__init__(autocast=False)
         leaf, branch = Leaf(spec, options), Branch(options)
         self.batcher = DynamicBatcher(BinaryTrees(options.width), leaf=leaf, branch=branch)
         self.dropout = PlainDropout(options.dropout)

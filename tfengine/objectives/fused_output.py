@@ -31,7 +31,11 @@ def fused_cross_entropy(
     def losses(
         features: tf.Tensor, table: tf.Tensor, label_rows: tf.Tensor
     ) -> tuple[tuple[tf.Tensor, ...], Callable]:
-        plain = _negative_log_likelihood(probabilities, features, table, labels)
+        if tf.__internal__.get_enclosing_xla_context():
+            # XLA shares this with the softmax, but would score the rare labels at full size.
+            plain = -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
+        else:
+            plain = _negative_log_likelihood(probabilities, features, table, labels)
         size = tf.shape(table)[0]
         share = 1 / tf.cast(size, tf.float32)
         # The label's logit leads the mean logit by `features · lead`.

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.built import BuiltLayer
 
@@ -49,7 +50,7 @@ class OutputTable(BuiltLayer):
         return self.tied_to.table() if self.tied_to else tf.convert_to_tensor(self.own.value)
 
     def call(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.matmul(features, self.table(), transpose_b=True)
+        return product(features, self.table(), self.compute_dtype, transpose_b=True)
 
 
 class PositionalEmbedding(Embedding):

@@ -10,6 +10,7 @@ from pydantic import Field
 from tfengine.core.batch import Batch
 from tfengine.core.index import Index
 from tfengine.core.options import NonNegativeFloat, PositiveInt
+from tfengine.core.products import product
 from tfengine.core.spec import PAD_ID, UNKNOWN_ID, ModelSpec
 from tfengine.core.text import listed, padded_alike
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
@@ -52,6 +53,7 @@ class CopyingEditor(keras.Model):
             shape=(self.sequences * self.positions, width),
             initializer=keras.initializers.RandomNormal(stddev=0.05),
             name="copy_tokens",
+            autocast=False,
         )
         self.reader = Reader(width, options.width, options.layers)
         widths, agenda = [self.reader.width] * self.sequences, options.agenda or options.width
@@ -125,7 +127,7 @@ class CopyingEditor(keras.Model):
         return tf.gather(tf.pad(self.copy_tokens.value, [[1, 0], [0, 0]]), tokens - NO_COPY)
 
     def _choices(self, features: tf.Tensor, read: _Inputs) -> tf.Tensor:
-        copy_logits = tf.matmul(features, read.copy_keys, transpose_b=True)
+        copy_logits = product(features, read.copy_keys, self.compute_dtype, transpose_b=True)
         copy_logits = tf.where(read.copies.tokens[:, None] == NO_COPY, -1e9, copy_logits)
         size = self.vocabulary + self.sequences * self.positions
         return merged(self.projection(features), copy_logits, read.copied_ids, size)
