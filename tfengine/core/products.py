@@ -28,3 +28,8 @@ def kernel_gradient(inputs: tf.Tensor, upstream: tf.Tensor, dtype: str) -> tf.Te
 def column_sums(x: tf.Tensor) -> tf.Tensor:
     """This op is faster on a CPU than a general sum."""
     return tf.raw_ops.BiasAddGrad(out_backprop=x)
+
+
+def unfused(x: tf.Tensor) -> tf.Tensor:
+    """Keeps a product apart from the next op. oneDNN would compile the pair for each new shape."""
+    return tf.ensure_shape(x, x.shape)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.products import product
+from tfengine.core.products import product, unfused
 from tfengine.core.spec import PAD_ID
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
@@ -62,10 +62,11 @@ def split_heads(x: tf.Tensor, batch: tf.Tensor, parts: int, heads: int) -> list[
 
 def join_heads(parts: Sequence[tf.Tensor]) -> tf.Tensor:
     """Undoes `split_heads`."""
-    _, heads, _, depth = parts[0].shape
-    if len(parts) == 1:
-        return tf.reshape(tf.transpose(parts[0], [0, 2, 1, 3]), [-1, heads * depth])
-    x = tf.transpose(tf.stack(parts), [1, 3, 0, 2, 4])
+    _, heads, time, depth = parts[0].shape
+    if len(parts) > 1:
+        x = tf.transpose(tf.stack(parts), [1, 3, 0, 2, 4])
+    else:
+        x = parts[0] if time == 1 else tf.transpose(parts[0], [0, 2, 1, 3])
     return tf.reshape(x, [-1, len(parts) * heads * depth])
 
 
@@ -78,7 +79,7 @@ class _Attention(LeafLayer):
     def _attend(self, queries: tf.Tensor, seen: KeysAndValues, view: View) -> tf.Tensor:
         """queries: [batch, heads, time, depth]. Returns [batch * time, width]."""
         scores = product(queries, seen.keys, self.compute_dtype, transpose_b=True)
-        scores *= queries.shape[3] ** -0.5
+        scores = unfused(scores) * queries.shape[3] ** -0.5
         weights = tf.nn.softmax(scores if view.bias is None else scores + view.bias)
         if view.weights is not None:
             view.weights.append(weights)
@@ -118,9 +119,13 @@ class SelfAttention(_Attention):
     def call(
         self, x: tf.Tensor, *, view: View, past: KeysAndValues | None = None
     ) -> tuple[tf.Tensor, KeysAndValues]:
-        """Also returns the keys and values, behind those of the `past`."""
-        queries, keys, values = split_heads(self.query_key_value(x), view.batch, 3, self.heads)
-        if past is not None:
+        """Also returns the keys and values. With a `past`, `x` is the one token that follows it."""
+        projected = self.query_key_value(x)
+        if past is None:
+            queries, keys, values = split_heads(projected, view.batch, 3, self.heads)
+        else:
+            shape = tf.constant([-1, self.heads, 1, x.shape[1] // self.heads])
+            queries, keys, values = (tf.reshape(part, shape) for part in tf.split(projected, 3, 1))
             keys = tf.concat([past.keys, keys], axis=2)
             values = tf.concat([past.values, values], axis=2)
         seen = KeysAndValues(keys, values)

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from tfengine.core.products import product
+from tfengine.core.products import product, unfused
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.normalization import standardized
 from tfengine.models.layers.pullbacks import Affine, NormalizedAffine
@@ -30,7 +30,7 @@ class Linear(LeafLayer):
             shape = [*tf.unstack(tf.shape(x)[:-1], x.shape.rank - 1), outputs]
             return tf.reshape(Linear.call(self, tf.reshape(x, [-1, inputs])), shape)
         x = product(x, self.kernel.value, self.compute_dtype)
-        return x if self.bias is None else tf.nn.bias_add(x, self.bias.value)
+        return x if self.bias is None else tf.nn.bias_add(unfused(x), self.bias.value)
 
     def tensors(self) -> Affine:
         return Affine(*(tf.convert_to_tensor(each.value) for each in (self.kernel, self.bias)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.products import column_sums, narrowed, product
+from tfengine.core.products import column_sums, narrowed, product, unfused
 from tfengine.models.layers.dropout import Mask
 from tfengine.models.layers.normalization import row_means, standardized
 
@@ -64,7 +64,7 @@ def attention(
     """All are [batch, heads, time, depth]."""
     scale = queries.shape[3] ** -0.5
     queries, keys, values = (narrowed(x, dtype) for x in (queries, keys, values))
-    scores = _unfused(product(queries, keys, dtype, transpose_b=True))
+    scores = unfused(product(queries, keys, dtype, transpose_b=True))
     weights = tf.nn.softmax(scores * scale + bias)
     kept = mask(weights)
 
@@ -99,9 +99,4 @@ def residual(branch: Callable[..., Pulled], mask: Mask, x: tf.Tensor, *arguments
 
 
 def _shifted(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(_unfused(x), bias)
-
-
-def _unfused(x: tf.Tensor) -> tf.Tensor:
-    """Keeps a product apart from the next op. oneDNN would compile the pair for each new shape."""
-    return tf.ensure_shape(x, x.shape)
+    return tf.nn.bias_add(unfused(x), bias)
