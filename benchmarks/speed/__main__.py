@@ -1,21 +1,18 @@
 """Runs tfengine and its peers in turns, and compares their speed."""
 
 import argparse
-import contextlib
 import dataclasses
-import shutil
 import sys
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.speed import report
 from benchmarks.speed.arguments import add_environments, environments_of, positive
+from benchmarks.speed.contest import Contest
 from benchmarks.speed.corpus import prepare_corpus
 from benchmarks.speed.errors import BenchmarkError
 from benchmarks.speed.flops import flops_per_target_token
 from benchmarks.speed.job import Files, read_pieces
-from benchmarks.speed.limit import Gauge
 from benchmarks.speed.trainers import Trainer
 from benchmarks.speed.trainers.engine import Engine
 from benchmarks.speed.trainers.peers import PEERS
@@ -45,11 +42,22 @@ def _parse_arguments() -> argparse.Namespace:
         help="the trainers to compare with (default: all that have the model)",
     )
     parser.add_argument(
-        "--rounds", type=positive, default=3, help="runs of each trainer (default: %(default)s)"
+        "--rounds",
+        type=positive,
+        default=Yardstick.rounds,
+        help="turns of each trainer at training, and at decoding (default: %(default)s)",
     )
-    parser.add_argument("--steps", type=positive, help="timed updates in a run (default: by model)")
+    parser.add_argument("--steps", type=positive, help="updates in a turn (default: by model)")
+    parser.add_argument(
+        "--starts",
+        type=positive,
+        default=1,
+        help="how often to time each trainer's way to its first step (default: %(default)s)",
+    )
     decoding = parser.add_mutually_exclusive_group()
-    decoding.add_argument("--sentences", type=positive, help="to decode (default: by model)")
+    decoding.add_argument(
+        "--sentences", type=positive, help="to decode in a turn (default: by model)"
+    )
     decoding.add_argument("--no_decoding", dest="sentences", action="store_const", const=0)
     add_environments(parser)
     arguments = parser.parse_args()
@@ -66,7 +74,7 @@ def _parse_arguments() -> argparse.Namespace:
 def _yardstick(arguments: argparse.Namespace) -> Yardstick:
     given = {"timed_steps": arguments.steps, "sentences": arguments.sentences}
     changes = {key: value for key, value in given.items() if value is not None}
-    return dataclasses.replace(MODELS[arguments.model], **changes)
+    return dataclasses.replace(MODELS[arguments.model], rounds=arguments.rounds, **changes)
 
 
 def _flops(yardstick: Yardstick, files: Files) -> float | None:
@@ -75,19 +83,6 @@ def _flops(yardstick: Yardstick, files: Files) -> float | None:
         return None
     pairs = zip(read_pieces(files.source), read_pieces(files.target), strict=True)
     return flops_per_target_token(yardstick, ((len(a) + 1, len(b) + 1) for a, b in pairs))
-
-
-def _play(number: int, trainers: Mapping[str, Trainer], gauge: Gauge, folder: Path) -> report.Round:
-    runs, readings = {}, []
-    for name, trainer in trainers.items():
-        readings.append(gauge.read())
-        folder.mkdir()
-        runs[name] = trainer.measure(folder)
-        shutil.rmtree(folder)
-        print(report.format_run(number, name, runs[name]), flush=True)
-    limit = max(*readings, gauge.read())
-    print(report.format_limit(number, limit), flush=True)
-    return report.Round(runs, limit)
 
 
 def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
@@ -99,12 +94,10 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
     for trainer in trainers.values():
         trainer.prepare()
 
-    print(report.HEADER, flush=True)
-    with contextlib.closing(Gauge()) as gauge:
-        numbers = range(1, arguments.rounds + 1)
-        rounds = [_play(number, trainers, gauge, scratch / "run") for number in numbers]
+    contest = Contest(trainers, yardstick, scratch)
+    contest.run(arguments.starts)
     flops = _flops(yardstick, files)
-    print(f"\n{report.format_summary(rounds, flops)}\n")
+    print(f"\n{report.format_summary(contest.results, contest.limits, flops)}\n")
     if flops:
         print(f"The model's products take {flops / 1e6:.1f} MFLOP for each real target token.")
     for name in arguments.peers:

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from benchmarks.speed.yardstick import Yardstick
 
@@ -29,6 +29,11 @@ class Course:
     length_penalty: float
 
 
+class Facts(NamedTuple):
+    device: str  # cpu or gpu
+    parameters: int
+
+
 @dataclass(frozen=True)
 class Job:
     yardstick: Yardstick
@@ -44,11 +49,23 @@ class Job:
     @property
     def log(self) -> Path:
         """Has a record for each update, in the form of tfengine's train.jsonl."""
-        return self.path("train.jsonl")
+        return self.path("run/train.jsonl")
 
     @property
-    def result(self) -> Path:
-        return self.path("result.json")
+    def decoding_log(self) -> Path:
+        """Has a record for the warm-up, and then one for each pass over the sentences."""
+        return self.path("decoding.jsonl")
+
+    @property
+    def checkpoints(self) -> Path:
+        """Lists, after a course, the `step`, `seconds` and dev `outputs` of each checkpoint."""
+        return self.path("checkpoints.json")
+
+    def write_facts(self, facts: Facts) -> None:
+        self.path("facts.json").write_text(json.dumps(facts))
+
+    def read_facts(self) -> Facts:
+        return Facts(*json.loads(self.path("facts.json").read_text()))
 
     def write(self) -> Path:
         path = self.path("job.json")
@@ -62,6 +79,12 @@ class Job:
         given["files"] = Files(**given["files"])
         given["course"] = given["course"] and Course(**given["course"])
         return cls(**given)
+
+
+def append_record(log: Path, record: dict[str, Any]) -> None:
+    log.parent.mkdir(exist_ok=True)
+    with log.open("a") as file:
+        print(json.dumps(record), file=file)
 
 
 def read_pieces(path: str) -> list[list[str]]:

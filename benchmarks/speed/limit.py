@@ -9,7 +9,7 @@ from typing import NamedTuple
 from benchmarks.speed.processes import CONDITIONS
 
 _SIDES = {"cpu": 2048, "gpu": 8192}
-_TRIES = 4
+_TRIES = 3
 
 
 class Limit(NamedTuple):
@@ -18,7 +18,7 @@ class Limit(NamedTuple):
 
 
 class Gauge:
-    """Keeps TensorFlow in a process apart, since a child's peak memory starts at its parent's."""
+    """Keeps TensorFlow in a process apart, which starts under the trainers' conditions."""
 
     def __init__(self) -> None:
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start)
@@ -31,7 +31,7 @@ class Gauge:
 
 
 def _start() -> None:
-    os.environ.update(CONDITIONS, TF_FORCE_GPU_ALLOW_GROWTH="true")
+    os.environ.update(CONDITIONS)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # TensorFlow's notices would break the table.
 
 

@@ -1,42 +1,45 @@
-"""What one run of one trainer achieved, counted the same way for all."""
+"""What one trainer achieved, counted the same way for all."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from benchmarks.speed.errors import BenchmarkError
-from benchmarks.speed.yardstick import Yardstick
+from benchmarks.speed.processes import Turn
 
 
-@dataclass(frozen=True)
-class Measurement:
+class Training(NamedTuple):
     """Real tokens include the end marker and exclude padding."""
 
     tokens_per_second: float  # Real target tokens.
     tokens_per_update: float  # Real target tokens.
     real_share: float  # Over both sides of a batch.
-    parameters: int
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Training":
+        """The records are in the form of tfengine's train.jsonl, one for each update."""
+        target = _total(turn, "target_tokens")
+        share = _total(turn, "tokens") / _total(turn, "padded_tokens")
+        return cls(target / turn.seconds, target / len(turn.records), share)
+
+
+class Decoding(NamedTuple):
+    sentences_per_second: float
+    output_length: float  # The mean, with the end marker if there is one.
+
+    @classmethod
+    def of(cls, turn: Turn) -> "Decoding":
+        sentences = _total(turn, "sentences")
+        return cls(sentences / turn.seconds, _total(turn, "tokens") / sentences)
+
+
+@dataclass
+class Measurements:
     device: str
-    first_step_seconds: float  # From the command to the end of the first update.
-    peak_bytes: int  # Resident in the host's memory, while training.
-    sentences_per_second: float | None = None
-    output_length: float | None = None  # The mean, with the end marker if there is one.
+    parameters: int
+    first_step_seconds: list[float]  # From the command to the end of the first update.
+    peak_bytes: int = 0  # Until the end of training.
+    training: list[Training] = field(default_factory=list)  # One for each round.
+    decoding: list[Decoding] = field(default_factory=list)
 
 
-def measure(log: Path, yardstick: Yardstick, **facts: Any) -> Measurement:
-    """Sums the timed steps of a log in the form of tfengine's train.jsonl."""
-    records = [json.loads(line) for line in log.read_text().splitlines()]
-    if not {yardstick.warmup_steps, yardstick.steps} <= {record["step"] for record in records}:
-        raise BenchmarkError(f"{log} lacks step {yardstick.warmup_steps} or {yardstick.steps}.")
-    timed = [r for r in records if yardstick.warmup_steps < r["step"] <= yardstick.steps]
-
-    def total(key: str) -> float:
-        return sum(record[key] for record in timed)
-
-    return Measurement(
-        tokens_per_second=total("target_tokens") / total("seconds"),
-        tokens_per_update=total("target_tokens") / yardstick.timed_steps,
-        real_share=total("tokens") / total("padded_tokens"),
-        **facts,
-    )
+def _total(turn: Turn, key: str) -> float:
+    return sum(record[key] for record in turn.records)

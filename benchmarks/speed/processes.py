@@ -1,66 +1,105 @@
 """Child processes, all started under the same conditions."""
 
+import json
 import os
+import re
 import shlex
+import signal
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from benchmarks.speed.errors import BenchmarkError
 
-# A GPU would otherwise round float32 products to TF32 for some trainers, and not for others.
-CONDITIONS = {"TF_ENABLE_ONEDNN_OPTS": "1", "NVIDIA_TF32_OVERRIDE": "0"}
+CONDITIONS = {
+    "TF_ENABLE_ONEDNN_OPTS": "1",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # All trainers are on the GPU at once.
+    "NVIDIA_TF32_OVERRIDE": "0",  # Some of them would round float32 products, and others not.
+}
 
 _LINES_SHOWN = 25
-_POLL_SECONDS = 0.05
-_BYTES_IN_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_POLL_SECONDS = 0.01
 
 
-class Outcome(NamedTuple):
-    first_record_seconds: float | None  # From the start until something stood in the `log`.
-    peak_bytes: int
+class Turn(NamedTuple):
+    seconds: float
+    records: list[dict[str, Any]]  # Those that were logged in that time.
 
 
-def run_quietly(
-    *command: str | Path, variables: Mapping[str, str] | None = None, log: Path | None = None
-) -> Outcome:
-    """Runs a command, and shows its output only if it fails."""
-    words = [str(word) for word in command]
-    environment = {**os.environ, **CONDITIONS, **(variables or {})}
-    with tempfile.TemporaryFile("w+", errors="replace") as output:
-        started = time.monotonic()
+class Process:
+    """Runs only when it has a turn, so that one start and one warm-up serve all rounds.
+
+    Its output is shown only if it fails.
+    """
+
+    def __init__(self, *command: str | Path, variables: Mapping[str, str] | None = None) -> None:
+        self._words = [str(word) for word in command]
+        self._output = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
+        self._seen: dict[Path, int] = {}
+        self._resumed: float | None = time.monotonic()
         try:
-            process = subprocess.Popen(words, env=environment, stdout=output, stderr=output)
+            self._process = subprocess.Popen(
+                self._words,
+                env={**os.environ, **CONDITIONS, **(variables or {})},
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+            )
         except OSError as error:
-            raise BenchmarkError(f"Cannot start {words[0]}: {error.strerror}") from error
-        try:
-            outcome = _wait(process, log, started)
-        finally:
-            process.kill()
-            process.wait()
-        if process.returncode:
-            output.seek(0)
-            tail = "\n".join(output.read().splitlines()[-_LINES_SHOWN:])
-            raise BenchmarkError(f"{shlex.join(words)} exited with {process.returncode}:\n{tail}")
-    return outcome
+            self._output.close()
+            raise BenchmarkError(f"Cannot start {self._words[0]}: {error.strerror}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._output.close()
+
+    def run_until(self, log: Path, count: int) -> Turn:
+        """Lets it run until `log` has `count` lines of JSON, and then suspends it."""
+        started, self._resumed = self._resumed or time.monotonic(), None
+        self._process.send_signal(signal.SIGCONT)
+        while True:
+            ended = self._process.poll() is not None
+            if len(lines := _whole_lines(log)) >= count:
+                break
+            if ended:
+                raise self._failure()
+            time.sleep(_POLL_SECONDS)
+        self._process.send_signal(signal.SIGSTOP)
+        seconds = time.monotonic() - started
+        seen, self._seen[log] = self._seen.get(log, 0), len(lines)
+        return Turn(seconds, [json.loads(line) for line in lines[seen:]])
+
+    def finish(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+        if self._process.wait():
+            raise self._failure()
+
+    def peak_bytes(self) -> int:
+        """The most that has been resident in the host's memory so far, as Linux reports it."""
+        status = Path(f"/proc/{self._process.pid}/status")
+        found = re.search(r"VmHWM:\s*(\d+) kB", status.read_text() if status.exists() else "")
+        if not found:
+            raise BenchmarkError(f"{status} gives no peak memory. The benchmark needs Linux.")
+        return 1024 * int(found[1])
+
+    def _failure(self) -> BenchmarkError:
+        self._output.seek(0)
+        tail = "\n".join(self._output.read().splitlines()[-_LINES_SHOWN:])
+        status = self._process.returncode
+        return BenchmarkError(f"{shlex.join(self._words)} exited with {status}:\n{tail}")
 
 
-def peak_bytes(max_rss: int) -> int:
-    return max_rss * _BYTES_IN_RSS_UNIT
+def run_quietly(*command: str | Path, variables: Mapping[str, str] | None = None) -> None:
+    with Process(*command, variables=variables) as process:
+        process.finish()
 
 
-def _wait(process: "subprocess.Popen[bytes]", log: Path | None, started: float) -> Outcome:
-    first = None
-    while True:
-        watching = log is not None and first is None
-        ended, status, usage = os.wait4(process.pid, os.WNOHANG if watching else 0)
-        if watching and log is not None and log.exists() and log.stat().st_size:
-            first = time.monotonic() - started
-        if ended:
-            process.returncode = os.waitstatus_to_exitcode(status)
-            return Outcome(first, peak_bytes(usage.ru_maxrss))
-        time.sleep(_POLL_SECONDS)
+def _whole_lines(log: Path) -> list[bytes]:
+    return log.read_bytes().split(b"\n")[:-1] if log.exists() else []

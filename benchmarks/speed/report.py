@@ -1,11 +1,10 @@
 """The benchmark's printed results."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import median
+from collections.abc import Mapping, Sequence
+from statistics import mean, median
 
 from benchmarks.speed.limit import Limit
-from benchmarks.speed.measurement import Measurement
+from benchmarks.speed.measurement import Decoding, Measurements, Training
 
 OURS = "tfengine"
 
@@ -13,104 +12,97 @@ OURS = "tfengine"
 _UPDATE_TOLERANCE = 0.05
 _LENGTH_TOLERANCE = 0.02
 
-HEADER = (
-    f"{'round':<7}{'trainer':<12}{'device':<7}{'tokens/s':>9}{'per update':>12}{'real':>7}"
-    f"{'parameters':>12}{'first step':>12}{'peak MB':>9}{'sentences/s':>13}{'length':>8}"
-)
 
-
-@dataclass(frozen=True)
-class Round:
-    runs: Mapping[str, Measurement]
-    limit: Limit  # The best of the readings between its runs.
-
-
-Figure = Callable[[Round, str], float | None]
-
-
-def format_run(round_number: int, trainer: str, run: Measurement) -> str:
+def format_start(number: int, name: str, result: Measurements) -> str:
     return (
-        f"{round_number:<7}{trainer:<12}{run.device:<7}{run.tokens_per_second:>9,.0f}"
-        f"{run.tokens_per_update:>12,.0f}{run.real_share:>7.1%}{run.parameters:>12,}"
-        f"{run.first_step_seconds:>10.1f} s{run.peak_bytes / 1e6:>9,.0f}"
-        f"{_number(run.sentences_per_second, ',.1f'):>13}{_number(run.output_length, '.1f'):>8}"
+        f"start {number}  {name:<11}{result.first_step_seconds[-1]:>9.1f} s to the first step, "
+        f"{result.parameters:,} parameters, on the {result.device}"
     )
 
 
-def format_limit(round_number: int, limit: Limit) -> str:
-    rate = f"{limit.flops_per_second / 1e9:,.0f} GFLOP/s"
-    return f"{round_number:<7}{'product':<12}{limit.device:<7}{rate:>17}"
+def format_training(number: int, name: str, training: Training) -> str:
+    return (
+        f"round {number}  {name:<11}{training.tokens_per_second:>9,.0f} real target tokens/s, "
+        f"{training.tokens_per_update:,.0f} in an update, {training.real_share:.1%} real"
+    )
 
 
-def format_summary(rounds: Sequence[Round], flops_per_token: float | None) -> str:
+def format_limit(number: int, limit: Limit) -> str:
+    rate = limit.flops_per_second / 1e9
+    return f"round {number}  {'product':<11}{rate:>9,.0f} GFLOP/s on the {limit.device}"
+
+
+def format_decoding(number: int, name: str, decoding: Decoding) -> str:
+    return (
+        f"round {number}  {name:<11}{decoding.sentences_per_second:>9,.1f} sentences/s, "
+        f"of mean length {decoding.output_length:.1f}"
+    )
+
+
+def format_summary(
+    results: Mapping[str, Measurements], limits: Sequence[Limit], flops_per_token: float | None
+) -> str:
     """A Markdown table. Ratios are taken within a round, because a machine's speed drifts."""
-    names = list(rounds[0].runs)
-    rows = [["Median (range)", *names], ["---"] * (1 + len(names))]
-    for title, form, figure in _figures(flops_per_token):
-        cells = [_spread([figure(each, name) for each in rounds], form) for name in names]
-        if set(cells) != {"-"}:
-            rows.append([title, *cells])
+    ours = results[OURS]
+    columns = [_column(result, ours, limits, flops_per_token) for result in results.values()]
+    rows = [["Median (range)", *results], ["---"] * (1 + len(results))]
+    for title in columns[0]:
+        if any(cells := [column[title] for column in columns]):
+            rows.append([title, *(cell or "-" for cell in cells)])
     table = [f"| {' | '.join(row)} |" for row in rows]
-    warnings = [warning for name in names for warning in _warnings(rounds, name)]
+    warnings = [line for name, result in results.items() for line in _warnings(name, result, ours)]
     return "\n".join([*table, *warnings])
 
 
-def _figures(flops_per_token: float | None) -> list[tuple[str, str, Figure]]:
-    def plain(key: str) -> Figure:
-        return lambda each, name: getattr(each.runs[name], key)
+def _column(
+    result: Measurements, ours: Measurements, limits: Sequence[Limit], flops: float | None
+) -> dict[str, str]:
+    def speeds(of: Measurements) -> tuple[list[float], list[float]]:
+        training = [each.tokens_per_second for each in of.training]
+        return training, [each.sentences_per_second for each in of.decoding]
 
-    def ratio(key: str) -> Figure:
-        def figure(each: Round, name: str) -> float | None:
-            theirs = getattr(each.runs[name], key)
-            return getattr(each.runs[OURS], key) / theirs if theirs and name != OURS else None
+    def ratios(above: list[float], below: list[float]) -> list[float]:
+        return [a / b for a, b in zip(above, below, strict=False) if result is not ours]
 
-        return figure
-
-    def share(each: Round, name: str) -> float | None:
-        if flops_per_token is None or each.runs[name].device != each.limit.device:
-            return None
-        return each.runs[name].tokens_per_second * flops_per_token / each.limit.flops_per_second
-
-    return [
-        ("Real target tokens a second", ",.0f", plain("tokens_per_second")),
-        ("tfengine's training speed over it", ".2f", ratio("tokens_per_second")),
-        ("Share of the matrix-product limit", ".0%", share),
-        ("Seconds to the first step", ".1f", plain("first_step_seconds")),
-        ("Peak memory, MB", ",.0f", lambda each, name: each.runs[name].peak_bytes / 1e6),
-        ("Sentences decoded a second", ",.1f", plain("sentences_per_second")),
-        ("tfengine's decoding speed over it", ".2f", ratio("sentences_per_second")),
-        ("Mean output length", ".1f", plain("output_length")),
-        ("Real target tokens in an update", ",.0f", plain("tokens_per_update")),
-        ("Real share of positions", ".1%", plain("real_share")),
+    (training, decoding), (our_training, our_decoding) = speeds(result), speeds(ours)
+    shares = [
+        rate * flops / limit.flops_per_second
+        for rate, limit in zip(training, limits, strict=True)
+        if flops and limit.device == result.device
     ]
+    return {
+        "Real target tokens a second": _spread(training, ",.0f"),
+        "tfengine's training speed over it": _spread(ratios(our_training, training), ".2f"),
+        "Share of the matrix-product limit": _spread(shares, ".0%"),
+        "Seconds to the first step": _spread(result.first_step_seconds, ".1f"),
+        "Peak memory, MB": f"{result.peak_bytes / 1e6:,.0f}",
+        "Sentences decoded a second": _spread(decoding, ",.1f"),
+        "tfengine's decoding speed over it": _spread(ratios(our_decoding, decoding), ".2f"),
+        "Mean output length": _spread([each.output_length for each in result.decoding], ".1f"),
+        "Mean real target tokens in an update": f"{_update_size(result):,.0f}",
+        "Real share of positions": f"{mean(each.real_share for each in result.training):.1%}",
+    }
 
 
-def _warnings(rounds: Sequence[Round], name: str) -> list[str]:
-    pairs = [(each.runs[name], each.runs[OURS]) for each in rounds]
+def _warnings(name: str, theirs: Measurements, ours: Measurements) -> list[str]:
     warnings = []
-    gap = median(a.tokens_per_update / b.tokens_per_update for a, b in pairs) - 1
-    if abs(gap) > _UPDATE_TOLERANCE:
+    if abs(gap := _update_size(theirs) / _update_size(ours) - 1) > _UPDATE_TOLERANCE:
         warnings.append(f"{name}'s real tokens per update differ from tfengine's by {gap:+.0%}.")
-    gaps = [
-        a.output_length / b.output_length - 1
-        for a, b in pairs
-        if a.output_length and b.output_length
-    ]
-    if gaps and abs(gap := max(gaps, key=abs)) > _LENGTH_TOLERANCE:
-        warnings.append(f"{name}'s outputs differ in length from tfengine's by {gap:+.0%}.")
-    theirs, ours = pairs[0]
+    if theirs.decoding and ours.decoding:
+        gap = theirs.decoding[0].output_length / ours.decoding[0].output_length - 1
+        if abs(gap) > _LENGTH_TOLERANCE:
+            warnings.append(f"{name}'s outputs differ in length from tfengine's by {gap:+.0%}.")
     if theirs.device != ours.device:
         warnings.append(f"{name} ran on the {theirs.device}, and tfengine on the {ours.device}.")
     return [f"Warning: {warning}" for warning in warnings]
 
 
-def _spread(figures: Sequence[float | None], form: str) -> str:
-    known = [figure for figure in figures if figure is not None]
-    if not known:
-        return "-"
-    middle, low, high = (format(pick(known), form) for pick in (median, min, max))
+def _update_size(result: Measurements) -> float:
+    return mean(each.tokens_per_update for each in result.training)
+
+
+def _spread(figures: Sequence[float], form: str) -> str:
+    if not figures:
+        return ""
+    middle, low, high = (format(x, form) for x in (median(figures), min(figures), max(figures)))
     return middle if low == high else f"{middle} ({low} to {high})"
-
-
-def _number(figure: float | None, form: str) -> str:
-    return "-" if figure is None else format(figure, form)

@@ -30,19 +30,20 @@ class Yardstick:
     max_length: int = 100
     max_tokens: int = 2048
     warmup_steps: int = 4  # Not timed: they hold tracing, and the growth of the heap.
-    timed_steps: int = 16
+    timed_steps: int = 12  # In each round.
+    rounds: int = 3
     beam_size: int = 5
-    sentences: int = 256  # To decode; 0 for none.
+    sentences: int = 256  # To decode in each round; 0 for none.
 
     @property
     def steps(self) -> int:
-        return self.warmup_steps + self.timed_steps
+        return self.warmup_steps + self.rounds * self.timed_steps
 
 
 MODELS = {
     "transformer": Yardstick(),
     "wide": Yardstick(
-        width=512, feed_forward=1024, heads=8, warmup_steps=2, timed_steps=4, sentences=64
+        width=512, feed_forward=1024, heads=8, warmup_steps=2, timed_steps=3, sentences=64
     ),
     "recurrent": Yardstick(network="recurrent", width=256, sentences=0),
 }

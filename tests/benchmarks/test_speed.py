@@ -1,4 +1,3 @@
-import dataclasses
 import gzip
 import json
 import sys
@@ -17,84 +16,66 @@ from benchmarks.speed.errors import BenchmarkError
 from benchmarks.speed.flops import flops_per_target_token
 from benchmarks.speed.job import Course, Files, Job, read_pieces
 from benchmarks.speed.limit import Limit
-from benchmarks.speed.measurement import Measurement, measure
-from benchmarks.speed.processes import run_quietly
+from benchmarks.speed.measurement import Decoding, Measurements, Training
+from benchmarks.speed.processes import Process, Turn, run_quietly
 from benchmarks.speed.yardstick import Yardstick
 
-SHORT = Yardstick(warmup_steps=2, timed_steps=4)
-FACTS = {"parameters": 5, "device": "cpu", "first_step_seconds": 9.0, "peak_bytes": 10**9}
+
+def results_at(
+    *speeds: float, update: float = 2000, length: float | None = None, device: str = "cpu"
+) -> Measurements:
+    training = [Training(speed, update, 0.97) for speed in speeds]
+    decoding = [Decoding(speed / 10, length) for speed in speeds if length]
+    return Measurements(device, 5, [9.0], 10**9, training, decoding)
 
 
-def write_log(folder: Path, *rows: tuple[int, int, int, int, int]) -> Path:
-    keys = ("step", "seconds", "target_tokens", "tokens", "padded_tokens")
-    log = folder / "train.jsonl"
-    log.write_text("".join(json.dumps(dict(zip(keys, row, strict=True))) + "\n" for row in rows))
-    return log
+def test_rates_come_from_sums_over_a_turn() -> None:
+    updates = [
+        {"target_tokens": 500, "tokens": 900, "padded_tokens": 1000},
+        {"target_tokens": 300, "tokens": 600, "padded_tokens": 1000},
+    ]
+    assert Training.of(Turn(4, updates)) == Training(200, 400, 0.75)
+    assert Decoding.of(Turn(2, [{"sentences": 10, "tokens": 160}])) == Decoding(5, 16)
 
 
-def run_at(tokens_per_second: float, **changes: Any) -> Measurement:
-    return dataclasses.replace(Measurement(tokens_per_second, 2000, 0.97, **FACTS), **changes)
-
-
-def round_of(ours: Measurement, theirs: Measurement, limit: float = 1000) -> report.Round:
-    return report.Round({"tfengine": ours, "peer": theirs}, Limit(limit, "cpu"))
-
-
-def test_rates_come_from_sums_over_the_timed_steps_alone(tmp_path: Path) -> None:
-    log = write_log(
-        tmp_path,
-        (2, 60, 1, 1, 999),
-        (4, 1, 500, 900, 1000),
-        (6, 3, 300, 600, 1000),
-        (7, 60, 1, 1, 999),
-    )
-    assert measure(log, SHORT, **FACTS) == Measurement(
-        tokens_per_second=200, tokens_per_update=200, real_share=0.75, **FACTS
-    )
-
-
-@pytest.mark.parametrize("steps", [(2, 4), (3, 6)])
-def test_a_log_that_misses_either_end_is_refused(tmp_path: Path, steps: tuple[int, int]) -> None:
-    log = write_log(tmp_path, *((step, 1, 1, 1, 1) for step in steps))
-    with pytest.raises(BenchmarkError, match="lacks step 2 or 6"):
-        measure(log, SHORT, **FACTS)
+def test_a_turn_gets_the_new_whole_records_or_the_failure(tmp_path: Path) -> None:
+    log = tmp_path / "log"
+    with Process("sleep", "60") as process:
+        log.write_text("1\n2\n3")
+        assert process.run_until(log, 1).records == [1, 2]
+        log.write_text("1\n2\n34\n")
+        assert process.run_until(log, 3).records == [34]
+    with Process("false") as process, pytest.raises(BenchmarkError, match="exited with 1"):
+        process.run_until(log, 4)
 
 
 def test_ratios_and_shares_are_taken_within_rounds() -> None:
-    rounds = [
-        round_of(run_at(600), run_at(400), limit=2000),
-        round_of(run_at(200), run_at(100), limit=500),
-        round_of(run_at(300), run_at(250), limit=1200),
-    ]
-    assert report.format_summary(rounds, flops_per_token=2).splitlines()[2:] == [
+    results = {"tfengine": results_at(600, 200, 300, length=16), "peer": results_at(400, 100, 250)}
+    limits = [Limit(rate, "cpu") for rate in (2000, 500, 1200)]
+    assert report.format_summary(results, limits, flops_per_token=2).splitlines()[2:] == [
         "| Real target tokens a second | 300 (200 to 600) | 250 (100 to 400) |",
         "| tfengine's training speed over it | - | 1.50 (1.20 to 2.00) |",
         "| Share of the matrix-product limit | 60% (50% to 80%) | 40% (40% to 42%) |",
         "| Seconds to the first step | 9.0 | 9.0 |",
         "| Peak memory, MB | 1,000 | 1,000 |",
-        "| Real target tokens in an update | 2,000 | 2,000 |",
+        "| Sentences decoded a second | 30.0 (20.0 to 60.0) | - |",
+        "| Mean output length | 16.0 | - |",
+        "| Mean real target tokens in an update | 2,000 | 2,000 |",
         "| Real share of positions | 97.0% | 97.0% |",
     ]
-
-
-def test_a_peer_without_a_decoder_gets_no_figure() -> None:
-    rounds = [round_of(run_at(1, sentences_per_second=80, output_length=16), run_at(1))]
-    summary = report.format_summary(rounds, None)
-    assert "| Sentences decoded a second | 80.0 | - |" in summary
-    assert "decoding speed" not in summary and "Warning" not in summary
 
 
 @pytest.mark.parametrize(
     ("changes", "warning"),
     [
-        ({"tokens_per_update": 2200}, "per update differ from tfengine's by +10%"),
-        ({"output_length": 12}, "differ in length from tfengine's by -25%"),
+        ({"update": 2200}, "per update differ from tfengine's by +10%"),
+        ({"length": 12}, "differ in length from tfengine's by -25%"),
         ({"device": "gpu"}, "peer ran on the gpu, and tfengine on the cpu"),
     ],
 )
 def test_unequal_work_is_pointed_out(changes: dict[str, Any], warning: str) -> None:
-    rounds = [round_of(run_at(1, output_length=16), run_at(1, **changes))]
-    assert warning in report.format_summary(rounds, None)
+    results = {"tfengine": results_at(1, length=16), "peer": results_at(1, **changes)}
+    assert warning in report.format_summary(results, [Limit(1, "cpu")], None)
 
 
 def test_flops_count_each_product_of_the_model() -> None:
@@ -119,7 +100,7 @@ def test_decoding_batches_like_lengths_and_restores_the_order() -> None:
 
 @pytest.mark.parametrize("course", [None, Course([0, 9], [1, 0], [9], 1.0)])
 def test_a_driver_reads_the_job_that_was_written(tmp_path: Path, course: Course | None) -> None:
-    job = Job(SHORT, Files(*"abcde"), str(tmp_path), "prepared", {"workers": 0}, course)
+    job = Job(Yardstick(), Files(*"abcde"), str(tmp_path), "prepared", {"workers": 0}, course)
     assert Job.read(str(job.write())) == job
 
 
@@ -174,7 +155,7 @@ def test_a_peer_follows_the_runs_schedule_by_the_clock() -> None:
 def test_a_run_that_no_peer_can_follow_is_refused(
     tmp_path: Path, metric: str, message: str
 ) -> None:
-    write_log(tmp_path, (5, 1, 1, 1, 1))
+    (tmp_path / "train.jsonl").write_text('{"step": 5, "seconds": 1}')
     (tmp_path / "config.yaml").write_text("model: {type: recurrent}")
     (tmp_path / "scores").mkdir()
     (tmp_path / "scores" / "5.json").write_text(json.dumps({"step": 5, "metrics": {metric: 1}}))

@@ -1,15 +1,14 @@
-"""Timing a decoder on work that is the same for all.
+"""Giving a decoder work that is the same for all.
 
 With random weights a search has no reason to end, so every beam stays full up to the length limit.
 All decoders get the same limit, the references' mean length, and thus take the same steps.
 """
 
-import time
 from collections.abc import Callable
 from statistics import mean
 from typing import NamedTuple
 
-from benchmarks.speed.job import Job, read_pieces
+from benchmarks.speed.job import Job, append_record, read_pieces
 
 Sentences = list[list[str]]
 # A batch of sources to their outputs. END closes an output that the decoder has ended.
@@ -33,16 +32,15 @@ def fixed_search(job: Job) -> Search:
     return Search(job.yardstick.beam_size, steps, job.settings["decoding_batch"])
 
 
-def time_decoding(job: Job, translate: Translate) -> dict[str, float]:
+def log_decoding(job: Job, translate: Translate) -> None:
     sources = read_pieces(job.files.dev_source)[: job.yardstick.sentences]
     for _ in range(_WARMUP_CALLS):
         translate(sources[:_WARMUP_SENTENCES])
-    start = time.perf_counter()
-    outputs = in_batches(translate, sources, job.settings["decoding_batch"])
-    return {
-        "sentences_per_second": len(sources) / (time.perf_counter() - start),
-        "output_length": mean(map(len, outputs)),
-    }
+    append_record(job.decoding_log, {})
+    for _ in range(job.yardstick.rounds):
+        outputs = in_batches(translate, sources, job.settings["decoding_batch"])
+        counts = {"sentences": len(outputs), "tokens": sum(map(len, outputs))}
+        append_record(job.decoding_log, counts)
 
 
 def in_batches(translate: Translate, sources: Sentences, size: int) -> Sentences:

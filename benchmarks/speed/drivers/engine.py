@@ -1,25 +1,21 @@
-"""Counts the weights of a finished run of tfengine, and times its decoder.
+"""tfengine's decoder, and on request the facts of a run.
 
-That is an export, since `tfengine.predict` would trace the same search anew within the timing.
+The decoder is an export, since `tfengine.predict` would trace the same search anew in each call.
 """
 
-import json
 import math
-import os
 import sys
-from typing import Any
 
 import tensorflow as tf
 
-from benchmarks.speed.drivers.decoding import END, Sentences, Translate, time_decoding
-from benchmarks.speed.job import Job
+from benchmarks.speed.drivers.decoding import END, Sentences, Translate, log_decoding
+from benchmarks.speed.job import Facts, Job
 
 
-def _count_parameters(job: Job) -> int:
-    variables = tf.train.list_variables(
-        job.path(f"run/checkpoints/{job.yardstick.steps}/variables")
-    )
-    return sum(math.prod(shape) for name, shape in variables if name.startswith("model/"))
+def _facts(job: Job) -> Facts:
+    variables = tf.train.list_variables(job.path("run/checkpoints/0/variables"))
+    parameters = sum(math.prod(shape) for name, shape in variables if name.startswith("model/"))
+    return Facts("gpu" if tf.config.list_physical_devices("GPU") else "cpu", parameters)
 
 
 def _load(export: str) -> Translate:
@@ -35,14 +31,10 @@ def _load(export: str) -> Translate:
 
 def main() -> None:
     job = Job.read(sys.argv[1])
-    result: dict[str, Any] = {
-        "parameters": _count_parameters(job),
-        "device": "gpu" if tf.config.list_physical_devices("GPU") else "cpu",
-    }
-    if job.yardstick.sentences:
-        result |= time_decoding(job, _load(job.prepared))
-    job.result.write_text(json.dumps(result))
-    os._exit(0)  # Shutting down takes seconds.
+    if sys.argv[2:] == ["facts"]:
+        job.write_facts(_facts(job))
+    else:
+        log_decoding(job, _load(job.prepared))
 
 
 if __name__ == "__main__":

@@ -20,6 +20,8 @@ class Eole:
         self._job = job
         self._trainer: Any = None
         self.device = torch_models.device()
+        if job.settings["flush_denormals"]:
+            torch_models.flush_denormals()
         self._running = {
             "gpu_ranks": [0] if self.device == "gpu" else [],
             "compute_dtype": "fp32",

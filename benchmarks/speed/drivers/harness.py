@@ -2,8 +2,7 @@
 
 import contextlib
 import json
-import os
-import resource
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -12,8 +11,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from benchmarks.speed.drivers import decoding
-from benchmarks.speed.job import Course, Job, read_pieces
-from benchmarks.speed.processes import peak_bytes
+from benchmarks.speed.job import Course, Facts, Job, append_record, read_pieces
 
 
 class Counts(NamedTuple):
@@ -56,39 +54,34 @@ def drive(make: Callable[[Job], Driver]) -> None:
     driver = make(job)
     if job.course:
         assert isinstance(driver, Translating)
-        result = _follow(job, job.course, driver)
+        job.checkpoints.write_text(json.dumps(_follow(job, job.course, driver)))
     else:
-        result = _time(job, driver)
-    job.result.write_text(json.dumps(result))
-    os._exit(0)  # Shutting down takes some of them many seconds.
+        _log(job, driver)
 
 
-def _time(job: Job, driver: Driver) -> dict[str, Any]:
-    step, clock = 0, time.perf_counter()
+def _log(job: Job, driver: Driver) -> None:
+    """Keeps no time. The benchmark does, since it suspends this process between its turns."""
+    step = 0
 
     def updated(counts: Counts) -> None:
-        nonlocal step, clock
-        step, before, clock = step + 1, clock, time.perf_counter()
-        record = {"step": step, "seconds": clock - before, **counts._asdict()}
-        print(json.dumps(record), file=log, flush=True)
+        nonlocal step
+        step += 1
+        if step == 1:
+            job.write_facts(Facts(driver.device, driver.parameters()))
+        append_record(job.log, counts._asdict())
         if step == job.yardstick.steps:
             raise _Finished
 
-    with job.log.open("w") as log, contextlib.suppress(_Finished):
+    with contextlib.suppress(_Finished):
         driver.train(updated)
-    result: dict[str, Any] = {
-        "parameters": driver.parameters(),
-        "device": driver.device,
-        "peak_bytes": peak_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss),
-    }
     if job.yardstick.sentences and isinstance(driver, Translating):
         driver.randomize()
         driver.save(1)
-        result |= decoding.time_decoding(job, driver.load(1, decoding.fixed_search(job)))
-    return result
+        decoding.log_decoding(job, driver.load(1, decoding.fixed_search(job)))
+    signal.pause()  # Its peak memory can be read only while it lives.
 
 
-def _follow(job: Job, course: Course, driver: Translating) -> dict[str, Any]:
+def _follow(job: Job, course: Course, driver: Translating) -> list[dict[str, Any]]:
     """The clock starts after the first update, and stands still while weights are saved."""
     saved: list[dict[str, Any]] = []
     step, seconds, clock = 0, 0.0, 0.0
@@ -114,4 +107,4 @@ def _follow(job: Job, course: Course, driver: Translating) -> dict[str, Any]:
     for number, checkpoint in enumerate(saved, start=1):
         outputs = decoding.in_batches(driver.load(number, search), sources, size)
         checkpoint["outputs"] = [[p for p in output if p != decoding.END] for output in outputs]
-    return {"checkpoints": saved}
+    return saved

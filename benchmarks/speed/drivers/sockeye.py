@@ -21,6 +21,8 @@ class Sockeye:
         self._run = job.path("run")
         self._trainer: Any = None
         self.device = torch_models.device()
+        if job.settings["flush_denormals"]:
+            torch_models.flush_denormals()
 
     def train(self, updated: Updated) -> None:
         step = training.EarlyStoppingTrainer._step

@@ -7,6 +7,11 @@ def device() -> str:
     return "gpu" if torch.cuda.is_available() else "cpu"
 
 
+def flush_denormals() -> None:
+    """TensorFlow always does. Threads inherit it, so this must come before any work."""
+    torch.set_flush_denormal(True)
+
+
 def wait_for_device() -> None:
     if torch.cuda.is_available():
         torch.cuda.synchronize()

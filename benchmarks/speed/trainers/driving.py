@@ -5,16 +5,15 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks.speed.job import Job
-from benchmarks.speed.processes import Outcome, run_quietly
+from benchmarks.speed.processes import Process
 
 _ROOT = Path(benchmarks.__file__).resolve().parents[1]
 
 
-def run_driver(
+def start_driver(
     python: str | Path, driver: str, job: Job, variables: Mapping[str, str], *arguments: str
-) -> Outcome:
-    return run_quietly(
+) -> Process:
+    return Process(
         *(python, "-m", f"benchmarks.speed.drivers.{driver}", job.write(), *arguments),
         variables={**variables, "PYTHONPATH": str(_ROOT)},
-        log=job.log,
     )

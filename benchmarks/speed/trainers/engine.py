@@ -1,4 +1,4 @@
-"""tfengine, driven through its own commands and measured from its own log."""
+"""tfengine, driven through its own commands."""
 
 import json
 import sys
@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.drivers.decoding import fixed_search
-from benchmarks.speed.job import Files, Job
-from benchmarks.speed.measurement import Measurement, measure
-from benchmarks.speed.processes import Outcome, run_quietly
-from benchmarks.speed.trainers.driving import run_driver
+from benchmarks.speed.job import Facts, Files, Job
+from benchmarks.speed.processes import Process
+from benchmarks.speed.trainers.driving import start_driver
 from benchmarks.speed.yardstick import Yardstick
 
 SETTINGS = {"decoding_batch": 128}
@@ -26,38 +25,36 @@ class Engine:
     def prepare(self) -> None:
         """A run of no steps warms the cache of data, and leaves random weights to decode with."""
         self._home.mkdir()
-        job = self._job(self._home)
-        self._train(job, steps=0)
-        if self._yardstick.sentences:
-            self._command("export", job, "--output", job.prepared)
+        job = self.job(self._home)
+        with self._train(job, steps=0) as process:
+            process.finish()
+        with start_driver(sys.executable, "engine", job, {}, "facts") as process:
+            if self._yardstick.sentences:
+                with self._command("export", job, "--output", job.prepared) as export:
+                    export.finish()
+            process.finish()
 
-    def measure(self, folder: Path) -> Measurement:
-        job = self._job(folder)
-        outcome = self._train(job, self._yardstick.steps)
-        run_driver(sys.executable, "engine", job, self._variables)
-        return measure(
-            job.path("run/train.jsonl"),
-            self._yardstick,
-            first_step_seconds=outcome.first_record_seconds,
-            peak_bytes=outcome.peak_bytes,
-            **json.loads(job.result.read_text()),
-        )
+    def job(self, folder: Path) -> Job:
+        return Job(self._yardstick, self._files, str(folder), str(self._home / "export"), SETTINGS)
 
-    def _train(self, job: Job, steps: int) -> Outcome:
+    def start(self, job: Job) -> Process:
+        # One step more keeps the final checkpoint out of the timing, as it is for the peers.
+        return self._train(job, self._yardstick.steps + 1)
+
+    def facts(self, job: Job) -> Facts:
+        return self.job(self._home).read_facts()
+
+    def decoder(self, job: Job, training: Process) -> Process:
+        return start_driver(sys.executable, "engine", job, {})
+
+    def _train(self, job: Job, steps: int) -> Process:
         config = job.path("config.yaml")
         config.write_text(json.dumps(_config(job, steps)))  # JSON is YAML.
         return self._command("train", job, "--config", config)
 
-    def _command(self, verb: str, job: Job, *arguments: str | Path) -> Outcome:
-        run = job.path("run")
-        return run_quietly(
-            *(sys.executable, "-m", f"tfengine.cli.{verb}", "--model_dir", run, *arguments),
-            variables=self._variables,
-            log=run / "train.jsonl",
-        )
-
-    def _job(self, folder: Path) -> Job:
-        return Job(self._yardstick, self._files, str(folder), str(self._home / "export"), SETTINGS)
+    def _command(self, verb: str, job: Job, *arguments: str | Path) -> Process:
+        command = (sys.executable, "-m", f"tfengine.cli.{verb}", "--model_dir", job.path("run"))
+        return Process(*command, *arguments, variables=self._variables)
 
 
 def _config(job: Job, steps: int) -> dict[str, Any]:
@@ -80,7 +77,7 @@ def _config(job: Job, steps: int) -> dict[str, Any]:
         "objective": {"type": "likelihood", "label_smoothing": given.label_smoothing},
         "optimizer": {"type": "adam"} | {key: getattr(given, key) for key in adam},
         "schedule": {"type": "constant"},
-        "train": {"max_steps": steps, "save_every": given.steps, "log_every": 1},
+        "train": {"max_steps": steps, "save_every": steps + 1, "log_every": 1},
         # At the limit it forces the end marker, which takes one more step.
         "decode": {"beam_size": search.beam_size, "max_length": search.steps - 1},
     }

@@ -1,14 +1,15 @@
 """A peer, run through its driver in its own environment."""
 
+import dataclasses
 import json
 import sys
 from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.environments import Environments
-from benchmarks.speed.job import Course, Files, Job
-from benchmarks.speed.measurement import Measurement, measure
-from benchmarks.speed.trainers.driving import run_driver
+from benchmarks.speed.job import Course, Facts, Files, Job
+from benchmarks.speed.processes import Process
+from benchmarks.speed.trainers.driving import start_driver
 from benchmarks.speed.trainers.peers import PEERS
 from benchmarks.speed.yardstick import Yardstick
 
@@ -28,21 +29,24 @@ class Rival:
     def prepare(self) -> None:
         self._home.mkdir()
         if self._peer.prepares:
-            run_driver(self._python, self._peer.driver, self._job(self._home), {}, "prepare")
+            with self.start(self.job(self._home), "prepare") as process:
+                process.finish()
 
-    def measure(self, folder: Path) -> Measurement:
-        job = self._job(folder)
-        first, result = self._run(job)
-        return measure(job.log, self._yardstick, first_step_seconds=first, **result)
+    def job(self, folder: Path) -> Job:
+        prepared = str(self._home / "prepared")
+        return Job(self._yardstick, self._files, str(folder), prepared, self._peer.settings)
+
+    def start(self, job: Job, *arguments: str) -> Process:
+        return start_driver(self._python, self._peer.driver, job, self._peer.variables, *arguments)
+
+    def facts(self, job: Job) -> Facts:
+        return job.read_facts()
+
+    def decoder(self, job: Job, training: Process) -> Process | None:
+        return training if self._peer.decodes else None
 
     def follow(self, course: Course, folder: Path) -> list[dict[str, Any]]:
-        """The `step`, `seconds` and dev `outputs` of each checkpoint."""
-        return list(self._run(self._job(folder, course))[1]["checkpoints"])
-
-    def _run(self, job: Job) -> tuple[float | None, dict[str, Any]]:
-        outcome = run_driver(self._python, self._peer.driver, job, self._peer.variables)
-        return outcome.first_record_seconds, json.loads(job.result.read_text())
-
-    def _job(self, folder: Path, course: Course | None = None) -> Job:
-        prepared, settings = str(self._home / "prepared"), self._peer.settings
-        return Job(self._yardstick, self._files, str(folder), prepared, settings, course)
+        job = dataclasses.replace(self.job(folder), course=course)
+        with self.start(job) as process:
+            process.finish()
+        return list(json.loads(job.checkpoints.read_text()))
