@@ -2,8 +2,6 @@
 
 import argparse
 import importlib.util
-import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +10,9 @@ import sentencepiece
 
 from benchmarks.curves.curve import Point, course_like
 from benchmarks.curves.runs import Run
-from benchmarks.speed.arguments import add_environments, environments_of
+from benchmarks.speed.arguments import add_peer_flags, environments_of, peer_of
+from benchmarks.speed.command import run_in_scratch
 from benchmarks.speed.corpus import read_lines, write_pieces
-from benchmarks.speed.errors import BenchmarkError
 from benchmarks.speed.trainers.peers import PEERS
 from benchmarks.speed.trainers.rival import Rival
 
@@ -32,7 +30,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--minutes", type=float, help="how long the peer trains (default: as long as the run did)"
     )
-    add_environments(parser)
+    add_peer_flags(parser)
     arguments = parser.parse_args()
     # Checked now, since the plot comes after all the training.
     if arguments.output.suffix not in (".svg", ".png") or not arguments.output.parent.is_dir():
@@ -49,11 +47,12 @@ def _train_peer(arguments: argparse.Namespace, run: Run, scratch: Path) -> list[
     files = write_pieces(texts, run.vocabulary, scratch)
     pieces = sentencepiece.SentencePieceProcessor(model_file=str(run.vocabulary))
     yardstick, environments = run.yardstick(len(pieces)), environments_of(arguments)
-    peer = Rival(arguments.peer, environments, yardstick, files, scratch / "peer")
+    name = arguments.peer
+    peer = Rival(name, peer_of(arguments, name), environments, yardstick, files, scratch / "peer")
     peer.prepare()
     seconds = 60 * arguments.minutes if arguments.minutes else run.curve[-1].seconds
     warms_up, penalty = bool(run["schedule.warmup_steps"]), run["decode.length_penalty"]
-    print(f"Training {arguments.peer} for {seconds / 60:.1f} minutes.", flush=True)
+    print(f"Training {name} for {seconds / 60:.1f} minutes.", flush=True)
     checkpoints = peer.follow(course_like(run.log, run.curve, seconds, warms_up, penalty), scratch)
     bleu = sacrebleu.BLEU(tokenize=run["eval.bleu_tokenize"], force=True, references=[texts[-1]])
 
@@ -81,11 +80,7 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> None:
     arguments = _parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="tfengine-curves-") as scratch:
-        try:
-            _compare(arguments, Path(scratch))
-        except BenchmarkError as error:
-            sys.exit(str(error))
+    run_in_scratch(lambda scratch: _compare(arguments, scratch))
 
 
 if __name__ == "__main__":

@@ -2,15 +2,13 @@
 
 import argparse
 import dataclasses
-import sys
-import tempfile
 from pathlib import Path
 
 from benchmarks.speed import report
-from benchmarks.speed.arguments import add_environments, environments_of, positive
+from benchmarks.speed.arguments import add_peer_flags, environments_of, peer_of, positive
+from benchmarks.speed.command import run_in_scratch
 from benchmarks.speed.contest import Contest
 from benchmarks.speed.corpus import prepare_corpus
-from benchmarks.speed.errors import BenchmarkError
 from benchmarks.speed.flops import flops_per_target_token
 from benchmarks.speed.job import Files, read_pieces
 from benchmarks.speed.trainers import Trainer
@@ -59,7 +57,7 @@ def _parse_arguments() -> argparse.Namespace:
         "--sentences", type=positive, help="to decode in a turn (default: by model)"
     )
     decoding.add_argument("--no_decoding", dest="sentences", action="store_const", const=0)
-    add_environments(parser)
+    add_peer_flags(parser)
     arguments = parser.parse_args()
     able = [
         name for name, peer in PEERS.items() if MODELS[arguments.model].network in peer.networks
@@ -90,7 +88,8 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
     files = prepare_corpus(arguments.data.resolve(), scratch, yardstick.vocabulary_size)
     trainers: dict[str, Trainer] = {report.OURS: Engine(yardstick, files, scratch / report.OURS)}
     for name in arguments.peers:
-        trainers[name] = Rival(name, environments, yardstick, files, scratch / name)
+        peer = peer_of(arguments, name)
+        trainers[name] = Rival(name, peer, environments, yardstick, files, scratch / name)
     for trainer in trainers.values():
         trainer.prepare()
 
@@ -107,11 +106,7 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> None:
     arguments = _parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="tfengine-speed-") as scratch:
-        try:
-            _compare(arguments, Path(scratch))
-        except BenchmarkError as error:
-            sys.exit(str(error))
+    run_in_scratch(lambda scratch: _compare(arguments, scratch))
 
 
 if __name__ == "__main__":

@@ -50,6 +50,7 @@ class KerasFit:
             self._loss,
             jit_compile=self._job.settings["jit_compile"],
         )
+        self._model.optimizer.build(self._model.trainable_variables)  # It spares a tracing.
         callback = keras.callbacks.LambdaCallback(on_train_batch_end=count)
         self._model.fit(dataset.prefetch(2), callbacks=[callback], shuffle=False, verbose=0)
 
@@ -57,13 +58,11 @@ class KerasFit:
         return int(self._model.count_params())
 
     def _loss(self, target: Any, logits: Any) -> Any:
-        given, target = self._job.yardstick, ops.cast(target, "int32")
-        losses = keras.losses.categorical_crossentropy(
-            ops.one_hot(target, given.vocabulary_size),
-            logits,
-            from_logits=True,
-            label_smoothing=given.label_smoothing,
-        )
+        """Keras smooths only one-hot labels. This equals that, without their large matrix."""
+        target = ops.cast(target, "int32")
+        plain = keras.losses.sparse_categorical_crossentropy(target, logits, from_logits=True)
+        right = tf.gather(logits, target, batch_dims=2)
+        losses = plain + self._job.yardstick.label_smoothing * (right - ops.mean(logits, axis=-1))
         real = ops.cast(target > 0, "float32")
         return ops.sum(losses * real) / ops.sum(real)
 
@@ -89,7 +88,8 @@ def _plan(job: Job) -> list[list[Pair]]:
         if (len(batches[-1]) + 1) * longest > budget:
             batches.append([])
         batches[-1].append(pair)
-    random.shuffle(batches)
+    # Keras traces anew until it has seen each dimension vary. In this order, two batches do that.
+    random.Random(1).shuffle(batches)
     return batches
 
 

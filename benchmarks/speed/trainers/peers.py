@@ -1,6 +1,18 @@
 """How each peer is installed, and the settings that change its speed and not its arithmetic.
 
 `batch_scale` multiplies tfengine's budget of tokens, so that an update holds as many real ones.
+
+Tried on two cores, with the Transformer of width 128:
+
+- OpenNMT-tf: bucket widths of 1, 2 and 4, either pool cut to one thread, and keeping the heap.
+  None beat a width of 1 with the defaults.
+- Sockeye and eole: keeping the heap gains about 40%. Huge pages, fused Adam and flushing denormals
+  are within the noise, and stay on.
+- Sockeye: PyTorch's label smoothing is a little faster than its own. Of decoding batches from 16
+  to 128, the largest is fastest.
+- eole: a worker for loading gains nothing, and delays the start. Decoding batches from 32 to 128
+  hardly differ. `compile` had not reached a first step after a minute of CPU time.
+- Keras: XLA is off, since it would compile each shape of batch.
 """
 
 from dataclasses import dataclass, field
@@ -21,6 +33,7 @@ class Peer:
 _TORCH = "torch==2.13.0"
 # glibc otherwise hands each large tensor back to the system, and faults it in again.
 _KEEP_THE_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
+_HUGE_PAGES = {"THP_MEM_ALLOC_ENABLE": "1"}
 
 PEERS = {
     "opennmt-tf": Peer(
@@ -33,7 +46,7 @@ PEERS = {
             "bucket_width": 1,
             "intra_op_threads": 0,
             "inter_op_threads": 0,
-            "decoding_batch": 64,
+            "decoding_batch": 128,
         },
         networks=("transformer", "recurrent"),
     ),
@@ -47,23 +60,23 @@ PEERS = {
             "label_smoothing": "torch",
             "fused_adam": True,
             "flush_denormals": True,
-            "decoding_batch": 64,
+            "decoding_batch": 128,
         },
-        _KEEP_THE_HEAP,
+        _KEEP_THE_HEAP | _HUGE_PAGES,
         prepares=True,
     ),
     "eole": Peer(
         "eole",
         (f"{_TORCH} eole==0.6.4 aiohttp",),
         {
-            "batch_scale": 1.15,
+            "batch_scale": 1.1,
             "workers": 0,
             "compile": False,
             "fused_adam": True,
             "flush_denormals": True,
-            "decoding_batch": 64,
+            "decoding_batch": 128,
         },
-        _KEEP_THE_HEAP,
+        _KEEP_THE_HEAP | _HUGE_PAGES,
     ),
     "keras": Peer("keras_fit", (), {"batch_scale": 1.0, "jit_compile": False}, decodes=False),
 }

@@ -10,15 +10,21 @@ from benchmarks.speed.environments import Environments
 from benchmarks.speed.job import Course, Facts, Files, Job
 from benchmarks.speed.processes import Process
 from benchmarks.speed.trainers.driving import start_driver
-from benchmarks.speed.trainers.peers import PEERS
+from benchmarks.speed.trainers.peers import Peer
 from benchmarks.speed.yardstick import Yardstick
 
 
 class Rival:
     def __init__(
-        self, name: str, environments: Environments, yardstick: Yardstick, files: Files, home: Path
+        self,
+        name: str,
+        peer: Peer,
+        environments: Environments,
+        yardstick: Yardstick,
+        files: Files,
+        home: Path,
     ) -> None:
-        self._peer = peer = PEERS[name]
+        self._peer = peer
         self._python = (
             environments.python(name, *peer.installs) if peer.installs else sys.executable
         )
