@@ -14,6 +14,7 @@ from benchmarks.corpora.experiment import move_cursor, write_experiment
 _FILE = "eng-fra.txt.gz"
 _GROWTH = 10
 _PAIRS_IN_A_BARE_START = 1000
+_COLUMNS = ("s to report", "s to step 1", "CPU s", "peak MB", "steps/s")
 _STARTS = ("cold", "resumed early", "resumed late")
 
 
@@ -21,19 +22,21 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.corpora")
     parser.add_argument("--data", type=Path, required=True, help=f"the folder of {_FILE}")
     parser.add_argument("--repeats", type=int, default=4, help="of it, in the smaller corpus")
-    parser.add_argument("--steps", type=int, default=70, help="in each start")
+    parser.add_argument("--steps", type=int, default=60, help="in each start")
+    parser.add_argument("--tokenizer", default="sentencepiece")
     given = parser.parse_args(arguments)
     found = [each for each in (given.data, given.data / "tatoeba") if (each / _FILE).is_file()]
     if not found:
         parser.error(f"{given.data} has no {_FILE}: Tatoeba's pairs, with a tab between the two")
     lines = gzip.decompress((found[0] / _FILE).read_bytes()).splitlines()
 
+    kind = given.tokenizer
     with tempfile.TemporaryDirectory(prefix="tfengine-corpora-") as name:
         folder, text = Path(name), b"\n".join([*lines, b""])
         few = b"\n".join([*lines[:_PAIRS_IN_A_BARE_START], b""])
-        bare = train(folder / "bare/run", write_experiment(folder / "bare", few, 1), 1)
+        bare = train(folder / "bare/run", write_experiment(folder / "bare", few, 1, kind), 1)
         configs = {
-            len(lines) * repeats: write_experiment(folder / str(repeats), text, repeats)
+            len(lines) * repeats: write_experiment(folder / str(repeats), text, repeats, kind)
             for repeats in (given.repeats, _GROWTH * given.repeats)
         }
         small, large = _measure(configs, given.steps)
@@ -43,28 +46,26 @@ def main(arguments: Sequence[str]) -> None:
 def _measure(configs: dict[int, Path], steps: int) -> list[list[Start]]:
     """The sizes take turns, so that a change in the machine's speed meets both."""
     starts: dict[int, list[Start]] = {pairs: [] for pairs in configs}
-    print(f"{'pairs':>10}  {'start':<14}{'report':>9}{'first step':>12}{'peak':>10}{'steps/s':>9}")
+    print(f"{'pairs':>10}  {'start':<14}" + "".join(f"{each:>12}" for each in _COLUMNS))
     for turn, kind in enumerate(_STARTS, start=1):
         for pairs, config in configs.items():
             run = config.parent / "run"
             if kind == "resumed late":
                 move_cursor(run, max(0, starts[pairs][0].batches_in_epoch - 2 * steps))
             starts[pairs].append(start := train(run, config, turn * steps))
-            print(
-                f"{pairs:>10,}  {kind:<14}{start.seconds_to_report:>7.1f} s"
-                f"{start.seconds_to_first_step:>10.1f} s{start.peak_megabytes:>7,.0f} MB"
-                f"{start.steps_per_second:>9.2f}",
-                flush=True,
-            )
+            figures = "".join(f"{each:>12,.2f}" for each in start[: len(_COLUMNS)])
+            print(f"{pairs:>10,}  {kind:<14}{figures}", flush=True)
     return list(starts.values())
 
 
 def _ratios(bare: Start, small: list[Start], large: list[Start]) -> Iterator[str]:
-    before, after = (each[0].seconds_to_report - bare.seconds_to_report for each in (small, large))
     yield f"\nWith {_GROWTH} times the pairs:"
+    before, after = (each[0].seconds_to_report for each in (small, large))
+    yield f"  a cold start takes {after / before:.1f} times as long to reach its report"
+    before, after = (each - bare.seconds_to_report for each in (before, after))
     yield (
-        f"  preparation takes {after / before:.1f} times as long: {before:.1f} and {after:.1f} s, "
-        f"beyond the {bare.seconds_to_report:.1f} s of a start on {_PAIRS_IN_A_BARE_START:,} pairs"
+        f"  preparation alone takes {after / before:.1f} times as long: that, less the "
+        f"{bare.seconds_to_report:.1f} s of a start on {_PAIRS_IN_A_BARE_START:,} pairs"
     )
     before, after = (max(start.peak_megabytes for start in each) for each in (small, large))
     yield f"  peak memory grows by {after - before:,.0f} MB"

@@ -17,6 +17,7 @@ _LINES_SHOWN = 25
 class Start(NamedTuple):
     seconds_to_report: float
     seconds_to_first_step: float
+    processor_seconds: float
     peak_megabytes: float
     steps_per_second: float
     batches_in_epoch: int
@@ -44,4 +45,4 @@ def train(run: Path, config: Path, last_step: int) -> Start:
     seconds = seconds[min(_UNTIMED_STEPS, len(seconds) - 1) :]
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     rate, count = len(seconds) / sum(seconds), int(batches[1].replace(",", ""))
-    return Start(reported, stepped, peak_bytes / 1e6, rate, count)
+    return Start(reported, stepped, usage.ru_utime + usage.ru_stime, peak_bytes / 1e6, rate, count)

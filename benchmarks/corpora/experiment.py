@@ -5,7 +5,7 @@ import multiprocessing
 from pathlib import Path
 
 
-def write_experiment(folder: Path, text: bytes, repeats: int) -> Path:
+def write_experiment(folder: Path, text: bytes, repeats: int, tokenizer: str) -> Path:
     """Holding out and dropping are both on, since each could tempt a copy of the corpus."""
     folder.mkdir()
     with (folder / "pairs.tsv").open("wb") as file:
@@ -22,7 +22,7 @@ def write_experiment(folder: Path, text: bytes, repeats: int) -> Path:
         "data": {
             "train": {"file": "pairs.tsv", "source": 0, "target": 1, "header": False},
             "dev": {"examples": 200},
-            "tokenizer": {"type": "sentencepiece", "size": 8000},
+            "tokenizer": {"type": tokenizer, "size": 8000},
             "max_length": 50,
         },
         "batching": {"max_tokens": 2048},

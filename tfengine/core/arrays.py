@@ -12,7 +12,7 @@ Arrays = Mapping[str, np.ndarray]
 Build = Callable[[], Iterable[Arrays]]  # Pieces of one name are joined along their first axis.
 
 _ROWS_IN_A_SLICE = 1 << 20
-_ROWS_TAKEN_AT_ONCE = 1 << 10
+_ROWS_TAKEN_AT_ONCE = 1 << 11
 _HUGE_PAGE_BYTES = 1 << 21  # The system may map this much around the byte that is read.
 _BYTES_LEFT_MAPPED = 1 << 24
 
@@ -70,11 +70,11 @@ def slices(array: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
 
 def taken(array: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """`array[indices]`, without the whole array coming into memory on the way."""
-    if array.nbytes <= _BYTES_LEFT_MAPPED:
+    if array.nbytes <= _BYTES_LEFT_MAPPED or not len(indices):
         return array[indices]
-    result = np.empty((len(indices), *array.shape[1:]), array.dtype)
-    for start in range(0, len(indices), _ROWS_TAKEN_AT_ONCE):
-        part = indices[start : start + _ROWS_TAKEN_AT_ONCE]
-        result[start : start + len(part)] = array[part]
-        release(array[part.min() : part.max() + 1])
+    touched = array[indices.min() : indices.max() + 1]
+    if touched.nbytes > _BYTES_LEFT_MAPPED and len(indices) > _ROWS_TAKEN_AT_ONCE:
+        return np.concatenate([taken(array, part) for part in np.array_split(indices, 2)])
+    result = array[indices]
+    release(touched)
     return result
