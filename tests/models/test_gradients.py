@@ -1,4 +1,4 @@
-"""Gradients that are written out, against those that autodiff finds outside training."""
+"""Gradients that are written out, against those that autodiff finds."""
 
 import numpy as np
 import tensorflow as tf
@@ -6,6 +6,7 @@ import tensorflow as tf
 from tests.support.networks import disturbed, spec
 from tfengine.models.recurrent.network import Recurrent
 from tfengine.models.recurrent.options import RecurrentOptions
+from tfengine.models.transformer import Transformer, TransformerOptions
 
 INPUTS = {
     "source": np.array([[5, 4, 6, 3], [4, 3, 0, 0], [0, 0, 0, 0]], "int32"),
@@ -27,3 +28,14 @@ def test_the_recurrent_models_gradient_through_time():
     written, found = (logits_and_gradients(model, training) for training in (True, False))
     for got, expected in zip(written, found, strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-5, rtol=1e-4)
+
+
+def test_the_transformers_gradient_under_dropout(monkeypatch):
+    def trained():
+        options = TransformerOptions(layers=1, width=6, feed_forward=8, heads=2, dropout=0.3)
+        return logits_and_gradients(disturbed(Transformer, spec(source=7, target=7), options), True)
+
+    written = trained()
+    monkeypatch.setattr(tf, "custom_gradient", lambda both: lambda *given: both(*given)[0])
+    for got, expected in zip(written, trained(), strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-4, rtol=1e-4)
