@@ -22,7 +22,7 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.corpora")
     parser.add_argument("--data", type=Path, required=True, help=f"the folder of {_FILE}")
     parser.add_argument("--repeats", type=int, default=4, help="of it, in the smaller corpus")
-    parser.add_argument("--steps", type=int, default=60, help="in each start")
+    parser.add_argument("--steps", type=int, default=50, help="in each start")
     parser.add_argument("--tokenizer", default="sentencepiece")
     given = parser.parse_args(arguments)
     found = [each for each in (given.data, given.data / "tatoeba") if (each / _FILE).is_file()]
@@ -50,6 +50,8 @@ def _measure(configs: dict[int, Path], steps: int) -> list[list[Start]]:
     for turn, kind in enumerate(_STARTS, start=1):
         for pairs, config in configs.items():
             run = config.parent / "run"
+            if kind == "resumed late" and pairs != max(configs):
+                continue
             if kind == "resumed late":
                 move_cursor(run, max(0, starts[pairs][0].batches_in_epoch - 2 * steps))
             starts[pairs].append(start := train(run, config, turn * steps))
@@ -69,8 +71,8 @@ def _ratios(bare: Start, small: list[Start], large: list[Start]) -> Iterator[str
     )
     before, after = (max(start.peak_megabytes for start in each) for each in (small, large))
     yield f"  peak memory grows by {after - before:,.0f} MB"
-    before, after = (statistics.median(s.steps_per_second for s in each) for each in (small, large))
-    yield f"  the median step rate changes by {after / before - 1:+.1%}"
+    before, after = (statistics.mean(s.steps_per_second for s in each) for each in (small, large))
+    yield f"  the mean step rate changes by {after / before - 1:+.1%}"
     early, late = (start.seconds_to_first_step for start in large[1:])
     yield f"A late resume in the larger corpus takes {late / early:.2f} times an early one's time."
 

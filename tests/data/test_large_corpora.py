@@ -76,7 +76,7 @@ def all_of(made):
 
 def forbid_preparing(monkeypatch):
     monkeypatch.setattr("tfengine.data.loading.read_rows", None)
-    monkeypatch.setattr("tfengine.data.stored_examples._Texts._decoded", None)
+    monkeypatch.setattr("tfengine.data.stored_examples._Texts.joined", None)
     monkeypatch.setattr(TextField, "column", None)
 
 
@@ -196,6 +196,14 @@ def test_lists_start_from_the_config_and_errors_name_the_shard(tmp_path):
     for _ in ("cold", "warm"):
         with pytest.raises(UsageError, match=r"b\.jsonl:2: 2 tags for 1 words"):
             tfengine.train(tmp_path / "run", tmp_path / "c.yaml")
+
+
+def test_a_text_may_hold_a_zero_and_a_field_nothing(tmp_path):
+    rows = [("a\0é", ""), ("\0", ""), ("b", "")]
+    (tmp_path / "a.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    examples = load(file=tmp_path / "a.jsonl", source=0, target=1)
+    assert list(examples.rows()) == rows and examples.texts["source"][1:] == ["\0", "b"]
+    assert examples.fingerprint == Examples.of(enumerate(rows), examples.origins).fingerprint
 
 
 def test_shards_that_cannot_be_paired_are_refused(tmp_path):

@@ -127,7 +127,12 @@ class Examples:
     def _hash(self) -> str:
         digest = hashlib.sha256()
         for field in sorted(self.texts):
-            for cell in self.texts[field]:
-                content = cell.encode() if isinstance(cell, str) else cell.tobytes()
-                digest.update(len(content).to_bytes(8) + content)
+            for content in self._hashed(field):
+                digest.update(content)
         return digest.hexdigest()[:16]
+
+    def _hashed(self, field: str) -> Iterator[bytes]:
+        """Every cell, behind its length in eight bytes."""
+        for cell in self.texts[field]:
+            content = cell.encode() if isinstance(cell, str) else cell.tobytes()
+            yield len(content).to_bytes(8) + content

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
@@ -11,7 +12,8 @@ import numpy as np
 from tfengine.core.arrays import Arrays, Build, Store, index_type, release, taken
 from tfengine.data.examples import Cell, Examples
 
-_TEXTS_AT_ONCE = 1024
+_TEXTS_AT_ONCE = 2048
+_BYTES_AT_ONCE = 1 << 17
 _MOST_BYTES_IN_A_PART = 1 << 21
 
 
@@ -82,6 +84,11 @@ class StoredExamples(Examples):
         rows = None if self._rows is None else hashlib.sha256(self._rows.data).hexdigest()
         return [self._whole.key, list(self.texts), rows]
 
+    def _hashed(self, field: str) -> Iterator[bytes]:
+        for joined, gaps, lengths in _Texts(self._whole.arrays, field, self._rows).joined(gap=8):
+            joined[gaps[:, None] + np.arange(8)] = lengths.astype(">u8")[:, None].view(np.uint8)
+            yield joined.tobytes()
+
     def _chosen(self, name: str) -> np.ndarray:
         array = self._whole.arrays[name]
         return array if self._rows is None else taken(array, self._rows)
@@ -110,8 +117,7 @@ class _Texts(Sequence[str]):
         return len(self._bounds) - 1 if self._rows is None else len(self._rows)
 
     def __iter__(self) -> Iterator[str]:
-        for start in range(0, len(self), _TEXTS_AT_ONCE):
-            yield from self._decoded(range(len(self))[start : start + _TEXTS_AT_ONCE])
+        return itertools.chain.from_iterable(self._decoded())
 
     @overload
     def __getitem__(self, index: int) -> str: ...
@@ -121,17 +127,32 @@ class _Texts(Sequence[str]):
 
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
-            return list(self._decoded(range(len(self))[index]))
+            return [self[each] for each in range(len(self))[index]]
         row = range(len(self))[index] if self._rows is None else self._rows[index]
         return self._text[self._bounds[row] : self._bounds[row + 1]].tobytes().decode()
 
-    def _decoded(self, indices: range) -> Iterator[str]:
-        if not indices:
-            return
-        positions = np.arange(indices.start, indices.stop, indices.step)
-        rows = positions if self._rows is None else self._rows[positions]
-        starts, ends, text = self._bounds[rows], self._bounds[rows + 1], self._text.data
-        for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
-            yield str(text[start:end], "utf-8")
-        release(self._text[starts.min() : ends.max()])
-        release(self._bounds[rows.min() : rows.max() + 2])
+    def joined(self, gap: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Many texts at a time: their bytes with a gap before each, the gaps' places, and lengths.
+
+        Python would take several times as long to go through them one by one.
+        """
+        usual_bytes = 1 + len(self._text) // len(self._bounds)
+        at_once = min(_TEXTS_AT_ONCE, 1 + _BYTES_AT_ONCE // usual_bytes)
+        for first in range(0, len(self), at_once):
+            rows = np.arange(first, min(first + at_once, len(self)))
+            rows = rows if self._rows is None else self._rows[rows]
+            starts, ends = taken(self._bounds, rows), taken(self._bounds, rows + 1)
+            sizes = ends - starts + gap
+            gaps = np.cumsum(sizes) - sizes
+            places = np.repeat(starts - gap - gaps, sizes) + np.arange(sizes.sum())
+            text = self._text if len(self._text) else np.zeros(1, np.uint8)
+            yield text.take(places, mode="clip"), gaps, ends - starts
+            release(self._text[starts.min() : ends.max()])
+
+    def _decoded(self) -> Iterator[list[str]]:
+        for joined, gaps, _ in self.joined(gap=1):
+            joined[gaps] = 0
+            texts = joined.tobytes().decode().split("\0")[1:]
+            if len(texts) > len(gaps):  # JSON can put a zero into a text.
+                texts = [each[1:].tobytes().decode() for each in np.split(joined, gaps[1:])]
+            yield texts
