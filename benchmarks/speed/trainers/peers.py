@@ -5,7 +5,7 @@
 Tried on two cores, with the Transformer of width 128:
 
 - OpenNMT-tf: bucket widths of 1, 2 and 4, either pool cut to one thread, and keeping the heap.
-  None beat a width of 1 with the defaults.
+  None beat a width of 1 with the defaults. Its decoding batch, like tfengine's, is not tuned.
 - Sockeye and eole: keeping the heap gains about 40%. Huge pages, fused Adam and flushing denormals
   are within the noise, and stay on.
 - Sockeye: PyTorch's label smoothing is a little faster than its own. Of decoding batches from 16
@@ -69,7 +69,7 @@ PEERS = {
         "eole",
         (f"{_TORCH} eole==0.6.4 aiohttp",),
         {
-            "batch_scale": 1.1,
+            "batch_scale": 1.09,
             "workers": 0,
             "compile": False,
             "fused_adam": True,
