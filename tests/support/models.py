@@ -1,11 +1,14 @@
 """Models that trace in a fraction of a second, as a user would write them."""
 
+import os
+import signal
+
 import keras
 import tensorflow as tf
 
 
 def mean_over_tokens(vectors, ids):
-    real = tf.cast(ids != 0, tf.float32)[:, :, None]
+    real = tf.cast(ids != 0, vectors.dtype)[:, :, None]
     return tf.reduce_sum(vectors * real, 1) / tf.maximum(tf.reduce_sum(real, 1), 1)
 
 
@@ -68,6 +71,23 @@ class Greedy(Bigram):
         if len(source) > self.rows:
             raise MemoryError
         return source
+
+
+class Mortal(Bigram):
+    """Its process gets the signal `SIGNAL` in the training batch of the number `SIGNAL_AT`."""
+
+    def __init__(self, spec):
+        super().__init__(spec, dropout=0.0)
+        self.batches = iter(range(1, 10**6))
+
+    def call(self, inputs, training=False):
+        if training:
+            tf.numpy_function(self._count, [], [])
+        return super().call(inputs, training)
+
+    def _count(self):
+        if str(next(self.batches)) == os.environ.get("SIGNAL_AT"):
+            os.kill(os.getpid(), signal.Signals[os.environ["SIGNAL"]])
 
 
 class Pooled(keras.Model):

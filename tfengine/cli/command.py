@@ -10,7 +10,7 @@ from absl import flags
 
 from tfengine.core.console import log, printable
 from tfengine.core.errors import Error, Interrupted, UsageError
-from tfengine.core.runtime import DEVICES, start_tensorflow
+from tfengine.core.runtime import DEVICES, own_the_process, start_tensorflow
 
 FINISHED, FAILED, REFUSED, PAUSED = 0, 1, 2, 75
 _SIGNALLED = 128
@@ -49,6 +49,7 @@ class Command:
         # Bazel starts a target in a folder of its own.
         os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
         signal.signal(signal.SIGTERM, _raise_interrupted)
+        own_the_process()
         sys.exit(self.status(main, sys.argv[1:]))
 
     def status(self, main: Callable[[flags.FlagValues], int], arguments: Sequence[str]) -> int:

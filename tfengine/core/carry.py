@@ -1,7 +1,7 @@
 """State that a model carries from one batch to the next, along each stream of a continuous text."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +38,21 @@ class Carrier:
             rows = zip(streams.numbers.tolist(), np.asarray(outcome.rows[CARRY]), strict=True)
             self.vectors = self.vectors | dict(rows)
 
-    def state(self) -> dict[str, Any]:
+    def state(self, since: Mapping[int, np.ndarray] | None = None) -> dict[str, Any]:
+        """Given earlier `vectors`, only those that have been replaced since."""
         return {
             str(number): base64.b64encode(vector.astype("<f4").tobytes()).decode()
             for number, vector in self.vectors.items()
+            if since is None or since.get(number) is not vector
         }
 
     def load(self, state: Mapping[str, Any]) -> None:
-        self.vectors = {
+        self.vectors = {}
+        self.merge([state])
+
+    def merge(self, states: Iterable[Mapping[str, Any]]) -> None:
+        self.vectors = self.vectors | {
             int(number): np.frombuffer(base64.b64decode(text), "<f4")
+            for state in states
             for number, text in state.items()
         }

@@ -6,6 +6,7 @@ import importlib
 import os
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,6 +20,7 @@ DEVICES = ("auto", "cpu", "gpu")
 
 _SHARE_OF_MEMORY = 0.75
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_owned = threading.Event()
 
 
 def start_tensorflow() -> None:
@@ -71,9 +73,27 @@ def choose_device(device: str) -> str:
 
 
 def strategy_for(device: str) -> "tf.distribute.Strategy":
+    """Over all of this machine's devices of that kind."""
     import tensorflow as tf
 
+    names = [each.name for each in tf.config.list_logical_devices(device[1:4])]
+    if len(names) > 1:
+        return tf.distribute.MirroredStrategy(names)
     return tf.distribute.OneDeviceStrategy(device)
+
+
+def own_the_process() -> None:
+    """For a command, after which nothing else will run."""
+    _owned.set()
+
+
+def keep_each_op_on_one_core() -> None:
+    """It cannot be undone, so a program that only calls tfengine keeps its own setting."""
+    import tensorflow as tf
+
+    with contextlib.suppress(RuntimeError):
+        if _owned.is_set():
+            tf.config.threading.set_intra_op_parallelism_threads(1)
 
 
 @contextlib.contextmanager

@@ -43,6 +43,7 @@ class Scorer:
         schema: Schema,
         batching: BatchingOptions,
     ) -> None:
+        self.model = model
         self.predictor = predictor
         self._batching = batching
         self._in_parts = Splitter()

@@ -41,7 +41,7 @@ def check_users_code(
     with _trying("A trial evaluation"):
         leak = padding_leak(scorer, corpus, device)
         scorer.tally(corpus, [np.array([longest])])
-        _check_steps(learner.network.models[task], corpus, device)
+        _check_steps(scorer.model, corpus, device)
         scorer(corpus.select(indices[:2]), [], traces=2 if will_answer else 0)
     if leak:
         log.warning(leak)
@@ -86,7 +86,9 @@ def _trying(activity: str) -> Iterator[None]:
 
 
 def _check_variables(graph: tf.Graph, model: keras.Model) -> None:
-    known = {id(variable.value) for variable in model.variables}
+    values = [variable.value for variable in model.variables]
+    # On several devices, a graph holds each one's own copy.
+    known = {id(copy) for value in values for copy in (value, *getattr(value, "values", ()))}
     for variable in graph.variables:
         if id(variable) not in known:
             raise UsageError(

@@ -8,7 +8,6 @@ import numpy as np
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.runtime import choose_device
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, as_text
 from tfengine.data.feeds import Delivery
@@ -16,6 +15,7 @@ from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.contract import padding_leak
 from tfengine.experiment.material import Material
+from tfengine.experiment.placement import Placement
 from tfengine.experiment.preparation import Prepared, prepare, request
 from tfengine.experiment.reports import startup
 from tfengine.experiment.trainer import Trainer
@@ -32,11 +32,13 @@ def dry_run(
     device: str = "auto",
 ) -> Iterator[str]:
     """Yields the lines of a report, and raises at the first check that fails."""
-    run, device = RunDirectory(model_dir), choose_device(device)
-    prepared = prepare(run, request(run, config, overrides, resume_from))
-    trainer = Trainer(run, prepared, device)
+    run = RunDirectory(model_dir)
+    asked = request(run, config, overrides, resume_from)
+    placement = Placement.choose(asked.config, device)
+    prepared = prepare(run, asked)
+    trainer = Trainer(run, prepared, placement)
     learner = trainer.learner
-    yield from startup.summary(prepared, learner, device)
+    yield from startup.summary(prepared, learner, placement.describe())
     for warning in startup.warnings(prepared):
         log.warning(warning)
     for task in prepared.materials:
@@ -53,7 +55,7 @@ def dry_run(
     trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, material in prepared.materials.items():
         yield f"  {_run_largest_batch(learner, task, material)}"
-        if leak := padding_leak(trainer.replica.scorer(task), material.planned, device):
+        if leak := padding_leak(trainer.replica.scorer(task), material.planned, placement.device):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"
     yield "\nThe dry run passed, and stored nothing."
@@ -67,7 +69,7 @@ def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
 
     indices = max(material.plan.batches(1), key=size)
     slope = learner.slope({task: [Delivery.of(corpus, indices)]}, step=1)
-    if not math.isfinite(slope.loss) or not math.isfinite(slope.norm()):
+    if not math.isfinite(slope.loss) or not math.isfinite(slope.norm):
         raise UsageError(
             f"The loss or gradient of the largest batch is not finite. Its first example is at "
             f"{corpus.place(int(indices[0]))}. Check the model and the data."

@@ -1,22 +1,28 @@
 """From a config's parts to the learner that trains them."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 
+import keras
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import derive_seed, seeded_globally
 from tfengine.experiment.parts import Parts
 from tfengine.experiment.pretrained import gradient_scales
-from tfengine.training.guard import Guard
 from tfengine.training.learner import Learner
 from tfengine.training.tasks import Task
 
 
-def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
+def build_learner(parts: Parts, strategy: tf.distribute.Strategy, lanes: int = 1) -> Learner:
     config = parts.config
     try:
-        with strategy.scope(), seeded_globally(derive_seed(config.seed, "weights")):
+        with (
+            strategy.scope(),
+            seeded_globally(derive_seed(config.seed, "weights")),
+            _building_for(config.train.precision),
+        ):
             network = parts.network()
     except IndexError:  # The factory's own errors have been explained, so this is the lost scope.
         raise UsageError(
@@ -41,5 +47,16 @@ def build_learner(parts: Parts, strategy: tf.distribute.Strategy) -> Learner:
             "With its vectors frozen, this model has nothing left to learn. Remove `frozen`, or "
             "give it more weights, as model.embedding gives a retriever."
         )
-    guard = Guard(config.optimizer, config.train.max_nonfinite)
-    return Learner(strategy, network, tasks, config.optimizer, guard, config.seed, scales)
+    rule, seed = config.optimizer, config.seed
+    return Learner(strategy, network, tasks, rule, config.train, seed, scales, lanes)
+
+
+@contextlib.contextmanager
+def _building_for(precision: str) -> Iterator[None]:
+    """Only the model that trains is built so. Scoring, prediction and exports keep float32."""
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(before if precision == "float32" else f"mixed_{precision}")
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)

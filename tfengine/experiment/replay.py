@@ -9,12 +9,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfengine.core.errors import UsageError
-from tfengine.core.runtime import choose_device, strategy_for
 from tfengine.data.examples import Examples
 from tfengine.data.feeds import Delivery
 from tfengine.data.windows import Windows
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.learners import build_learner
+from tfengine.experiment.placement import Placement
 from tfengine.experiment.stored import parts_for
 from tfengine.storage import records
 from tfengine.storage.run_directory import RunDirectory
@@ -26,15 +26,17 @@ _MOST_LISTED = 20
 
 def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -> Iterator[str]:
     """Yields the lines of a report. It needs no data files, and changes nothing."""
-    run, strategy = RunDirectory(model_dir), strategy_for(choose_device(device))
+    run = RunDirectory(model_dir)
     if step not in run.nonfinite.steps():
         dumped = ", ".join(map(str, run.nonfinite.steps())) or "none"
         raise UsageError(f"--replay {step}: no such dump. {run.nonfinite.folder} has {dumped}.")
     with run.nonfinite.reading(step) as dump:
-        parts = parts_for(run, Config.model_validate(dump.state["config"]), dump)
-        learner = build_learner(parts, strategy)
+        config = Config.model_validate(dump.state["config"])
+        placement = Placement.choose(config, device)
+        parts = parts_for(run, config, dump)
+        learner = build_learner(parts, placement.strategy, placement.lanes)
         dump.restore(learner.variables())
-        learner.load(dump.state["carry"])
+        learner.load(dump.state["learner"])
     if indexer := parts.indexer(learner.network):
         indexer.for_training(store=False)
     work: dict[str, list[Delivery]] = defaultdict(list)
@@ -51,7 +53,7 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
 
     with learner.keeping_statistics():
         slope = learner.slope(work, step)
-    yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm():g}"
+    yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm:g}"
     if _is_finite(slope):
         yield "Both are finite this time: the model's code or the device has changed."
         return
@@ -75,7 +77,7 @@ def _culprits(learner: Learner, work: dict[str, list[Delivery]], step: int) -> l
 
 
 def _is_finite(slope: Slope) -> bool:
-    return math.isfinite(slope.loss) and math.isfinite(slope.norm())
+    return math.isfinite(slope.loss) and math.isfinite(slope.norm)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:

@@ -6,16 +6,17 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tfengine.core.errors import Paused, UsageError
-from tfengine.core.runtime import choose_device
+from tfengine.core.console import log
+from tfengine.core.errors import Interrupted, Paused, UsageError
 from tfengine.evaluation.assessment import Finding
 from tfengine.evaluation.options import DEV
-from tfengine.experiment import phases
+from tfengine.experiment import cluster, phases
 from tfengine.experiment.callbacks import Callbacks
 from tfengine.experiment.config.compatibility import with_derived_keys_of
 from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.metadata import Metadata
+from tfengine.experiment.placement import Placement
 from tfengine.experiment.preparation import Prepared, Request, offering_earlier, prepare, request
 from tfengine.experiment.reports import ends, startup
 from tfengine.experiment.reports.progress import Progress
@@ -27,8 +28,10 @@ from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.controller import TOLD_TO_STOP
 from tfengine.training.journal import Observer
+from tfengine.training.team import Team
 
 PAUSED = "max_minutes"
+_BEGIN, _END = "begin", "end"  # orders to the other workers
 
 
 class Result(NamedTuple):
@@ -57,30 +60,73 @@ def train(
     """
     callbacks = Callbacks(should_stop, report_loss, report_done)
     run, started = RunDirectory(model_dir), time.monotonic()
+
+    def ask() -> Request:
+        return request(run, config, overrides, resume_from)
+
+    with cluster.joining(device) as team:
+        if team is None or team.is_chief:
+            result = _lead(run, ask, resume_from, device, team, callbacks, started)
+            if team:
+                team.order(_END, **result._asdict())
+        else:
+            result = _follow(run, ask, device, team)
+    if result.reason != PAUSED:
+        callbacks.report_done()
+    return result
+
+
+def _lead(
+    run: RunDirectory,
+    ask: Callable[[], Request],
+    resume_from: int | None,
+    device: str,
+    team: Team | None,
+    callbacks: Callbacks,
+    started: float,
+) -> Result:
     with contextlib.ExitStack() as lock:
         # A new folder is made only once nothing can refuse the run.
         if existed := run.path.exists():
             lock.enter_context(run.owning())
-        asked = request(run, config, overrides, resume_from)
+        asked = ask()
         if resume_from is None and (finished := _finished_as(asked, run)):
             ends.report_finished_before(run, finished)
-            result = Result(finished["step"], finished["reason"], run.best())
-        else:
-            device = choose_device(device)
-            prepared = prepare(run, asked)
-            trainer = Trainer(run, prepared, device)
-            if not existed:
-                lock.enter_context(run.owning())
-                if run.checkpoints.steps():
-                    raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
-            startup.report(prepared, trainer.learner, device)
-            metadata = Metadata(run, prepared, trainer.learner.step, asked.draft.folder)
-            _set_up(run, prepared, metadata)
-            reason = _run(run, prepared, trainer, metadata, callbacks, started)
-            result = _conclude(run, trainer.learner.step, reason)
-    if result.reason != PAUSED:
-        callbacks.report_done()
-    return result
+            return Result(finished["step"], finished["reason"], run.best())
+        if team:
+            team.order(_BEGIN)
+        placement, prepared, trainer = _get_ready(run, asked, device, team)
+        if not existed:
+            lock.enter_context(run.owning())
+            if run.checkpoints.steps():
+                raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
+        startup.report(prepared, trainer.learner, placement.describe())
+        metadata = Metadata(run, prepared, trainer.learner.step, asked.draft.folder)
+        _set_up(run, prepared, metadata)
+        reason = _run(run, prepared, trainer, metadata, callbacks, started)
+        return _conclude(run, trainer.learner.step, reason)
+
+
+def _follow(run: RunDirectory, ask: Callable[[], Request], device: str, team: Team) -> Result:
+    """Reads the run directory once the chief holds it, and never writes there."""
+    kind, end = team.await_order()
+    if kind == _BEGIN:
+        *_, trainer = _get_ready(run, ask(), device, team)
+        log.info(f"Training as worker {team.rank}. The chief logs, saves and scores.")
+        end = trainer.follow()
+    if "signal_number" in end:
+        raise Interrupted(end["signal_number"])
+    return Result(**end)
+
+
+def _get_ready(
+    run: RunDirectory, asked: Request, device: str, team: Team | None
+) -> tuple[Placement, Prepared, Trainer]:
+    placement = Placement.choose(asked.config, device, team and team.strategy)
+    prepared = prepare(run, asked)
+    if team:
+        cluster.check_all_agree(team, prepared)
+    return placement, prepared, Trainer(run, prepared, placement)
 
 
 def _finished_as(asked: Request, run: RunDirectory) -> Record | None:
@@ -146,6 +192,10 @@ def _run(
             return trainer.run(started, observers, announce, callbacks.should_stop)
         except Paused:
             return PAUSED
+        except Interrupted as interrupt:
+            ends.report_interrupted(run)
+            trainer.learner.team.order(_END, signal_number=interrupt.signal_number)
+            raise
         except KeyboardInterrupt:
             ends.report_interrupted(run)
             raise

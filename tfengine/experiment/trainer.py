@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Callable, Sequence
 
 from tfengine.core.console import log
-from tfengine.core.runtime import strategy_for
 from tfengine.data.feeds import Feeds
 from tfengine.evaluation.assessment import Assessment, Evaluation
 from tfengine.evaluation.options import SUBMISSIONS
@@ -14,11 +13,13 @@ from tfengine.experiment.assessments import Replica
 from tfengine.experiment.config.schema import Config, TaskOptions
 from tfengine.experiment.contract import check_users_code
 from tfengine.experiment.learners import build_learner
+from tfengine.experiment.placement import Placement
 from tfengine.experiment.predict import Model
 from tfengine.experiment.preparation import Prepared, offering_earlier
 from tfengine.experiment.pretrained import load_vectors
 from tfengine.experiment.submissions import Submissions
 from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.records import Record
 from tfengine.storage.retention import Retention
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.archive import Archive, Stateful
@@ -26,20 +27,25 @@ from tfengine.training.controller import TOLD_TO_STOP, Controller
 from tfengine.training.dumps import Dumps
 from tfengine.training.interruptions import Interruptions
 from tfengine.training.journal import Journal, Observer
+from tfengine.training.learner import COPY
 from tfengine.training.loop import run_phase
+from tfengine.training.profiler import Profiler
 from tfengine.training.steering import Steering
+from tfengine.training.stepper import READ, UPDATE, Stepper
 from tfengine.training.tasks import Phase
 from tfengine.training.timetable import Timetable
+
+_INDEX = "index"
 
 
 class Trainer:
     """Making one writes nothing. `run` needs the run directory's lock."""
 
-    def __init__(self, run: RunDirectory, prepared: Prepared, device: str) -> None:
+    def __init__(self, run: RunDirectory, prepared: Prepared, placement: Placement) -> None:
         config = prepared.config
         self._run = run
         self._prepared = prepared
-        self.learner = build_learner(prepared.parts, strategy_for(device))
+        self.learner = build_learner(prepared.parts, placement.strategy, placement.lanes)
         self.replica = Replica(prepared.parts)
         self._evaluations = {task: self._evaluations_of(task) for task in phases.leaders(config)}
         self._feeds = Feeds(
@@ -49,6 +55,7 @@ class Trainer:
         if config.prelude:
             material = prepared.materials[config.first_task]
             self._feeds[config.prelude] = material.feed(prepared.parts, config.first_task, None)
+        self._stepper = Stepper(self.learner, self._feeds, placement.read_every)
         self.indexer = prepared.parts.indexer(self.learner.network)
         names_tasks = bool(config.tasks or config.prelude)
         self._journal = Journal(run.log_file, config.train.log_every, names_tasks)
@@ -62,7 +69,7 @@ class Trainer:
         stateful: dict[str, Stateful] = {
             "cursors": self._feeds,
             "controller": self._steering,
-            "carry": self.learner,
+            "learner": self.learner,
             "guard": self.learner.guard,
             "log": self._journal,
         }
@@ -77,7 +84,9 @@ class Trainer:
         for task, material in prepared.materials.items() if config.runs_users_code else ():
             metrics, scorer = prepared.parts.metrics(task), self.replica.scorer(task)
             will_answer = config.eval.traces > 0 or any(each.reads_outputs for each in metrics)
-            check_users_code(self.learner, scorer, task, material.train, device, will_answer)
+            check_users_code(
+                self.learner, scorer, task, material.train, placement.device, will_answer
+            )
 
     def run(
         self,
@@ -90,16 +99,19 @@ class Trainer:
         config, learner = self._prepared.config, self.learner
         minutes = config.train.max_minutes
         interruptions = Interruptions(
-            None if minutes is None else started + 60 * minutes, should_stop
+            None if minutes is None else started + 60 * minutes, should_stop, learner.team
         )
+        profiles = self._run.tensorboard / "train"
         with (
             interruptions.listening(),
+            Profiler(profiles, config.train.profile_steps, learner.step) as profiler,
             self._closing_data(),
             Supervisor(self._run, self.replica.load, announce) as supervisor,
         ):
             self._journal.open(observers)
             controller = Controller(
                 learner,
+                self._stepper,
                 self._feeds,
                 Timetable(config.train, config.eval),
                 self._steering,
@@ -107,11 +119,12 @@ class Trainer:
                 self._archive,
                 self._journal,
                 Dumps(self._run, self._archive, learner.guard, config.train.max_dumps),
+                profiler,
                 interruptions,
             )
             phase = self._phase(self._steering.now.phase, self._steering.now.phase_start)
             while True:
-                reason = run_phase(phase, learner, self._feeds, controller)
+                reason = run_phase(phase, learner, self._stepper, controller)
                 out_of_steps = (
                     config.train.max_steps is not None and learner.step >= config.train.max_steps
                 )
@@ -119,6 +132,24 @@ class Trainer:
                     return reason
                 phase = self._phase(phase.index + 1, learner.step)
                 log.info(f"step {learner.step}: the task {phase.leader} begins.")
+
+    def follow(self) -> Record:
+        """For a worker other than the chief. Returns what the chief has said of the end."""
+        team = self.learner.team
+        interruptions = Interruptions(None, lambda: False, team)
+        with interruptions.listening(), self._closing_data():
+            while True:
+                kind, details = team.await_order(interruptions.signal_number)
+                if kind == UPDATE:
+                    self._stepper.update(**details)
+                elif kind == READ:
+                    list(self._stepper.read())
+                elif kind == COPY:
+                    self.learner.copy_from_chief()
+                elif kind == _INDEX and self.indexer:
+                    self.indexer.for_training(store=False)
+                else:
+                    return details
 
     def _closing_data(self) -> contextlib.ExitStack:
         stack = contextlib.ExitStack()
@@ -132,6 +163,7 @@ class Trainer:
         leaders = phases.leaders(config)
         if self.indexer and leaders[index] != config.prelude:
             self.indexer.for_training(store=True)
+            self.learner.team.order(_INDEX)
         return Phase(
             index,
             leaders[index],

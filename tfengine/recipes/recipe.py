@@ -36,6 +36,7 @@ class Recipe(abc.ABC):
     target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
     default_metrics: ClassVar[tuple[str, ...]]
     default_too_long: ClassVar[str] = "drop"
+    gains_from_lanes: ClassVar[bool] = False  # as a built-in model, under likelihood
     can_truncate: ClassVar[bool] = True
     # By section, for the keys that a config leaves out.
     defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})

@@ -29,6 +29,7 @@ _LONGEST_OUTPUT = 256
 
 class Sequences(Recipe):
     target = "target"
+    gains_from_lanes = True
     target_kind = "text"
     default_metrics: ClassVar[tuple[str, ...]] = ("bleu", "loss")
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "policy_gradient", "custom")

@@ -9,8 +9,10 @@ from tfengine.training.decisions import Point
 from tfengine.training.dumps import Dumps
 from tfengine.training.interruptions import Interruptions
 from tfengine.training.journal import Journal
-from tfengine.training.learner import Learner, Update
+from tfengine.training.learner import Learner, Work, counted
+from tfengine.training.profiler import Profiler
 from tfengine.training.steering import Steering
+from tfengine.training.stepper import Stepper
 from tfengine.training.tasks import Phase
 from tfengine.training.timetable import Timetable
 
@@ -24,6 +26,7 @@ class Controller:
     def __init__(
         self,
         learner: Learner,
+        stepper: Stepper,
         feeds: Feeds,
         timetable: Timetable,
         steering: Steering,
@@ -31,9 +34,11 @@ class Controller:
         archive: Archive,
         journal: Journal,
         dumps: Dumps,
+        profiler: Profiler,
         interruptions: Interruptions,
     ) -> None:
         self._learner = learner
+        self._stepper = stepper
         self._feeds = feeds
         self._timetable = timetable
         self._steering = steering
@@ -41,8 +46,10 @@ class Controller:
         self._archive = archive
         self._journal = journal
         self._dumps = dumps
+        self._profiler = profiler
         self._interruptions = interruptions
         self._evaluations: list[str] = []  # due at the current step
+        self._unread_epochs: dict[int, int] = {}  # by step
         self._pausing = False
         self._told_to_stop = False
         # A resume repeats the newest checkpoint's decisions, and needs all that they may read.
@@ -70,17 +77,19 @@ class Controller:
     def learning_rate(self) -> float:
         return self._steering.learning_rate(self._learner.step + 1)
 
-    def report(self, update: Update) -> None:
-        leader, steering = self._phase.leader, self._steering
+    def report(self, work: Work) -> None:
+        leader, steering, step = self._phase.leader, self._steering, self._learner.step
         before, self._epochs = self._epochs, self._completed_epochs()
         ended_epochs = range(before + 1, self._epochs + 1)
         for epochs in ended_epochs:
             steering.epoch_ended(epochs)
-        examples = update.tallies[leader].counts["examples"] if leader in update.tallies else 0
+        examples = counted(work.get(leader, ())).counts["examples"]
         steering.change(examples_since_evaluation=steering.now.examples_since_evaluation + examples)
         self._plan_evaluations(ended_epochs)
-        self._journal.add(update, leader, self._feeds[leader].cursor.last_epoch)
-        self._dumps.note(update)
+        self._unread_epochs[step] = self._feeds[leader].cursor.last_epoch
+        if self._stepper.reading_due or self._timetable.log_due(step):
+            self._read_updates()
+        self._profiler.after(step)
         self._supervisor.check()
         self._told_to_stop = bool(self._interruptions.should_stop())
 
@@ -93,6 +102,7 @@ class Controller:
         return ending or leaving or scored or self._timetable.save_due(self._learner.step)
 
     def commit(self) -> None:
+        self._read_updates()
         self._archive.commit(self._evaluations, self._timetable.stays_for_good(self._learner.step))
         self._needed_on_resume = self._steering.pinned()
         self._timetable.note_save()
@@ -115,6 +125,11 @@ class Controller:
         self._supervisor.submit(self._learner.step, [DEV])
         self._supervisor.wait(self._learner.step, self._leave_if_asked)
         self._prune()
+
+    def _read_updates(self) -> None:
+        for update in self._stepper.read():
+            self._journal.add(update, self._phase.leader, self._unread_epochs.pop(update.step))
+            self._dumps.note(update)
 
     def _limit_reached(self) -> str | None:
         if self._phase.last_step is not None and self._learner.step >= self._phase.last_step:

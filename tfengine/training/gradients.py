@@ -4,7 +4,7 @@ Most weights share one flat vector, so that adding, weighing, measuring and redu
 operations. A sparse embedding table has just the rows that a batch used.
 """
 
-import math
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -36,13 +36,15 @@ class Gradient(NamedTuple):
         }
         return Gradient(self.flat + other.flat, self.rows | other.rows | joined)
 
-    def times(self, factor: float) -> "Gradient":
+    def times(self, factor: tf.Tensor | float) -> "Gradient":
         rows = {name: Rows(each.indices, each.values * factor) for name, each in self.rows.items()}
         return Gradient(self.flat * factor, rows)
 
-    def norm(self) -> float:
+    def norm(self) -> tf.Tensor:
+        """float64, as the host would compute it."""
         parts = [self.flat, *(each.values for each in self.rows.values())]
-        return math.sqrt(2 * sum(float(tf.nn.l2_loss(part)) for part in parts))
+        halves = (tf.cast(tf.nn.l2_loss(part), tf.float64) for part in parts)
+        return tf.sqrt(2 * functools.reduce(tf.add, halves))
 
 
 class Packing:

@@ -38,8 +38,22 @@ class Guard:
             return Verdict("nonfinite")
         if self._rule.skip_noisy and norm > 0 and self._is_noisy(math.log(norm)):
             return Verdict("noisy")
-        limit = self._limit(norm)
+        limit = self.limit
+        if self._is_learning_limit:
+            self._first_norms.append(norm)
         return Verdict("clipped", limit / norm) if limit and norm > limit else Verdict("plain")
+
+    @property
+    def limit(self) -> float | None:
+        """The norm that the next gradient is clipped to."""
+        if self._rule.clip_norm != "adaptive":
+            return self._rule.clip_norm
+        return None if self._is_learning_limit else 2 * max(self._first_norms)
+
+    @property
+    def needs_every_norm(self) -> bool:
+        """Whether the next verdict depends on the one before."""
+        return self._rule.skip_noisy or self._is_learning_limit
 
     @property
     def has_seen_too_many(self) -> bool:
@@ -57,13 +71,10 @@ class Guard:
         self._first_norms = list(state["first_norms"])
         self._log_norms = list(state["log_norms"])
 
-    def _limit(self, norm: float) -> float | None:
-        if self._rule.clip_norm != "adaptive":
-            return self._rule.clip_norm
-        if len(self._first_norms) < _STEPS_BEFORE_CLIPPING:
-            self._first_norms.append(norm)
-            return None
-        return 2 * max(self._first_norms)
+    @property
+    def _is_learning_limit(self) -> bool:
+        is_adaptive = self._rule.clip_norm == "adaptive"
+        return is_adaptive and len(self._first_norms) < _STEPS_BEFORE_CLIPPING
 
     def _is_noisy(self, log_norm: float) -> bool:
         # A noisy norm joins the window too, so that a lasting change stops counting as noise.

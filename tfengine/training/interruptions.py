@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from tfengine.core.errors import Interrupted
+from tfengine.training.team import Team
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `timeout` and `make` pass one signal on twice, to the process and to its group.
@@ -15,10 +16,15 @@ _ECHO_SECONDS = 0.05
 
 
 class Interruptions:
-    def __init__(self, deadline: float | None, should_stop: Callable[[], bool]) -> None:
+    def __init__(self, deadline: float | None, should_stop: Callable[[], bool], team: Team) -> None:
         self.should_stop = should_stop
         self._deadline = deadline
-        self.signal_number: int | None = None
+        self._team = team
+        self._signal_number: int | None = None
+
+    @property
+    def signal_number(self) -> int | None:
+        return self._signal_number or self._team.signal_number
 
     @property
     def out_of_time(self) -> bool:
@@ -52,7 +58,7 @@ class Interruptions:
             os.close(reader)
 
     def _note(self, number: int, frame: object) -> None:
-        self.signal_number = self.signal_number or number
+        self._signal_number = self._signal_number or number
 
     def _listen(self, reader: int) -> None:
         first: tuple[int, float] | None = None

@@ -1,16 +1,15 @@
 """The weights, and one update of them."""
 
 import contextlib
+import functools
+import math
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Outcome
-from tfengine.core.carry import Carrier
-from tfengine.core.memory import Splitter
-from tfengine.core.seeds import derive_seed
+from tfengine.core.batch import Total
 from tfengine.core.tally import Tally
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, embedding_layers
 from tfengine.data.feeds import Delivery
@@ -18,27 +17,39 @@ from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import Record
 from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.guard import Guard, Verdict
+from tfengine.training.loss_scale import LossScale
 from tfengine.training.optimizers import UpdateRule
+from tfengine.training.options import TrainOptions
+from tfengine.training.sharing import Sharer
 from tfengine.training.step import Differentiator, Optimizer
 from tfengine.training.tasks import Task
+from tfengine.training.team import Team
 
 Work = Mapping[str, Sequence[Delivery]]  # the batches of one update, by task
+Logged = dict[str, list[Mapping[str, Total]]]  # by task, then for each share of its batches
 
 # The name under which the differentiated loss is logged.
 OBJECTIVE = "objective"
+# The order to take over the chief's variables.
+COPY = "copy"
 
 # For a smaller table, finding the rows takes longer than updating them all.
 _LEAST_SPARSE_SIZE = 2**17
 
 
+class Sum(NamedTuple):
+    """One task's part of an update, over all workers. The host has read none of it."""
+
+    gradient: Gradient  # times the loss scale
+    loss: Total
+
+
 class Slope(NamedTuple):
     loss: float
+    norm: float
     gradient: Gradient | None  # None when nothing in the batches counts
     reached: frozenset[str]
     tallies: dict[str, Tally]
-
-    def norm(self) -> float:
-        return 0.0 if self.gradient is None else self.gradient.norm()
 
 
 class Update(NamedTuple):
@@ -48,6 +59,7 @@ class Update(NamedTuple):
     learning_rate: float
     gradient_norm: float  # before clipping
     verdict: Verdict
+    time: float  # when it was made, by `time.monotonic`
 
 
 class Learner:
@@ -57,81 +69,117 @@ class Learner:
         network: Network,
         tasks: Sequence[Task],
         rule: UpdateRule,
-        guard: Guard,
+        options: TrainOptions,
         seed: int,
         gradient_scales: Mapping[str, float],
+        lanes: int = 1,
     ) -> None:
         """`gradient_scales` go by the names of weights, and 0 freezes one."""
         self.step = 0
         self.seed = seed
-        self.guard = guard
+        self.team = team = Team(strategy)
+        self.guard = Guard(rule, options.max_nonfinite)
+        self.loss_scale = LossScale(options.precision == "float16")
         self.network = network
         self.tasks = {task.name: task for task in tasks}
         learnt = network.weights(trainable=True)
         self.trainable = {
             name: each for name, each in learnt.items() if gradient_scales.get(name, 1)
         }
-        sparse = _large_tables(network) if rule.takes_rows else []
-        self.packing = Packing(self.trainable, sparse, gradient_scales)
+        # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
+        takes_rows = rule.takes_rows and team.size == 1 and not options.xla
+        sparse = _large_tables(network) if takes_rows else []
+        self.packing = packing = Packing(self.trainable, sparse, gradient_scales)
         self._statistics = list(network.weights(trainable=False).values())
         weights = {id(w): w for model in network.models.values() for w in model.trainable_weights}
-        self._constrained = [weight for weight in weights.values() if weight.constraint]
-        self.carriers = {task.name: Carrier() for task in tasks}
-        self._in_parts = {task.name: Splitter() for task in tasks}
-        self.optimizer = Optimizer(strategy, rule, self.packing)
+        constrained = [weight for weight in weights.values() if weight.constraint]
+        self.optimizer = Optimizer(strategy, rule, packing, constrained)
         self.differentiators = {
-            task.name: Differentiator(
-                strategy, network.models[task.name], task.objective, task.spec, self.packing
+            name: Differentiator(
+                strategy, network.models[name], task.objective, task.spec, packing, options.xla
             )
-            for task in tasks
+            for name, task in self.tasks.items()
         }
+        self._sharers = {n: Sharer(team, each, lanes) for n, each in self.differentiators.items()}
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.network.weights() | self.optimizer.variables()
 
     def state(self) -> Record:
         """What a checkpoint holds beside the variables."""
-        return {task: carrier.state() for task, carrier in self.carriers.items()}
+        carried = {task: sharer.carrier.state() for task, sharer in self._sharers.items()}
+        return {"carry": carried, "loss_scale": self.loss_scale.state()}
 
     def load(self, state: Record) -> None:
-        for task, carrier in self.carriers.items():
-            carrier.load(state[task])
+        self.loss_scale.load(state["loss_scale"])
+        for task, sharer in self._sharers.items():
+            sharer.carrier.load(state["carry"][task])
 
     def update(self, work: Work, rate: float) -> Update:
         """Advances the step, whether or not the guard lets the gradient through."""
         self.step += 1
-        restore_statistics = self._snapshot_of_statistics()
+        restore_statistics = self.snapshot_of_statistics()
         slope = self.slope(work, self.step)
-        gradient, norm = slope.gradient, slope.norm()
-        verdict = self.guard.judge(self.step, slope.loss, norm)
+        for _ in self.loss_scale.lowering(self.step) if _has_overflowed(slope) else ():
+            restore_statistics()
+            if not _has_overflowed(slope := self.slope(work, self.step)):
+                break
+        verdict = self.guard.judge(self.step, slope.loss, slope.norm)
         if not verdict.applies:
             restore_statistics()
-        elif gradient is not None:
+        elif (gradient := slope.gradient) is not None:
             clipped = gradient if verdict.scale == 1 else gradient.times(verdict.scale)
             self.optimizer.apply(clipped, rate, slope.reached)
-            for weight in self._constrained:
-                weight.assign(weight.constraint(weight))
-        return Update(self.step, work, slope.tallies, rate, norm, verdict)
+        return Update(self.step, work, slope.tallies, rate, slope.norm, verdict, time.monotonic())
 
     def slope(self, work: Work, step: int) -> Slope:
-        """Each task's sums, divided once by its own count and then weighed."""
-        loss, gradient, reached, tallies = 0.0, None, frozenset[str](), {}
+        sums, logged = self.sums(work, step)
+        tallies = self.tallies(work, logged)
+        sums = {name: each for name, each in sums.items() if float(each.loss.count) != 0}
+        if not sums:
+            return Slope(0.0, 0.0, None, frozenset(), tallies)
+        loss, gradient, reached = self.weighed(sums, step)
+        return Slope(float(loss), float(gradient.norm()), gradient, reached, tallies)
+
+    def sums(self, work: Work, step: int) -> tuple[dict[str, Sum], Logged]:
+        """For each task that has batches and a weight."""
+        sums: dict[str, Sum] = {}
+        logged: Logged = {name: [] for name in work}
         for name, deliveries in work.items():
-            task, summed, tally = self.tasks[name], None, Tally()
+            summed = None
             for position, delivery in enumerate(deliveries):
-                tally.counts.update(delivery.corpus.tally(delivery.indices))
-                for part, outcomes in self._differentiate(name, delivery, step, position):
-                    summed = _plus(summed, part)
-                    for outcome in outcomes:
-                        tally.add({**outcome.logged, OBJECTIVE: outcome.loss})
-            tallies[name] = tally
-            total, count = tally.totals.get(OBJECTIVE, (0.0, 0.0))
-            if summed is not None and count != 0 and task.weight:
-                factor = task.weight / (1 if task.summed else count)
-                loss += total * factor
-                gradient = _plus(gradient, summed.times(factor))
-                reached |= self.differentiators[name].reached
-        return Slope(loss, gradient, reached, tallies)
+                seed, scale = (self.seed, step, name, position), self.loss_scale.at(step)
+                for gradient, outcomes in self._sharers[name](delivery, seed, scale):
+                    summed = gradient if summed is None else summed.plus(gradient)
+                    logged[name] += [{**each.logged, OBJECTIVE: each.loss} for each in outcomes]
+            if summed is not None and self.tasks[name].weight:
+                losses = zip(*(each[OBJECTIVE] for each in logged[name]), strict=True)
+                loss = Total(*(functools.reduce(tf.add, terms) for terms in losses))
+                sums[name] = self.team.sum(Sum(summed, loss))
+        return sums, logged
+
+    def weighed(
+        self, sums: Mapping[str, Sum], step: int
+    ) -> tuple[tf.Tensor, Gradient, frozenset[str]]:
+        """Divides each task's sums once by its own count, weighs them, and adds them up."""
+        losses, gradients = [], []
+        for name, (gradient, (total, count)) in sums.items():
+            task = self.tasks[name]
+            factor = task.weight / (1 if task.summed else count)
+            losses.append(total * factor)
+            gradients.append(gradient.times(factor / self.loss_scale.at(step)))
+        reached = frozenset[str]().union(*(self.differentiators[name].reached for name in sums))
+        return functools.reduce(tf.add, losses), functools.reduce(Gradient.plus, gradients), reached
+
+    def tallies(self, work: Work, logged: Logged) -> dict[str, Tally]:
+        """Reads the figures from the device, and joins those of all workers."""
+        mine = {n: [_as_floats(totals) for totals in shares] for n, shares in logged.items()}
+        everyones, tallies = self.team.exchange(mine), {}
+        for name, deliveries in work.items():
+            tallies[name] = tally = counted(deliveries)
+            for totals in (totals for worker in everyones for totals in worker[name]):
+                tally.add(totals)
+        return tallies
 
     def reload(self, checkpoint: Checkpoint, with_optimizer: bool) -> None:
         """Goes back to earlier weights, though not to an earlier step."""
@@ -139,56 +187,57 @@ class Learner:
             checkpoint.restore(self.variables())
         else:
             checkpoint.restore(self.network.weights(), WEIGHTS_PREFIX)
+        self.copy_from_chief()
+
+    def reset_optimizer(self) -> None:
+        self.optimizer.reset()
+        self.copy_from_chief()
+
+    def copy_from_chief(self) -> None:
+        if self.team.size > 1:
+            self.team.order(COPY)
+            variables = self.variables().values()
+            values = self.team.chiefs([tf.convert_to_tensor(each) for each in variables])
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
 
     @contextlib.contextmanager
     def keeping_statistics(self) -> Iterator[None]:
         """For a trial step, which must leave moving averages and carried state as they were."""
-        restore = self._snapshot_of_statistics()
+        restore = self.snapshot_of_statistics()
         try:
             yield
         finally:
             restore()
 
-    def _snapshot_of_statistics(self) -> Callable[[], None]:
+    def snapshot_of_statistics(self) -> Callable[[], None]:
+        """Returns the function that restores them."""
         values = [tf.identity(variable) for variable in self._statistics]
-        carried = [carrier.vectors for carrier in self.carriers.values()]
+        carried = [(sharer.carrier, sharer.carrier.vectors) for sharer in self._sharers.values()]
 
         def restore() -> None:
             for variable, before in zip(self._statistics, values, strict=True):
                 variable.assign(before)
-            for carrier, vectors in zip(self.carriers.values(), carried, strict=True):
+            for carrier, vectors in carried:
                 carrier.vectors = vectors
 
         return restore
 
-    def _differentiate(
-        self, task: str, delivery: Delivery, step: int, position: int
-    ) -> Iterator[tuple[Gradient, list[Outcome]]]:
-        differentiator, carrier = self.differentiators[task], self.carriers[task]
 
-        def differentiate(indices: np.ndarray) -> tuple[Gradient, list[Outcome]]:
-            whole = len(indices) == len(delivery.indices)
-            part = delivery if whole else Delivery.of(delivery.corpus, indices)
-            shares = _shares(part, differentiator.replicas)
-            streams = [delivery.corpus.streams(share.indices) for share in shares]
-            batches = list(map(carrier.supply, (share.batch for share in shares), streams))
-            seed = derive_seed(self.seed, step, task, position, 0 if whole else int(indices[0]))
-            gradient, outcomes = differentiator(batches, seed)
-            for outcome, each in zip(outcomes[: len(indices)], streams, strict=False):
-                carrier.keep(outcome, each)
-            return gradient, outcomes
-
-        return self._in_parts[task](differentiate, delivery.indices, delivery.corpus)
+def counted(deliveries: Sequence[Delivery]) -> Tally:
+    """What some batches hold, which the host knows without asking the device."""
+    tally = Tally()
+    for _, indices, corpus in deliveries:
+        tally.counts.update(corpus.tally(indices))
+    return tally
 
 
-def _shares(delivery: Delivery, replicas: int) -> list[Delivery]:
-    """With too few examples to go round, a replica gets one that counts for nothing."""
-    if replicas == 1:
-        return [delivery]
-    _, indices, corpus = delivery
-    shares = [Delivery.of(corpus, indices[n::replicas]) for n in range(min(replicas, len(indices)))]
-    idle = shares[0]._replace(batch=shares[0].batch._replace(mask=0 * shares[0].batch.mask))
-    return shares + [idle] * (replicas - len(shares))
+def _as_floats(totals: Mapping[str, Total]) -> dict[str, tuple[float, float]]:
+    return {name: (float(total), float(count)) for name, (total, count) in totals.items()}
+
+
+def _has_overflowed(slope: Slope) -> bool:
+    return math.isfinite(slope.loss) and not math.isfinite(slope.norm)
 
 
 def _large_tables(network: Network) -> list[str]:
@@ -199,7 +248,3 @@ def _large_tables(network: Network) -> list[str]:
         for name, weight in network.weights().items()
         if id(weight) in tables and weight.shape.num_elements() >= _LEAST_SPARSE_SIZE
     ]
-
-
-def _plus(total: Gradient | None, addend: Gradient) -> Gradient:
-    return addend if total is None else total.plus(addend)

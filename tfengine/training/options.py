@@ -1,6 +1,6 @@
 """How long to train, and how often to log and save."""
 
-from typing import Any
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
@@ -21,8 +21,19 @@ class TrainOptions(Options):
     keep_every: PositiveInt | None = None
     max_nonfinite: NonNegativeInt = 5
     max_dumps: NonNegativeInt = 3
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    xla: bool = False
+    lanes: PositiveInt | None = None  # threads that share a batch on a CPU
+    read_every: PositiveInt | None = None  # 1 on a CPU, and `log_every` on a GPU
+    profile_steps: tuple[PositiveInt, PositiveInt] | None = None  # the first and the last
 
     @model_validator(mode="before")
     @classmethod
     def _one_default_limit(cls, given: Any) -> Any:
         return displacing(given, "max_steps", "max_epochs")
+
+    @model_validator(mode="after")
+    def _profile_runs_forwards(self) -> Self:
+        if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:
+            raise ValueError("profile_steps are the first and the last step, as in [10, 12]")
+        return self

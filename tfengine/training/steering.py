@@ -102,7 +102,7 @@ class Steering:
             if self._plateau.reload_best and self.now.best_step is not None:
                 self._reload(self._plateau, self.now.best_step, learner)
             if self._plateau.optimizer_state == "reset":
-                learner.optimizer.reset()
+                learner.reset_optimizer()
 
     def _reload(self, plateau: Plateau, step: int, learner: Learner) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -10,15 +11,21 @@ import tensorflow as tf
 from tfengine.core.batch import Batch, Outcome
 from tfengine.core.protocols import Objective
 from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
-from tfengine.training.gradients import Gradient, Packing, Rows
+from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.optimizers import UpdateRule
 
 OPTIMIZER_PREFIX = "optimizer/"
-_SEEDS_PER_REPLICA = 2**16
+_SEEDS_PER_SHARE = 2**16
+
+
+class Derivative(NamedTuple):
+    gradient: Gradient
+    outcomes: list[Outcome]  # of each replica
+    statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
 
 
 class Differentiator:
-    """The gradient of one batch's summed loss. It changes no trainable weight."""
+    """The gradient of one batch's summed loss, over this worker's devices. It changes nothing."""
 
     def __init__(
         self,
@@ -27,44 +34,41 @@ class Differentiator:
         objective: Objective,
         spec: Batch,
         packing: Packing,
+        compiled: bool = False,
     ) -> None:
         self._strategy = strategy
         self._model = model
         self._objective = objective
         self._packing = packing
-        self.replicas = strategy.num_replicas_in_sync
+        self._compiled = compiled
+        self.statistics = [weight.value for weight in model.non_trainable_weights]
         self.reached: frozenset[str] = frozenset()  # known once traced
-        signature = [spec] * self.replicas
+        signature = [tf.TensorSpec([], tf.float32), *[spec] * len(strategy.extended.worker_devices)]
         self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
 
-    def __call__(self, shares: Sequence[Batch], seed: int) -> tuple[Gradient, list[Outcome]]:
-        """`shares` has each replica's part of the batch, and each gets its own outcome."""
-        first = np.array(divmod(seed % 2**60, 2**30), np.int32)
-        seeds = (
-            first + np.array([n * _SEEDS_PER_REPLICA, 0], np.int32) for n in range(self.replicas)
-        )
-        return self.function(
-            *(s._replace(seed=each) for s, each in zip(shares, seeds, strict=True))
-        )
+    def __call__(self, shares: Sequence[Batch], loss_scale: float) -> Derivative:
+        """`shares` has each replica's part of the batch."""
+        return self.function(np.float32(loss_scale), *shares)
 
-    def _over_replicas(self, *shares: Batch) -> tuple[Gradient, list[Outcome]]:
+    def _over_replicas(self, loss_scale: tf.Tensor, *shares: Batch) -> Derivative:
         strategy = self._strategy
         given = strategy.experimental_distribute_values_from_function(
-            lambda context: shares[context.replica_id_in_sync_group]
+            lambda context: shares[context.replica_id_in_sync_group % len(shares)]
         )
-        (flat, rows), outcome, statistics = strategy.run(self._on_replica, (given,))
-        flat = strategy.reduce("SUM", flat, axis=None)
-        if self.replicas > 1:
-            rows = {
-                name: Rows.summed(*strategy.gather(each, axis=0)) for name, each in rows.items()
-            }
-        # Only after the gradient, so that a batch which runs out of memory leaves no mark.
-        with tf.control_dependencies([flat]):
-            for weight, value in zip(self._model.non_trainable_weights, statistics, strict=True):
-                weight.value.assign(strategy.experimental_local_results(value)[0])
-        return Gradient(flat, rows), list(strategy.experimental_local_results(outcome))
+        results = strategy.run(self._compile_on_replica, (loss_scale, given))
+        gradients, outcomes, statistics = zip(
+            *strategy.experimental_local_results(results), strict=True
+        )
+        return Derivative(functools.reduce(Gradient.plus, gradients), list(outcomes), statistics[0])
 
-    def _on_replica(self, batch: Batch) -> tuple[Gradient, Outcome, list[tf.Tensor]]:
+    def _compile_on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> tuple:
+        if not self._compiled:
+            return self._on_replica(loss_scale, batch)
+        return tf.function(self._on_replica, jit_compile=True, autograph=False)(loss_scale, batch)
+
+    def _on_replica(
+        self, loss_scale: tf.Tensor, batch: Batch
+    ) -> tuple[Gradient, Outcome, dict[int, tf.Tensor]]:
         seeds = [
             (state, tf.add(batch.seed, [number, 0]))
             for number, state in enumerate(seed_states(self._model), start=1)
@@ -73,21 +77,33 @@ class Differentiator:
         regularized = [(w, w.value) for w in self._model.trainable_weights if w.regularizer]
         with (
             tf.GradientTape() as tape,
-            keras.StatelessScope(seeds + regularized, collect_losses=True),
+            keras.StatelessScope(seeds + regularized, collect_losses=True) as scope,
         ):
             outcome = self._objective(self._model, batch, True)
-            statistics = [tf.identity(w.value) for w in self._model.non_trainable_weights]
-        gradients = tape.gradient(outcome.loss.sum, self._packing.weights)
+        values = enumerate(map(scope.get_current_value, self._model.non_trainable_weights))
+        statistics = {position: value for position, value in values if value is not None}
+        gradients = tape.gradient(outcome.loss.sum, self._packing.weights, loss_scale)
         self.reached = frozenset(name for name, each in gradients.items() if each is not None)
         return self._packing.pack(gradients), outcome, statistics
+
+
+def seeded(batch: Batch, seed: int, share: int) -> Batch:
+    """Each share of a batch draws noise of its own."""
+    first, second = divmod(seed % 2**60, 2**30)
+    return batch._replace(seed=np.array([first + share * _SEEDS_PER_SHARE, second], np.int32))
 
 
 class Optimizer:
     """Applies a gradient to the weights that it reaches. Momentum never moves the others."""
 
     def __init__(
-        self, strategy: tf.distribute.Strategy, rule: UpdateRule, packing: Packing
+        self,
+        strategy: tf.distribute.Strategy,
+        rule: UpdateRule,
+        packing: Packing,
+        constrained: Sequence[keras.Variable] = (),
     ) -> None:
+        self._constrained = constrained
         self._strategy = strategy
         self._rule = rule
         self._packing = packing
@@ -110,8 +126,17 @@ class Optimizer:
             for slot, variable in slots.items()
         }
 
-    def apply(self, gradient: Gradient, rate: float, reached: frozenset[str]) -> None:
-        self.function_for(reached)(gradient, np.float32(rate))
+    def apply(
+        self,
+        gradient: Gradient,
+        rate: float,
+        reached: frozenset[str],
+        only_if: tf.Tensor | None = None,
+    ) -> None:
+        if only_if is None:
+            self.function_for(reached)(gradient, np.float32(rate))
+        else:
+            self.function_for(reached, True)(gradient, np.float32(rate), only_if)
 
     def reset(self) -> None:
         self._counts.assign(tf.zeros_like(self._counts))
@@ -119,13 +144,19 @@ class Optimizer:
             for slot, first in self._rule.slots().items():
                 slots[slot].assign(tf.fill(slots[slot].shape, first))
 
-    def _trace(self, reached: frozenset[str]) -> Callable[[Gradient, np.float32], None]:
-        def apply(gradient: Gradient, rate: tf.Tensor) -> None:
+    def _trace(self, reached: frozenset[str], conditional: bool = False) -> Callable[..., None]:
+        def apply(gradient: Gradient, rate: tf.Tensor, *only_if: tf.Tensor) -> None:
+            if only_if:
+                tf.cond(only_if[0], lambda: apply(gradient, rate), lambda: None)
+                return
             increments = tf.constant([int(name in reached) for name in self._weights], tf.int64)
             counts = tf.cast(self._counts.assign_add(increments), tf.float32)
             self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
+            for weight in self._constrained:
+                weight.assign(weight.constraint(weight))
 
         signature = [self._packing.spec(reached), tf.TensorSpec([], tf.float32)]
+        signature += [tf.TensorSpec([], tf.bool)] * conditional
         return tf.function(apply, input_signature=signature, autograph=False)
 
     def _on_replica(

@@ -26,6 +26,9 @@ class Timetable:
         others = [name for name, every in options.intervals.items() if step % every == 0]
         return [DEV, *others] if dev else others
 
+    def log_due(self, step: int) -> bool:
+        return _divides(self._train.log_every, step)
+
     def save_due(self, step: int) -> bool:
         train = self._train
         minutes = (time.monotonic() - self._last_save) / 60

@@ -1,7 +1,6 @@
 """Progress, as a bar on a terminal, as plain lines in a pipe, and as TensorBoard curves."""
 
 import datetime
-import time
 from collections import deque
 from pathlib import Path
 from typing import Self
@@ -46,7 +45,7 @@ class Progress:
 
     def updated(self, update: Update) -> None:
         tokens = sum(tally.counts["target_tokens"] for tally in update.tallies.values())
-        self._recent.append((time.monotonic(), tokens))
+        self._recent.append((update.time, tokens))
         if self._bar.disable or len(self._recent) < 2:
             return
         means = next(iter(update.tallies.values())).means()

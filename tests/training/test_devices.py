@@ -1,0 +1,107 @@
+"""What readies the step for a GPU, tried on the CPU: rare readings, lanes and loss scaling."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfengine
+from tests.support import runs
+from tests.support.learners import prepared
+from tfengine.core.runtime import strategy_for
+from tfengine.data.feeds import Feeds
+from tfengine.experiment.learners import build_learner
+from tfengine.training.loss_scale import LossScale
+from tfengine.training.stepper import Stepper
+
+pytestmark = pytest.mark.usefixtures("trusted_model")
+
+
+def without_dev(folder, rows, model, **train):
+    options = runs.config(folder, model=model, train={"log_every": 8, "max_steps": 12} | train)
+    options["data"] = {"train": runs.write_pairs(folder, "rows", rows), "tokenizer": "words"}
+    return options | {"batching": {"size": 2, "shuffle": False}}
+
+
+def test_reading_rarely_skips_and_dumps_what_reading_always_does(tmp_path):
+    rows = runs.pairs(30)
+    rows[5] = rows[11] = (" ".join(["gnu"] * 9), "GNU")
+    options = without_dev(tmp_path, rows, runs.own_model("Poisoned"))
+    always, rarely = tmp_path / "always", tmp_path / "rarely"
+    for run, every in [(always, 1), (rarely, 8)]:
+        tfengine.train(run, options, {"train.read_every": every, "optimizer.clip_norm": 0.4})
+    runs.assert_close(runs.last_variables(rarely), runs.last_variables(always))
+    first = runs.log(rarely)[0]
+    assert runs.log(rarely) == runs.log(always)
+    assert first["nonfinite_steps"] == 2 and first["clipped_steps"] > 0
+    for dump in ("nonfinite/3", "nonfinite/6"):
+        runs.assert_close(runs.variables(rarely / dump), runs.variables(always / dump))
+
+
+def test_no_tensor_is_read_between_readings(tmp_path, monkeypatch):
+    ready = prepared(tmp_path, runs.config(tmp_path))
+    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+    feeds = Feeds(main=ready.materials["main"].feed(ready.parts, "main", None))
+    stepper, read, kind = Stepper(learner, feeds, read_every=9), [], type(tf.constant(0))
+    stepper.update({"main": 2}, 0.1)
+
+    def noting(tensor, plain=kind._numpy):
+        read.append(tensor.dtype)
+        return plain(tensor)
+
+    monkeypatch.setattr(kind, "_numpy", noting)
+    for _ in range(3):
+        stepper.update({"main": 2}, 0.1)
+    assert (
+        set(read) <= {tf.int64, tf.bool} and len(read) == 3 * 2 * 2
+    )  # the pipeline's, on the host
+    assert [update.step for update in stepper.read()] == [1, 2, 3, 4] and tf.float32 in read
+    feeds.close()
+
+
+def test_lanes_make_the_update_of_the_whole_batch(tmp_path):
+    options = runs.config(tmp_path, model=runs.own_model("Bigram", dropout=0.0))
+    options["data"] = {
+        "train": runs.write_pairs(tmp_path, "odd", runs.pairs(38)),
+        "tokenizer": "words",
+    }
+    for lanes in (1, 3):
+        overrides = {"train.lanes": lanes, "train.profile_steps": [2, 3] if lanes == 1 else None}
+        tfengine.train(tmp_path / str(lanes), options, overrides)
+    one, three = tmp_path / "1", tmp_path / "3"
+    runs.assert_close(runs.last_variables(three), runs.last_variables(one), 1e-5)
+    assert runs.log(three) == [pytest.approx(each, rel=1e-5) for each in runs.log(one)]
+    assert [len(list(run.rglob("*.xplane.pb"))) for run in (one, three)] == [1, 0]
+
+
+def test_an_overflow_in_float16_costs_no_update_and_its_scale_survives_a_resume(tmp_path):
+    model, rows = runs.own_model("Bigram", dropout=0.0), runs.pairs(24)
+    options = without_dev(tmp_path, rows, model, precision="float16", save_every=5, read_every=4)
+    # Summed over long targets, the first scale takes a bias's gradient past 65,504.
+    options["data"]["train"] = runs.write_pairs(
+        tmp_path, "long", [(source, "ANT " * 150) for source, _ in rows]
+    )
+    options["optimizer"] = {"type": "sgd", "learning_rate": 0.05}
+    whole, resumed, exact = (tmp_path / name for name in ("whole", "resumed", "exact"))
+    tfengine.train(whole, options)
+    runs.train_with_crashes(resumed, options, [7])
+    tfengine.train(exact, options, {"train.precision": "float32"})
+
+    states = [runs.record(run / "checkpoints/12/state.json")["learner"] for run in (whole, resumed)]
+    assert states[0] == states[1] and 2.0 ** states[0]["loss_scale"]["exponent"] < LossScale(
+        True
+    ).at(1)
+    runs.assert_close(runs.last_variables(resumed), runs.last_variables(whole))
+    assert not any(record["nonfinite_steps"] for record in runs.log(whole))
+    rounded, unrounded = runs.last_variables(whole), runs.last_variables(exact)
+    runs.assert_close(rounded, unrounded, 2e-3)
+    assert any(not np.array_equal(rounded[name], unrounded[name]) for name in rounded)
+
+
+def test_the_loss_scale_doubles_with_time_and_is_kept_when_lowering_does_not_help():
+    scale = LossScale(True)
+    assert [scale.at(step) for step in (1, 999, 1000, 10**6)] == [2**10, 2**10, 2**11, 2**24]
+    assert [scale.at(1500) for _ in scale.lowering(1500)] == [2.0**n for n in range(10, -11, -1)]
+    assert scale.at(1500) == 2**11
+    next(scale.lowering(1500))
+    assert [scale.at(step) for step in (1500, 2499, 2500)] == [2**10, 2**10, 2**11]
+    assert list(LossScale(False).lowering(1)) == [] and LossScale(False).at(1) == 1

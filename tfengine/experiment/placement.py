@@ -1,0 +1,50 @@
+"""Where a run trains, and the defaults that follow from that."""
+
+import os
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from tfengine.core.runtime import choose_device, keep_each_op_on_one_core, strategy_for
+from tfengine.experiment.config.schema import Config
+
+# With more, a lane's share of a batch would be too small to pay.
+_MOST_CORES_FOR_LANES = 4
+
+
+class Placement(NamedTuple):
+    device: str
+    strategy: tf.distribute.Strategy
+    lanes: int
+    read_every: int
+
+    @classmethod
+    def choose(
+        cls, config: Config, device: str, cluster: tf.distribute.Strategy | None = None
+    ) -> Self:
+        """Call it before TensorFlow has run anything, which fixes its threads."""
+        device, train = choose_device(device), config.train
+        on_cpu, cores = device == "/CPU:0", len(os.sched_getaffinity(0))
+        may_choose = on_cpu and cluster is None and "TF_NUM_INTRAOP_THREADS" not in os.environ
+        pays = may_choose and cores <= _MOST_CORES_FOR_LANES and _gains_from_lanes(config)
+        lanes = train.lanes or (cores if pays else 1)
+        if may_choose and lanes >= cores:
+            keep_each_op_on_one_core()
+        read_every = train.read_every or (1 if on_cpu else train.log_every)
+        return cls(device, cluster or strategy_for(device), lanes, read_every)
+
+    def describe(self) -> str:
+        devices = len(self.strategy.extended.worker_devices)
+        workers = self.strategy.num_replicas_in_sync // devices
+        parts = [self.device.strip("/") if devices == 1 else f"{devices} {self.device[1:4]}s"]
+        parts += [f"in {self.lanes} lanes"] * (self.lanes > 1)
+        parts += [f"on each of {workers} workers"] * (workers > 1)
+        return " ".join(parts)
+
+
+def _gains_from_lanes(config: Config) -> bool:
+    """Other models and objectives may compare the examples of a batch with each other."""
+    return not (config.runs_users_code or config.train.xla) and all(
+        config.recipe(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
+        for task in config.all_tasks
+    )

@@ -1,0 +1,108 @@
+"""One batch, shared out among workers, devices and cores."""
+
+import concurrent.futures
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.batch import Batch, Outcome
+from tfengine.core.carry import Carrier
+from tfengine.core.memory import Splitter
+from tfengine.core.seeds import derive_seed
+from tfengine.data.feeds import Delivery
+from tfengine.training.gradients import Gradient
+from tfengine.training.step import Derivative, Differentiator, seeded
+from tfengine.training.team import Team
+
+
+class _Share(NamedTuple):
+    indices: np.ndarray
+    is_idle: bool  # With too few examples to go round, it has one that counts for nothing.
+
+
+class Sharer:
+    """Differentiates this worker's part of one task's batches.
+
+    A lane is a thread that takes a share of its own. On a CPU that is faster than giving every
+    small op to all the cores.
+    """
+
+    def __init__(self, team: Team, differentiator: Differentiator, lanes: int) -> None:
+        self.carrier = Carrier()
+        self.differentiator = differentiator
+        self._team = team
+        self._lanes = lanes
+        self._threads = concurrent.futures.ThreadPoolExecutor(max(1, lanes - 1), "lane")
+        self._has_run = False
+        self._in_parts = Splitter()
+
+    def __call__(
+        self, delivery: Delivery, seed: tuple[int | str, ...], loss_scale: float
+    ) -> Iterator[tuple[Gradient, list[Outcome]]]:
+        """Yields once, or for each part of a batch that does not fit in memory."""
+        team, (_, indices, corpus) = self._team, delivery
+        mine = _shares(indices, team.size)[team.rank]
+        changed: dict[int, tf.Tensor] = {}
+        carried = self.carrier.vectors
+
+        def differentiate(part: np.ndarray) -> Derivative:
+            first = 0 if len(part) == len(indices) else int(part[0])
+            share = mine._replace(indices=part)
+            return self._differentiate(delivery, share, derive_seed(*seed, first), loss_scale)
+
+        for gradient, outcomes, changed in self._in_parts(differentiate, mine.indices, corpus):
+            self._assign(changed)
+            yield gradient, outcomes
+        if team.size > 1:
+            self._assign(dict(zip(changed, team.chiefs(list(changed.values())), strict=True)))
+            if corpus.streams(indices) is not None:
+                self.carrier.merge(team.exchange(self.carrier.state(since=carried)))
+
+    def _differentiate(
+        self, delivery: Delivery, part: _Share, seed: int, loss_scale: float
+    ) -> Derivative:
+        corpus, replicas = delivery.corpus, self._team.replicas
+        shares = _shares(part.indices, replicas * min(self._lanes, len(part.indices)))
+        shares = [share._replace(is_idle=share.is_idle or part.is_idle) for share in shares]
+
+        def batch_of(number: int) -> Batch:
+            indices, is_idle = shares[number]
+            whole = len(indices) == len(delivery.indices)
+            batch = delivery.batch if whole else corpus.batch(indices)
+            batch = batch._replace(mask=0 * batch.mask) if is_idle else batch
+            return seeded(self.carrier.supply(batch, corpus.streams(indices)), seed, number)
+
+        def lane(first: int) -> Derivative:
+            return self.differentiator([batch_of(first + n) for n in range(replicas)], loss_scale)
+
+        first, *others = range(0, len(shares), replicas)
+        # One thread traces the graph, and the others wait for that.
+        jobs = [self._threads.submit(lane, n) for n in others] if self._has_run else []
+        try:
+            results = [lane(first)]
+        finally:
+            concurrent.futures.wait(jobs)
+        results += [job.result() for job in jobs] or map(lane, others)
+        self._has_run = True
+
+        outcomes = [outcome for result in results for outcome in result.outcomes]
+        for outcome, share in zip(outcomes, shares, strict=True):
+            if not share.is_idle:
+                self.carrier.keep(outcome, corpus.streams(share.indices))
+        gradient = functools.reduce(Gradient.plus, (result.gradient for result in results))
+        return Derivative(gradient, outcomes, results[0].statistics)
+
+    def _assign(self, statistics: dict[int, tf.Tensor]) -> None:
+        for position, value in statistics.items():
+            self.differentiator.statistics[position].assign(value)
+
+
+def _shares(indices: np.ndarray, count: int) -> list[_Share]:
+    """Dealt like cards, so that a sorted batch gives shares of a like cost."""
+    return [
+        _Share(indices[n::count], False) if n < len(indices) else _Share(indices[:1], True)
+        for n in range(count)
+    ]

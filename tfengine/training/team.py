@@ -1,0 +1,89 @@
+"""The workers that train one run together, and what passes between them."""
+
+import json
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+# Far from the keys that the strategy gives its own collectives.
+_KEY = 2**24
+_LEAST_MESSAGE_BITS = 8
+
+
+class Team:
+    """All workers must call `sum`, `chiefs` and `exchange` in the same order. Alone, they are free.
+
+    Only the chief decides. It announces each thing that it does to the weights with `order`, and
+    the others hear of it from `await_order` and do the same.
+    """
+
+    def __init__(self, strategy: tf.distribute.Strategy) -> None:
+        self.strategy = strategy
+        self.replicas = len(strategy.extended.worker_devices)  # of this worker
+        self.size = strategy.num_replicas_in_sync // self.replicas
+        self.rank = 0
+        if self.size > 1:
+            resolver = strategy.cluster_resolver
+            has_chief = "chief" in resolver.cluster_spec().jobs
+            self.rank = resolver.task_id + (has_chief and resolver.task_type != "chief")
+        self.signal_number: int | None = None  # one that another worker has received
+        self._sum = tf.function(self._all_reduce, autograph=False)
+
+    @property
+    def is_chief(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, tensors: Any) -> Any:
+        """Adds up a nest of tensors over the workers, without the host reading them."""
+        return tensors if self.size == 1 else self._sum(tensors)
+
+    def chiefs(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+        """The chief's values of these."""
+        if not tensors:
+            return []
+        return self.sum(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
+
+    def exchange(self, value: Any) -> list[Any]:
+        """Every worker's value, the chief's first. It travels as JSON, from host to host."""
+        if self.size == 1:
+            return [value]
+        text = json.dumps([self.rank, value]).encode()
+        longest = int(self._gather(np.array([len(text)], np.int32), 0).max())
+        bits = max(_LEAST_MESSAGE_BITS, longest.bit_length())
+        texts = self._gather(np.frombuffer(text.ljust(2**bits), np.int32), bits)
+        return [value for _, value in sorted(json.loads(each.tobytes()) for each in texts)]
+
+    def order(self, kind: str, **details: Any) -> None:
+        """Does nothing on the other workers, so that they can run the chief's own code."""
+        if self.is_chief:
+            _, *signals = self.exchange([kind, details])
+            self.signal_number = next(filter(None, signals), self.signal_number)
+
+    def await_order(self, signal_number: int | None = None) -> tuple[str, dict[str, Any]]:
+        """In return, the chief learns whether this worker has been asked to stop."""
+        kind, details = self.exchange(signal_number)[0]
+        return kind, details
+
+    def _all_reduce(self, tensors: Any) -> Any:
+        def reduce(tensor: tf.Tensor) -> tf.Tensor:
+            first = self.rank * self.replicas
+            by_replica = self.strategy.experimental_distribute_values_from_function(
+                lambda context: (
+                    tensor if context.replica_id_in_sync_group == first else tf.zeros_like(tensor)
+                )
+            )
+            return self.strategy.reduce("SUM", by_replica, axis=None)
+
+        return tf.nest.map_structure(reduce, tensors)
+
+    def _gather(self, words: np.ndarray, kind: int) -> np.ndarray:
+        """A collective keeps its first shape, so each `kind` of message has one of its own."""
+        with tf.device("/CPU:0"):
+            return tf.raw_ops.CollectiveGatherV2(
+                input=words[None],
+                group_size=self.size,
+                group_key=_KEY,
+                instance_key=_KEY + kind,
+                ordering_token=[],
+            ).numpy()
