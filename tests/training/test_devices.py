@@ -51,9 +51,7 @@ def test_no_tensor_is_read_between_readings(tmp_path, monkeypatch):
     monkeypatch.setattr(kind, "_numpy", noting)
     for _ in range(3):
         stepper.update({"main": 2}, 0.1)
-    assert (
-        set(read) <= {tf.int64, tf.bool} and len(read) == 3 * 2 * 2
-    )  # the pipeline's, on the host
+    assert read == [tf.bool, tf.int64] * 6  # the input pipeline's, which are on the host
     assert [update.step for update in stepper.read()] == [1, 2, 3, 4] and tf.float32 in read
     feeds.close()
 

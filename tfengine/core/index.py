@@ -15,9 +15,6 @@ class Index(tf.Module):
         super().__init__()
         self._arrays: dict[str, tf.Variable] = {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._arrays
-
     def __getitem__(self, name: str) -> tf.Tensor:
         """`FIELD_texts`, `vectors`, `neighbours`, or `distinct`: whether a target is a new one."""
         return tf.convert_to_tensor(self._arrays[name])

@@ -37,11 +37,12 @@ class Network:
             if id(variable) in wanted and trainable in (None, id(variable) in learnt)
         }
 
-
-def embedding_layers(model: keras.Model) -> list[keras.Layer]:
-    """Keras's own, and any other that keeps a table in a weight called `embeddings`."""
-    layers = model._flatten_layers()
-    return [each for each in layers if isinstance(getattr(each, "embeddings", 0), keras.Variable)]
+    def embedding_layers(self) -> list[keras.Layer]:
+        """Keras's own, and any other that keeps a table in a weight called `embeddings`."""
+        layers = (each for model in self.models.values() for each in model._flatten_layers())
+        return [
+            each for each in layers if isinstance(getattr(each, "embeddings", 0), keras.Variable)
+        ]
 
 
 def seed_states(model: keras.Layer) -> list[keras.Variable]:

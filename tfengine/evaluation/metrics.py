@@ -16,6 +16,11 @@ from tfengine.core.imports import blaming
 from tfengine.data.examples import as_text
 
 
+def row_key(row: Sequence[Any]) -> tuple[str, ...]:
+    """Equal for examples that a person would call the same."""
+    return tuple(as_text(cell).strip() for cell in row)
+
+
 class Evidence(NamedTuple):
     """What a model did on a whole data set."""
 
@@ -28,14 +33,11 @@ class Evidence(NamedTuple):
 
     def accepted(self, pooled: bool) -> list[tuple[str, list[str]]]:
         """Each output with its references. If `pooled`, equal inputs count as one with several."""
-        inputs = zip(*self.inputs.values(), strict=True) if pooled else itertools.count()
-        by_input: dict[Any, tuple[str, list[str]]] = {}
-        for given, output, reference in zip(inputs, self.outputs, self.references, strict=False):
-            key = (
-                tuple(as_text(cell).strip() for cell in given)
-                if isinstance(given, tuple)
-                else given
-            )
+        keys: Sequence[object] = range(len(self.outputs))
+        if pooled:
+            keys = [row_key(row) for row in zip(*self.inputs.values(), strict=True)]
+        by_input: dict[object, tuple[str, list[str]]] = {}
+        for key, output, reference in zip(keys, self.outputs, self.references, strict=True):
             by_input.setdefault(key, (output, []))[1].append(reference)
         return list(by_input.values())
 

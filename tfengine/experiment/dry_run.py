@@ -9,8 +9,8 @@ import numpy as np
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.corpus import Corpus
-from tfengine.data.examples import Cell, as_text
 from tfengine.data.feeds import Delivery
+from tfengine.evaluation.metrics import row_key
 from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.contract import padding_leak
@@ -104,9 +104,5 @@ def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
 
 
 def _shared(dev: Corpus, train: Corpus) -> int:
-    known = {_key(row) for row in train.examples.rows()}
-    return sum(_key(row) in known for row in dev.examples.rows())
-
-
-def _key(row: tuple[Cell, ...]) -> tuple[str, ...]:
-    return tuple(as_text(cell).strip() for cell in row)
+    known = {row_key(row) for row in train.examples.rows()}
+    return sum(row_key(row) in known for row in dev.examples.rows())

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
-from tfengine.core.variables import Network, embedding_layers
+from tfengine.core.variables import Network
 from tfengine.data.vocabulary.base import VectorOptions
 from tfengine.data.vocabulary.tokens import TokenList
 from tfengine.data.vocabulary.vectors import read_vectors
@@ -52,7 +52,7 @@ def load_vectors(vocabularies: Vocabularies, network: Network) -> None:
 def _tables(vocabularies: Vocabularies, network: Network) -> Iterator[_Tables]:
     """A table is known by its number of rows, and where that is not enough, by its name."""
     names = {id(weight): name for name, weight in network.weights().items()}
-    layers = [layer for model in network.models.values() for layer in embedding_layers(model)]
+    layers = network.embedding_layers()
     sizes = [inventory.size for inventory in vocabularies.by_name.values()]
     for name, use in vocabularies.uses.items():
         options, vocabulary = use.source.tokenizer.vectors, vocabularies.by_name[name]

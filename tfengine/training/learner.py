@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfengine.core.batch import Total
 from tfengine.core.tally import Tally
-from tfengine.core.variables import WEIGHTS_PREFIX, Network, embedding_layers
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.feeds import Delivery
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import Record
@@ -241,7 +241,7 @@ def _has_overflowed(slope: Slope) -> bool:
 
 
 def _large_tables(network: Network) -> list[str]:
-    layers = [layer for model in network.models.values() for layer in embedding_layers(model)]
+    layers = network.embedding_layers()
     tables = {id(each.embeddings.value) for each in layers if not getattr(each, "is_tied", False)}
     return [
         name
