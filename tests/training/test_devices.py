@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.learners import prepared
+from tests.support.learners import delivery, prepared
 from tfengine.core.runtime import strategy_for
 from tfengine.data.feeds import Feeds
 from tfengine.experiment.learners import build_learner
@@ -103,3 +103,39 @@ def test_the_loss_scale_doubles_with_time_and_is_kept_when_lowering_does_not_hel
     next(scale.lowering(1500))
     assert [scale.at(step) for step in (1500, 2499, 2500)] == [2**10, 2**10, 2**11]
     assert list(LossScale(False).lowering(1)) == [] and LossScale(False).at(1) == 1
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        runs.own_model("Bigram", dropout=0.0),
+        pytest.param(runs.TRANSFORMER | {"dropout": 0}, marks=pytest.mark.slow),
+    ],
+    ids=["own", "transformer"],
+)
+def test_xla_sees_few_shapes_and_makes_the_plain_updates(tmp_path, model):
+    options = runs.config(tmp_path, model=model, batching={"max_tokens": 50}, optimizer="sgd")
+    compiled, plain = (
+        prepared(tmp_path, options, {"train.xla": xla, "train.xla_shapes": 2})
+        for xla in (True, False)
+    )
+    material = compiled.materials["main"]
+    batches = material.plan.batches(1)
+    assert sorted(np.concatenate(batches)) == list(range(40))
+    shares = [material.planned.share(indices, 1) for indices in batches]
+    assert len({(each.inputs["source"].shape, each.targets.shape) for each in shares}) == 2
+    assert any(len(each.mask) > len(indices) for each, indices in zip(shares, batches, strict=True))
+
+    results = []
+    for ready in (compiled, plain):
+        learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+        for indices in batches:
+            learner.update({"main": [delivery(ready.materials["main"].planned, indices)]}, 0.5)
+        results.append({name: each.numpy() for name, each in learner.variables().items()})
+    runs.assert_close(*results, 1e-5)
+
+
+def test_what_xla_cannot_compile_is_explained(tmp_path):
+    options = runs.config(tmp_path, model=runs.own_model("Greedy", rows=99))
+    with pytest.raises(tfengine.RunError, match=r"turn train\.xla off.*no kernel for PyFunc"):
+        tfengine.train(tmp_path / "run", options, {"train.xla": True})

@@ -63,14 +63,18 @@ class Splitter:
         self._too_many_positions = positions
 
 
-def _model_failed(error: tf.errors.OpError, indices: np.ndarray, corpus: Corpus) -> RunError:
-    longest = max(indices[:, None], key=corpus.positions)
+def cause_of(error: tf.errors.OpError) -> str:
     lines = [line.strip() for line in error.message.splitlines() if line.strip()]
     # A graph's error begins with the stack of its node's making, and ends with the node's name.
     named = next((n for n, line in enumerate(lines) if line.startswith("[[")), len(lines))
     cause = next((line for line in lines if "Error: " in line), lines[named - 1] if lines else "")
+    return cause[:400]
+
+
+def _model_failed(error: tf.errors.OpError, indices: np.ndarray, corpus: Corpus) -> RunError:
+    longest = max(indices[:, None], key=corpus.positions)
     return RunError(
         f"The model failed on a batch of {len(indices):,} examples, of which the longest is at "
-        f"{corpus.place(int(longest[0]))}: {cause[:400]}\nA model must take every length from 1 "
+        f"{corpus.place(int(longest[0]))}: {cause_of(error)}\nA model must take every length from 1 "
         "up. To bound them, set data.max_length and data.too_long: truncate."
     )

@@ -83,7 +83,7 @@ class Corpus:
     def inputs(self, indices: np.ndarray) -> dict[str, Any]:
         inputs: dict[str, Any] = {}
         for name, field in self.schema.inputs.items():
-            inputs |= field.gather(name, self.columns[name], indices, self.pad_to_multiple)
+            inputs |= field.gather(name, self.columns[name], indices, self._multiple(name, indices))
         return inputs
 
     def batch(self, indices: np.ndarray) -> Batch:
@@ -104,6 +104,10 @@ class Corpus:
             mask = mask * self.class_weights[targets]
         positions = indices if self.trained_as is None else self.trained_as[indices]
         return Batch(inputs, targets, mask.astype(np.float32), positions.astype(np.int64))
+
+    def share(self, indices: np.ndarray, shares: int) -> Batch:
+        """One of this many that a batch is dealt into."""
+        return self.batch(indices)
 
     def tally(self, indices: np.ndarray) -> dict[str, int]:
         """What a batch holds. `tokens` counts every sequence field."""
@@ -151,11 +155,14 @@ class Corpus:
             n: len(indices) * c.width(indices, self.pad_to_multiple) for n, c in columns.items()
         }
 
+    def _multiple(self, name: str, indices: np.ndarray) -> int:
+        return self.pad_to_multiple
+
     def _sequences(self) -> list[str]:
         one_target = self.schema.target.spec.shape.rank == 1
         return [name for name in self.columns if name in self.schema.inputs or not one_target]
 
     def _targets(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         name = self.schema.target_name
-        values, real = self.columns[name].padded(indices, self.pad_to_multiple)
+        values, real = self.columns[name].padded(indices, self._multiple(name, indices))
         return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])

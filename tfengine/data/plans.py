@@ -99,6 +99,12 @@ class BatchPlan:
             return functools.reduce(np.add, widths.T)
         return functools.reduce(np.maximum, widths.T)
 
+    def rows_for(self, widths: np.ndarray) -> np.ndarray:
+        """How many rows of each of these shapes make a batch."""
+        if self.options.size:
+            return np.full(len(widths), self.options.size)
+        return np.maximum(1, self._budget() // self.costs(widths))
+
     def _windows(self, order: np.ndarray) -> list[np.ndarray]:
         window, size = self.options.sort_window, self.options.size or self.options.average_size
         if window is None or not len(order):

@@ -12,8 +12,9 @@ from tfengine.data.examples import Examples
 from tfengine.data.feeds import Feed, RenewingFeed
 from tfengine.data.filtering import Census, check_plan, for_training
 from tfengine.data.given import StreamOptions
-from tfengine.data.plans import BatchPlan, GivenPlan
+from tfengine.data.plans import BatchingOptions, BatchPlan, GivenPlan
 from tfengine.data.reading import Splits
+from tfengine.data.shapes import ShapedCorpus
 from tfengine.data.windows import windows_to_train
 from tfengine.experiment.parts import Parts
 from tfengine.recipes.sequences import SPARE_TOKENS
@@ -25,7 +26,7 @@ class Material:
 
     train: Corpus
     census: Census
-    planned: Corpus  # what the plan's indices point into: `train`, or its windows
+    planned: Corpus  # what the plan's indices point into: `train`, its windows or its shapes
     plan: BatchPlan
     dev: dict[str, Corpus]
     splits: Splits
@@ -70,8 +71,22 @@ def _planned(
     if isinstance(options.data.train, StreamOptions) and planned is corpus:
         given = GivenPlan(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)
         return corpus, census, corpus, given
+    if config.train.xla and planned is corpus:
+        _check_compilable(corpus, options.batching, config.prefix(task))
+        planned = ShapedCorpus.of(corpus, options.batching, config.train.xla_shapes)
     # Tasks with equal data should still not march through it in step.
     seed = config.seed + list(config.all_tasks).index(task) * 2**31
     plan = planned.plan(options.batching, seed, options.data.sample)
     check_plan(plan, planned, config.prefix(task))
     return corpus, census, planned, plan
+
+
+def _check_compilable(corpus: Corpus, batching: BatchingOptions, prefix: str) -> None:
+    if not corpus.schema.is_padded:
+        raise UsageError("train.xla needs a few shapes, and every graph has its own. Turn it off.")
+    for key in ("exact", "autobatch"):
+        if getattr(batching, key):
+            raise UsageError(
+                f"train.xla gives batches shapes of its own, so {prefix}batching.{key} cannot "
+                "hold. Turn one of them off."
+            )

@@ -31,7 +31,7 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
         dumped = ", ".join(map(str, run.nonfinite.steps())) or "none"
         raise UsageError(f"--replay {step}: no such dump. {run.nonfinite.folder} has {dumped}.")
     with run.nonfinite.reading(step) as dump:
-        config = Config.model_validate(dump.state["config"])
+        config = Config.model_validate(dump.state["config"]).changed({"train.xla": False})
         placement = Placement.choose(config, device)
         parts = parts_for(run, config, dump)
         learner = build_learner(parts, placement.strategy, placement.lanes)

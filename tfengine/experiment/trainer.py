@@ -10,7 +10,7 @@ from tfengine.evaluation.options import SUBMISSIONS
 from tfengine.evaluation.supervisor import Announce, Supervisor
 from tfengine.experiment import phases
 from tfengine.experiment.assessments import Replica
-from tfengine.experiment.config.schema import Config, TaskOptions
+from tfengine.experiment.config.schema import Config
 from tfengine.experiment.contract import check_users_code
 from tfengine.experiment.learners import build_learner
 from tfengine.experiment.placement import Placement
@@ -193,19 +193,29 @@ class Trainer:
         with offering_earlier(self._run, checkpoint.step):
             self._archive.resume(checkpoint)
         config = self._prepared.config
-        for task, before in Config.model_validate(checkpoint.state["config"]).all_tasks.items():
-            now, feed = config.all_tasks[task], self._feeds[task]
-            if _planning(before) != _planning(now):
+        before = Config.model_validate(checkpoint.state["config"])
+        for task in config.all_tasks:
+            feed = self._feeds[task]
+            if _planning(before, task) != _planning(config, task):
                 feed.start_new_epoch()
                 if config.prelude:
                     self._feeds[config.prelude].start_new_epoch()
                 log.warning(
-                    f"{config.prefix(task)}batching or the length limit has changed, so a new "
-                    f"epoch starts here, as epoch {feed.cursor.epoch}."
+                    f"{config.prefix(task)}batching, the length limit or train.xla has changed, "
+                    f"so a new epoch starts here, as epoch {feed.cursor.epoch}."
                 )
 
 
-def _planning(task: TaskOptions) -> tuple[object, ...]:
+def _planning(config: Config, task: str) -> tuple[object, ...]:
     """All that decides which batch a cursor points at, besides the data itself."""
-    data = task.data
-    return task.batching, data.sample, data.max_length, data.too_long, data.window, data.skip_labels
+    data, batching = config.all_tasks[task].data, config.all_tasks[task].batching
+    shapes = config.train.xla and config.train.xla_shapes
+    return (
+        batching,
+        shapes,
+        data.sample,
+        data.max_length,
+        data.too_long,
+        data.window,
+        data.skip_labels,
+    )

@@ -23,6 +23,7 @@ class TrainOptions(Options):
     max_dumps: NonNegativeInt = 3
     precision: Literal["float32", "bfloat16", "float16"] = "float32"
     xla: bool = False
+    xla_shapes: PositiveInt = 8
     lanes: PositiveInt | None = None  # threads that share a batch on a CPU
     read_every: PositiveInt | None = None  # 1 on a CPU, and `log_every` on a GPU
     profile_steps: tuple[PositiveInt, PositiveInt] | None = None  # the first and the last

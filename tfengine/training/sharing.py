@@ -50,8 +50,13 @@ class Sharer:
 
         def differentiate(part: np.ndarray) -> Derivative:
             first = 0 if len(part) == len(indices) else int(part[0])
-            share = mine._replace(indices=part)
-            return self._differentiate(delivery, share, derive_seed(*seed, first), loss_scale)
+            share, parts = (
+                mine._replace(indices=part),
+                team.size * round(len(mine.indices) / len(part)),
+            )
+            return self._differentiate(
+                delivery, share, parts, derive_seed(*seed, first), loss_scale
+            )
 
         for gradient, outcomes, changed in self._in_parts(differentiate, mine.indices, corpus):
             self._assign(changed)
@@ -62,16 +67,17 @@ class Sharer:
                 self.carrier.merge(team.exchange(self.carrier.state(since=carried)))
 
     def _differentiate(
-        self, delivery: Delivery, part: _Share, seed: int, loss_scale: float
+        self, delivery: Delivery, part: _Share, parts: int, seed: int, loss_scale: float
     ) -> Derivative:
+        """The delivery has been cut into about this many `parts`."""
         corpus, replicas = delivery.corpus, self._team.replicas
         shares = _shares(part.indices, replicas * min(self._lanes, len(part.indices)))
         shares = [share._replace(is_idle=share.is_idle or part.is_idle) for share in shares]
 
         def batch_of(number: int) -> Batch:
             indices, is_idle = shares[number]
-            whole = len(indices) == len(delivery.indices)
-            batch = delivery.batch if whole else corpus.batch(indices)
+            is_ready = len(indices) == len(delivery.indices) and not self.differentiator.compiled
+            batch = delivery.batch if is_ready else corpus.share(indices, len(shares) * parts)
             batch = batch._replace(mask=0 * batch.mask) if is_idle else batch
             return seeded(self.carrier.supply(batch, corpus.streams(indices)), seed, number)
 

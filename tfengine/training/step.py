@@ -1,6 +1,7 @@
 """The two graphs of a training step. Each is traced once, whatever the shapes of the batches."""
 
 import functools
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome
+from tfengine.core.errors import RunError
+from tfengine.core.memory import cause_of
 from tfengine.core.protocols import Objective
 from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
 from tfengine.training.gradients import Gradient, Packing
@@ -40,7 +43,7 @@ class Differentiator:
         self._model = model
         self._objective = objective
         self._packing = packing
-        self._compiled = compiled
+        self.compiled = compiled
         self.statistics = [weight.value for weight in model.non_trainable_weights]
         self.reached: frozenset[str] = frozenset()  # known once traced
         signature = [tf.TensorSpec([], tf.float32), *[spec] * len(strategy.extended.worker_devices)]
@@ -48,7 +51,16 @@ class Differentiator:
 
     def __call__(self, shares: Sequence[Batch], loss_scale: float) -> Derivative:
         """`shares` has each replica's part of the batch."""
-        return self.function(np.float32(loss_scale), *shares)
+        try:
+            return self.function(np.float32(loss_scale), *shares)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            if not self.compiled:
+                raise
+            cause = re.search(r"unsupported operations .*?: (\w+) \(", error.message)
+            raise RunError(
+                "XLA cannot compile this model or objective, so turn train.xla off. "
+                + (f"It has no kernel for {cause[1]}." if cause else cause_of(error))
+            ) from error
 
     def _over_replicas(self, loss_scale: tf.Tensor, *shares: Batch) -> Derivative:
         strategy = self._strategy
@@ -62,7 +74,7 @@ class Differentiator:
         return Derivative(functools.reduce(Gradient.plus, gradients), list(outcomes), statistics[0])
 
     def _compile_on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> tuple:
-        if not self._compiled:
+        if not self.compiled:
             return self._on_replica(loss_scale, batch)
         return tf.function(self._on_replica, jit_compile=True, autograph=False)(loss_scale, batch)
 
