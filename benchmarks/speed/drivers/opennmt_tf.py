@@ -22,6 +22,7 @@ class OpenNmtTf:
         self.device = "gpu" if tf.config.list_physical_devices("GPU") else "cpu"
         tf.config.threading.set_intra_op_parallelism_threads(job.settings["intra_op_threads"])
         tf.config.threading.set_inter_op_parallelism_threads(job.settings["inter_op_threads"])
+        self._learning_rate = tf.Variable(float(job.yardstick.learning_rate), trainable=False)
 
     def train(self, updated: Updated) -> None:
         _count_padding()
@@ -29,6 +30,7 @@ class OpenNmtTf:
 
         def counted_steps(trainer: Any, *others: Any, **named: Any) -> Any:
             self._trainer, stats = trainer, trainer._training_stats
+            trainer._optimizer.learning_rate = self._learning_rate  # Its own is a constant.
             for loss in steps(trainer, *others, **named):
                 trainer._optimizer.iterations.numpy()  # Waits for the device.
                 counts = {name: int(count) for name, count in stats._get_words_counters().items()}
@@ -47,7 +49,7 @@ class OpenNmtTf:
         return int(self._trainer._model.count_params())
 
     def set_learning_rate(self, rate: float) -> None:
-        self._trainer._optimizer.learning_rate.assign(rate)
+        self._learning_rate.assign(rate)
 
     def randomize(self) -> None:
         for seed, weight in enumerate(self._trainer._model.trainable_variables):
