@@ -1,6 +1,7 @@
 # Every target sets up what it needs. To choose the interpreter: make PYTHON=python3.12 demo
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLER ?= $(BIN)/python -m pip install --disable-pip-version-check
 
 # Invented, so the model cannot have seen them.
 DEMO_WORDS := blorping snarkle trellington plimbish quenzify
@@ -36,7 +37,7 @@ lint: .venv/.installed-lint
 
 # One stamp for each extra in pyproject.toml.
 .venv/.installed-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --disable-pip-version-check --editable '.[$*]'
+	$(INSTALLER) --editable '.[$*]'
 	@touch $@
 
 # pip arrives last, so a failed attempt is made again.
