@@ -125,6 +125,8 @@ def test_xla_sees_few_shapes_and_makes_the_plain_updates(tmp_path, model):
     shares = [material.planned.share(indices, 1) for indices in batches]
     assert len({(each.inputs["source"].shape, each.targets.shape) for each in shares}) == 2
     assert any(len(each.mask) > len(indices) for each, indices in zip(shares, batches, strict=True))
+    fullest = max(batches, key=len)
+    assert material.planned.positions(fullest[::2]) < material.planned.positions(fullest)
 
     results = []
     for ready in (compiled, plain):
@@ -139,3 +141,10 @@ def test_what_xla_cannot_compile_is_explained(tmp_path):
     options = runs.config(tmp_path, model=runs.own_model("Greedy", rows=99))
     with pytest.raises(tfengine.RunError, match=r"turn train\.xla off.*no kernel for PyFunc"):
         tfengine.train(tmp_path / "run", options, {"train.xla": True})
+
+
+@pytest.mark.parametrize("setting", [{"exact": True}, {"shuffle": False}], ids=str)
+def test_batching_that_xla_would_override_is_refused(tmp_path, setting):
+    options = runs.config(tmp_path, batching={"size": 6} | setting, train={"xla": True})
+    with pytest.raises(tfengine.UsageError, match=f"batching.{next(iter(setting))} cannot be"):
+        prepared(tmp_path, options)

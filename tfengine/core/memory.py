@@ -75,6 +75,6 @@ def _model_failed(error: tf.errors.OpError, indices: np.ndarray, corpus: Corpus)
     longest = max(indices[:, None], key=corpus.positions)
     return RunError(
         f"The model failed on a batch of {len(indices):,} examples, of which the longest is at "
-        f"{corpus.place(int(longest[0]))}: {cause_of(error)}\nA model must take every length from 1 "
-        "up. To bound them, set data.max_length and data.too_long: truncate."
+        f"{corpus.place(int(longest[0]))}: {cause_of(error)}\nA model must take every length "
+        "from 1 up. To bound them, set data.max_length and data.too_long: truncate."
     )

@@ -71,6 +71,10 @@ class ShapedCorpus(Corpus):
         batch.mask[len(indices) :] = 0
         return batch
 
+    def positions(self, indices: np.ndarray) -> int:
+        """Without the rows that only fill, so that half of a batch has fewer."""
+        return len(indices) * int(self.buckets.widths[self._bucket(indices)].sum())
+
     def _multiple(self, name: str, indices: np.ndarray) -> int:
         names = self._sequences()
         widths = self.buckets.widths[self._bucket(indices)]

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfengine.core.console import log
 from tfengine.core.errors import RunError, UsageError
 from tfengine.core.runtime import choose_device
+from tfengine.experiment.placement import Placement
 from tfengine.experiment.preparation import Prepared
 from tfengine.training.team import Team
 
@@ -38,7 +39,7 @@ def joining(device: str) -> Iterator[Team | None]:
         ) from error
 
 
-def check_all_agree(team: Team, prepared: Prepared) -> None:
+def check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> None:
     """Each worker has read the config, the data and the run directory for itself."""
     config = prepared.config
     for task, options in config.all_tasks.items():
@@ -48,13 +49,14 @@ def check_all_agree(team: Team, prepared: Prepared) -> None:
                 "get its own. Train on fixed files, or without TF_CONFIG."
             )
     mine = prepared.identity() | {"checkpoint": prepared.checkpoint and prepared.checkpoint.id}
+    mine["devices"] = placement.describe()
     chiefs, *others = team.exchange(mine)
     for rank, other in enumerate(others, start=1):
         if differing := [key for key in chiefs if other[key] != chiefs[key]]:
             raise UsageError(
                 f"Worker {rank} and the chief differ in their {' and '.join(differing)}. Give all "
-                "workers the same command, with the data and --model_dir at the same paths of a "
-                "shared filesystem."
+                "workers the same command and devices, with the data and --model_dir at the same "
+                "paths of a shared filesystem."
             )
 
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -58,7 +59,7 @@ def dry_run(
         if leak := padding_leak(trainer.replica.scorer(task), material.planned, placement.device):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"
-    yield "\nThe dry run passed, and stored nothing."
+    yield "\nThe dry run passed, and left no run behind."
 
 
 def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
@@ -104,5 +105,6 @@ def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
 
 
 def _shared(dev: Corpus, train: Corpus) -> int:
-    known = {row_key(row) for row in train.examples.rows()}
-    return sum(row_key(row) in known for row in dev.examples.rows())
+    """Only the dev set is held in memory."""
+    counts = Counter(map(row_key, dev.examples.rows()))
+    return sum(counts.pop(row_key(row), 0) for row in train.examples.rows())

@@ -84,9 +84,14 @@ def _planned(
 def _check_compilable(corpus: Corpus, batching: BatchingOptions, prefix: str) -> None:
     if not corpus.schema.is_padded:
         raise UsageError("train.xla needs a few shapes, and every graph has its own. Turn it off.")
-    for key in ("exact", "autobatch"):
-        if getattr(batching, key):
+    if any(spec.shape.as_list().count(None) > 2 for spec in corpus.schema.input_specs().values()):
+        raise UsageError(
+            "train.xla needs a few shapes, and this model also reads each word's characters. Turn "
+            "one of them off."
+        )
+    for key, value in {"exact": True, "autobatch": True, "shuffle": False, "bucket": False}.items():
+        if getattr(batching, key) is value:
             raise UsageError(
-                f"train.xla gives batches shapes of its own, so {prefix}batching.{key} cannot "
-                "hold. Turn one of them off."
+                f"train.xla sorts batches into shapes of its own, so {prefix}batching.{key} cannot "
+                f"be {str(value).lower()}. Change one of them."
             )

@@ -31,7 +31,8 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
         dumped = ", ".join(map(str, run.nonfinite.steps())) or "none"
         raise UsageError(f"--replay {step}: no such dump. {run.nonfinite.folder} has {dumped}.")
     with run.nonfinite.reading(step) as dump:
-        config = Config.model_validate(dump.state["config"]).changed({"train.xla": False})
+        config = Config.model_validate(dump.state["config"])
+        config = config.changed({"train.xla": False, "train.lanes": dump.state["learner"]["lanes"]})
         placement = Placement.choose(config, device)
         parts = parts_for(run, config, dump)
         learner = build_learner(parts, placement.strategy, placement.lanes)
@@ -55,7 +56,10 @@ def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -
         slope = learner.slope(work, step)
     yield f"step {step}: loss {slope.loss:g}, gradient norm {slope.norm:g}"
     if _is_finite(slope):
-        yield "Both are finite this time: the model's code or the device has changed."
+        yield (
+            "Both are finite this time. The model's code or the device has changed, or the run "
+            "drew other noise, as it does under XLA and on several devices."
+        )
         return
     gradients = learner.packing.by_weight(slope.gradient) if slope.gradient else {}
     broken = [name for name, part in gradients.items() if not np.isfinite(part).all()]

@@ -125,7 +125,7 @@ def _get_ready(
     placement = Placement.choose(asked.config, device, team and team.strategy)
     prepared = prepare(run, asked)
     if team:
-        cluster.check_all_agree(team, prepared)
+        cluster.check_all_agree(team, prepared, placement)
     return placement, prepared, Trainer(run, prepared, placement)
 
 

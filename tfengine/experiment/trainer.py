@@ -109,6 +109,7 @@ class Trainer:
             Supervisor(self._run, self.replica.load, announce) as supervisor,
         ):
             self._journal.open(observers)
+            learner.copy_from_chief()  # Each worker has read its own first weights.
             controller = Controller(
                 learner,
                 self._stepper,
@@ -209,7 +210,7 @@ class Trainer:
 def _planning(config: Config, task: str) -> tuple[object, ...]:
     """All that decides which batch a cursor points at, besides the data itself."""
     data, batching = config.all_tasks[task].data, config.all_tasks[task].batching
-    shapes = config.train.xla and config.train.xla_shapes
+    shapes = config.train.xla and not data.window and config.train.xla_shapes
     return (
         batching,
         shapes,

@@ -77,6 +77,7 @@ class Learner:
         """`gradient_scales` go by the names of weights, and 0 freezes one."""
         self.step = 0
         self.seed = seed
+        self._lanes = lanes  # A replay needs the same, to draw the same noise.
         self.team = team = Team(strategy)
         self.guard = Guard(rule, options.max_nonfinite)
         self.loss_scale = LossScale(options.precision == "float16")
@@ -108,7 +109,7 @@ class Learner:
     def state(self) -> Record:
         """What a checkpoint holds beside the variables."""
         carried = {task: sharer.carrier.state() for task, sharer in self._sharers.items()}
-        return {"carry": carried, "loss_scale": self.loss_scale.state()}
+        return {"carry": carried, "loss_scale": self.loss_scale.state(), "lanes": self._lanes}
 
     def load(self, state: Record) -> None:
         self.loss_scale.load(state["loss_scale"])

@@ -49,14 +49,10 @@ class Sharer:
         carried = self.carrier.vectors
 
         def differentiate(part: np.ndarray) -> Derivative:
-            first = 0 if len(part) == len(indices) else int(part[0])
-            share, parts = (
-                mine._replace(indices=part),
-                team.size * round(len(mine.indices) / len(part)),
-            )
-            return self._differentiate(
-                delivery, share, parts, derive_seed(*seed, first), loss_scale
-            )
+            own_seed = derive_seed(*seed, 0 if len(part) == len(indices) else int(part[0]))
+            parts = team.size * round(len(mine.indices) / len(part))
+            share = _Share(part, mine.is_idle)
+            return self._differentiate(delivery, share, parts, own_seed, loss_scale)
 
         for gradient, outcomes, changed in self._in_parts(differentiate, mine.indices, corpus):
             self._assign(changed)

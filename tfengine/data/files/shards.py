@@ -46,8 +46,16 @@ def _matches(pattern: str, key: str) -> list[str]:
     folder = next(filter(os.path.isdir, Path(pattern).parents), None)
     if folder is None or not re.search(r"[*?[]", rest := str(Path(pattern).relative_to(folder))):
         return [pattern]  # The reader says what is wrong with it.
-    found = (folder / name for name in glob.glob(rest, root_dir=folder, recursive=True))  # noqa: PTH207
-    files = sorted((str(path) for path in found if not path.is_dir()), key=natural_order)
+    names = glob.glob(rest, root_dir=folder, recursive=True)  # noqa: PTH207
+    names.sort(key=lambda name: (natural_order(_matched_part(name, rest)), name))
+    files = [str(folder / name) for name in names if not (folder / name).is_dir()]
     if not files:
         raise UsageError(f"{key}: no file matches {pattern}; check the path and the pattern")
     return files
+
+
+def _matched_part(name: str, pattern: str) -> str:
+    """What the wildcards stand for. A language's suffix must not sort its shards differently."""
+    fixed = re.split(r"\*\*/|\*+|\?|\[.+?\]", pattern)
+    found = re.fullmatch("(.*)".join(map(re.escape, fixed)), name, re.DOTALL)
+    return "".join(found.groups()) if found else name
