@@ -47,7 +47,7 @@ FAMILIES = {
         {"type": "tagger", **BLOCKS},
         {"text": SENTENCES, "tags": [each.upper() for each in SENTENCES]},
     ),
-    "recurrent": Family({"type": "recurrent", **SIZES}, PAIRS),
+    "recurrent": Family({"type": "recurrent", **SIZES}, PAIRS, train={"lanes": 2}),
     "character": Family(
         {"type": "character", **SIZES},
         {"source": SENTENCES, "target": ["a", "b c", "ca", "dd", "e b", "fé"]},
@@ -101,7 +101,9 @@ class Trained:
             "batching": {"size": 4},
             "optimizer": {"learning_rate": 0.03},
             "schedule": {"warmup_steps": 4},
-            "train": {"max_steps": LAST, "save_every": EARLY, "keep": 20, **family.train},
+            # The default number of lanes, and with it dropout's masks, depends on the machine.
+            "train": {"max_steps": LAST, "save_every": EARLY, "keep": 20, "lanes": 1}
+            | family.train,
             "decode": {"beam_size": 1, "length_penalty": 0, "max_length": 7},
         }
         if family.model["type"] == "language_model":

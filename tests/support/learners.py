@@ -1,13 +1,10 @@
 """A learner without the loop around it."""
 
-from pathlib import Path
-
 import numpy as np
 import tensorflow as tf
 
-from tests.support import runs
+import tfengine
 from tfengine.data.feeds import Delivery
-from tfengine.experiment.learners import build_learner
 from tfengine.experiment.preparation import prepare, request
 from tfengine.storage.run_directory import RunDirectory
 
@@ -21,18 +18,8 @@ def delivery(corpus, indices):
     return Delivery.of(corpus, np.array(indices))
 
 
-def compare_with_replicas(folder):
+def train_on_two_devices(run, config):
     """Needs a process in which TensorFlow has not started its devices."""
     (cpu,) = tf.config.list_physical_devices("CPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-    ready = prepared(Path(folder), runs.config(folder, model=runs.own_model("Bigram", dropout=0.0)))
-    results = []
-    for strategy in (
-        tf.distribute.OneDeviceStrategy("/CPU:0"),
-        tf.distribute.MirroredStrategy(["/CPU:0", "/CPU:1"]),
-    ):
-        learner = build_learner(ready.parts, strategy)
-        for indices in (range(7), [8], range(9, 11)):
-            learner.update({"main": [delivery(ready.materials["main"].train, indices)]}, 0.01)
-        results.append({name: each.numpy() for name, each in learner.variables().items()})
-    runs.assert_close(*results, 1e-5)
+    tfengine.train(run, config, {"train.read_every": 3}, device="cpu")

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -130,11 +129,15 @@ def test_autobatching_single_examples_equals_their_batch(tmp_path):
     runs.assert_close(together, weights_after(tmp_path, "auto", runs.pairs(16), **single))
 
 
-def test_two_replicas_make_the_same_update_as_one(tmp_path):
-    script = (
-        "from tests.support.learners import compare_with_replicas as c; import sys; c(sys.argv[1])"
-    )
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    subprocess.run(
-        [sys.executable, "-c", script, tmp_path], cwd=runs.ROOT, env=environment, check=True
-    )
+def test_two_devices_reach_the_weights_of_one(tmp_path):
+    """One batch of each epoch has a single example, which leaves a device idle."""
+    data = {"train": runs.write_pairs(tmp_path, "odd", runs.pairs(37)), "tokenizer": "words"}
+    config = runs.config_file(tmp_path, model=runs.own_model("Bigram", dropout=0.0), data=data)
+    script = "import sys, tests.support.learners as l; l.train_on_two_devices(*sys.argv[1:])"
+    one, two = tmp_path / "one", tmp_path / "two"
+    words = [sys.executable, "-c", script, two, config]
+    done = subprocess.run(words, cwd=runs.ROOT, capture_output=True, text=True)
+    assert done.returncode == 0 and "2 CPUs" in done.stderr, done.stderr
+    tfengine.train(one, config, device="cpu")
+    runs.assert_close(runs.last_variables(two), runs.last_variables(one), 1e-5)
+    assert runs.log(two) == [pytest.approx(each, rel=1e-4) for each in runs.log(one)]
