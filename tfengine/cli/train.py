@@ -12,7 +12,10 @@ command.define(
     "A YAML file, or the name of a shipped config such as demo. Without it, the run's own.",
 )
 command.define(
-    flags.DEFINE_bool, "dry_run", False, "Check the config, data and model, and store nothing."
+    flags.DEFINE_bool,
+    "dry_run",
+    False,
+    "Check the config, data and model, and leave no run behind.",
 )
 command.define(
     flags.DEFINE_integer,
