@@ -16,10 +16,11 @@ pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(autouse=True, scope="session")
-def private_cache(tmp_path_factory):
+def private_folders(tmp_path_factory):
     """No test, nor any command that it starts, may touch the user's own."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

@@ -199,7 +199,7 @@ def serve(folder, requests):
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         signature = graph.signature_def["serving_default"]
         outputs = {name: each.name for name, each in signature.outputs.items()}
-        feeds = [{signature.inputs[name].name: each[name] for name in each} for each in requests]
+        feeds = [{v.name: each[k] for k, v in signature.inputs.items()} for each in requests]
         return [session.run(outputs, feed) for feed in feeds]
 
 

@@ -155,10 +155,10 @@ def test_two_swapped_vocabulary_entries_are_refused(run, tmp_path):
 
 @pytest.mark.parametrize("file", ["metadata.json", "checkpoints/12/state.json"])
 def test_a_newer_format_is_refused_by_every_command(run, tmp_path, file):
-    (run / file).write_text(json.dumps(runs.record(run / file) | {"format_version": 2}))
-    refused(run, "format version 2.*Upgrade")
+    (run / file).write_text(json.dumps(runs.record(run / file) | {"format_version": 99}))
+    refused(run, "format version 99.*Upgrade")
     for verb, arguments in [("evaluate", []), ("predict", [["a"]]), ("export", [tmp_path / "e"])]:
-        with pytest.raises(UsageError, match="format version 2"):
+        with pytest.raises(UsageError, match="format version 99"):
             getattr(tfengine, verb)(run, *arguments, checkpoint=12)
 
 

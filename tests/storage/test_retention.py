@@ -41,10 +41,10 @@ def test_only_a_live_watcher_pins_what_it_has_yet_to_score(stored, messages):
 def test_a_watcher_of_a_newer_format_pins_everything(stored):
     watcher = stored.watcher("newer")
     with watcher.owning():
-        records.write_record(watcher.settings_file, {"format_version": 2})
+        records.write_record(watcher.settings_file, {"format_version": 99})
         watcher.record({"of another shape": 2})
         assert prune(stored) == [1, 2, 3, 4, 5, 6]
-        with pytest.raises(UsageError, match="format version 2"):
+        with pytest.raises(UsageError, match="format version 99"):
             watcher.ledger()
 
 

@@ -33,6 +33,9 @@ class Command:
         self.define(
             flags.DEFINE_enum, "device", "auto", DEVICES, "auto takes a GPU if there is one."
         )
+        self.define(
+            flags.DEFINE_bool, "trust_code", False, "Run the code that someone else's run names."
+        )
         flags.mark_flag_as_required("model_dir", self.flags)
 
     def define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:

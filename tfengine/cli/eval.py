@@ -35,7 +35,7 @@ def main(given: flags.FlagValues) -> int:
     from tfengine.experiment import evaluate
     from tfengine.storage.records import to_json
 
-    common = {"task": given.task, "device": given.device}
+    common = {"task": given.task, "device": given.device, "trust_code": given.trust_code}
     if given.checkpoint is not None:
         record = evaluate.evaluate(
             given.model_dir, given.set, checkpoint=given.checkpoint, **common

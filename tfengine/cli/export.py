@@ -30,6 +30,7 @@ def main(given: flags.FlagValues) -> int:
         average=given.average,
         task=given.task,
         device=given.device,
+        trust_code=given.trust_code,
     )
     return FINISHED
 

@@ -32,7 +32,9 @@ def main(given: flags.FlagValues) -> int:
     from tfengine.experiment.predict import Model
     from tfengine.experiment.predict_files import predict_file
 
-    model = Model.open(given.model_dir, given.set, given.checkpoint, given.task, given.device)
+    model = Model.open(
+        given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code
+    )
     predict_file(model, _file(given.input), _file(given.output), given.format, given.encoding)
     return FINISHED
 

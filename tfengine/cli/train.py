@@ -33,9 +33,13 @@ def main(given: flags.FlagValues) -> int:
     from tfengine.experiment import dry_run, replay, train
 
     run = (given.model_dir, given.config, given.set)
-    options = {"resume_from": given.resume_from, "device": given.device}
+    options = {
+        "resume_from": given.resume_from,
+        "device": given.device,
+        "trust_code": given.trust_code,
+    }
     if given.replay is not None:
-        print_lines(replay.replay(given.model_dir, given.replay, given.device))
+        print_lines(replay.replay(given.model_dir, given.replay, given.device, given.trust_code))
     elif given.dry_run:
         print_lines(dry_run.dry_run(*run, **options))
     elif train.train(*run, **options).reason == train.PAUSED:

@@ -20,6 +20,7 @@ class HeldOut(Options):
 
     fraction: Annotated[Share, Field(gt=0)] | None = None
     examples: PositiveInt | None = None
+    grouped: bool = True  # examples with equal inputs go to the same side
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:

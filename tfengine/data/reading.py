@@ -10,10 +10,10 @@ from tfengine.core.arrays import IN_MEMORY, Arrays, Store
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer
-from tfengine.core.seeds import random_generator
 from tfengine.data.datasets import DatasetOptions, read_cmudict
 from tfengine.data.examples import Examples
 from tfengine.data.given import GivenOptions, Stream, StreamOptions
+from tfengine.data.held_out import held_out
 from tfengine.data.loading import load_split
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut, TrainSplit
 from tfengine.data.regeneration import RegenerateOptions, Regenerator
@@ -34,6 +34,7 @@ class Splits:
     # Makes examples of a split, given the training data and the split's key.
     pair: Callable[[Examples, Examples, str], Examples] | None = None
     store: Store = IN_MEMORY
+    target: str | None = None  # The other fields are the inputs.
     first_epoch: int = 1  # the one that `train` is for, if the data changes
 
     @functools.cached_property
@@ -92,17 +93,10 @@ class Splits:
 
     @functools.cached_property
     def _held_out(self) -> np.ndarray:
-        chosen, dev = np.zeros(len(self._all), bool), self.options.dev
-        if isinstance(dev, HeldOut):
-            whole = np.flatnonzero(~self._all.blank)
-            count = dev.examples or max(1, round((dev.fraction or 0) * len(whole)))
-            if count >= len(whole):
-                raise UsageError(
-                    f"{self.key}.dev holds out {count} of the {len(whole)} whole examples in "
-                    f"{self._all.files}, which leaves none to train on. Hold out fewer."
-                )
-            chosen[random_generator(self.seed, "held out").permutation(whole)[:count]] = True
-        return chosen
+        if not isinstance(self.options.dev, HeldOut):
+            return np.zeros(len(self._all), bool)
+        inputs = [name for name in self.fields if name != self.target] or self.fields
+        return held_out(self._all, inputs, self.options.dev, self.seed, self.key)
 
     def _read(self, split: TrainSplit, key: str, epoch: int = 1) -> Examples:
         examples = self.derive(self._as_written(split, key, epoch))

@@ -57,6 +57,7 @@ class EvalOptions(Options):
     submissions: SubmissionOptions | None = None
     lag: NonNegativeInt | None = None
     ties_win: bool = False
+    loss_breaks_ties: bool = True
     threshold: PositiveFloat = 1.0
     grace: NonNegativeInt = 0
 

@@ -28,9 +28,15 @@ _GRAPH_ADVICE = (
 
 
 def check_users_code(
-    learner: Learner, scorer: Scorer, task: str, corpus: Corpus, device: str, will_answer: bool
+    learner: Learner,
+    scorer: Scorer,
+    task: str,
+    corpus: Corpus,
+    device: str,
+    will_answer: bool,
+    may_leak: bool,
 ) -> None:
-    """Whatever would fail later is refused now. Whatever would only mislead gets a warning."""
+    """Whatever would fail or mislead later is refused now."""
     indices, longest = unlike_examples(corpus), corpus.widths().sum(axis=1).argmax()
     with _trying("A trial training step"), learner.keeping_statistics():
         slope = learner.slope({task: [Delivery.of(corpus, indices)]}, 1)
@@ -39,12 +45,12 @@ def check_users_code(
     graph = learner.differentiators[task].function.get_concrete_function().graph
     _check_variables(graph, learner.network.models[task])
     with _trying("A trial evaluation"):
-        leak = padding_leak(scorer, corpus, device)
+        leak = not may_leak and padding_leak(scorer, corpus, device)
         scorer.tally(corpus, [np.array([longest])])
         _check_steps(scorer.model, corpus, device)
         scorer(corpus.select(indices[:2]), [], traces=2 if will_answer else 0)
     if leak:
-        log.warning(leak)
+        raise UsageError(leak)
     if _draws_unseeded(graph):
         log.warning(
             "The model draws from tf.random, whose state no checkpoint holds, so a resumed run "
@@ -72,7 +78,8 @@ def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
     return (
         f"The model leaks padding or mixes its rows: {len(indices)} examples have a loss of "
         f"{together:.6f} in one batch, and of {alone:.6f} one by one. Mask the padding wherever "
-        "the model pools, attends or runs backwards, and draw no noise outside training."
+        "the model pools, attends or runs backwards, and draw no noise outside training. To "
+        "accept answers that depend on their neighbours, set train.allow_padding_leak to true."
     )
 
 

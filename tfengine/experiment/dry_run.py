@@ -31,9 +31,10 @@ def dry_run(
     *,
     resume_from: int | None = None,
     device: str = "auto",
+    trust_code: bool = False,
 ) -> Iterator[str]:
     """Yields the lines of a report, and raises at the first check that fails."""
-    run = RunDirectory(model_dir)
+    run = RunDirectory(model_dir, trust_code)
     asked = request(run, config, overrides, resume_from)
     placement = Placement.choose(asked.config, device)
     prepared = prepare(run, asked)
@@ -56,6 +57,8 @@ def dry_run(
     trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, material in prepared.materials.items():
         yield f"  {_run_largest_batch(learner, task, material)}"
+        if prepared.config.train.allow_padding_leak:
+            continue
         if leak := padding_leak(trainer.replica.scorer(task), material.planned, placement.device):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"

@@ -36,10 +36,11 @@ def evaluate(
     checkpoint: Which | None = None,
     task: str | None = None,
     device: str = "auto",
+    trust_code: bool = False,
 ) -> Record:
     """The score record of one checkpoint: by default the best. Nothing is stored."""
     choose_device(device)
-    run = RunDirectory(model_dir)
+    run = RunDirectory(model_dir, trust_code)
     draft = stored_draft(run, overrides)
     config = draft.config()
     named, task = task, _task_to_score(config, task)
@@ -60,6 +61,7 @@ def watch(
     interval_seconds: float | None = None,
     timeout_seconds: float | None = None,
     device: str = "auto",
+    trust_code: bool = False,
     should_stop: Callable[[], bool] | None = None,
     report_loss: Callable[[int, float], object] | None = None,
     report_done: Callable[[], object] | None = None,
@@ -70,7 +72,7 @@ def watch(
     """
     callbacks = Callbacks(should_stop, report_loss, report_done)
     choose_device(device)
-    run, vigil = RunDirectory(model_dir), Vigil(timeout_seconds)
+    run, vigil = RunDirectory(model_dir, trust_code), Vigil(timeout_seconds)
     folder = run.watcher(name)
     if interval_seconds is None:
         interval_seconds = _LATEST_ONLY_SECONDS if latest_only else POLL_SECONDS

@@ -30,10 +30,11 @@ def export(
     average: int = 1,
     task: str | None = None,
     device: str = "auto",
+    trust_code: bool = False,
 ) -> Path:
     """Writes `output`, from the mean of the `average` checkpoints that end at `checkpoint`."""
     choose_device(device)
-    run, folder = RunDirectory(model_dir), _empty_folder(output)
+    run, folder = RunDirectory(model_dir, trust_code), _empty_folder(output)
     config = stored_config(run, overrides)
     named, task = task, choose_task(config, task)
     with contextlib.ExitStack() as stack:

@@ -44,6 +44,7 @@ def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits
             config.recipe(name).derive,
             config.recipe(name).pair,
             store,
+            config.recipe(name).target,
         )
         for name, task in config.all_tasks.items()
     }

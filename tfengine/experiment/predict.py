@@ -48,9 +48,10 @@ class Model:
         checkpoint: Which | None,
         task: str | None,
         device: str,
+        trust_code: bool = False,
     ) -> Self:
         choose_device(device)
-        run = RunDirectory(model_dir)
+        run = RunDirectory(model_dir, trust_code)
         config = stored_config(run, overrides)
         named, task = task, choose_task(config, task)
         with opening(run, checkpoint, named) as chosen:
@@ -83,6 +84,7 @@ def predict(
     checkpoint: Which | None = None,
     task: str | None = None,
     device: str = "auto",
+    trust_code: bool = False,
     key_fn: Callable[[Any], Any] | None = None,
     results_fn: Callable[[Iterator[Any]], Any] = list,
 ) -> Any:
@@ -94,7 +96,7 @@ def predict(
     """
     if isinstance(inputs, str | Mapping):
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
-    model = Model.open(model_dir, overrides, checkpoint, task, device)
+    model = Model.open(model_dir, overrides, checkpoint, task, device, trust_code)
     inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
     rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
     outputs = model.answer(rows, "inputs")

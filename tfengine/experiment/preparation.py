@@ -9,12 +9,9 @@ from typing import NamedTuple
 from tfengine.core.errors import UsageError
 from tfengine.data.vocabulary.base import Inventory
 from tfengine.experiment import phases
-from tfengine.experiment.config.compatibility import (
-    check_origin_fits,
-    check_resumable,
-    with_derived_keys_of,
-)
+from tfengine.experiment.config.compatibility import check_origin_fits, check_resumable
 from tfengine.experiment.config.loading import ConfigSource, Draft
+from tfengine.experiment.config.migrations import stored_config_data
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.fingerprints import check_unchanged, fingerprints
@@ -22,6 +19,7 @@ from tfengine.experiment.library import Library
 from tfengine.experiment.material import Material
 from tfengine.experiment.origin import Origin, inherit
 from tfengine.experiment.parts import Parts, splits_of
+from tfengine.experiment.stored import stored_draft
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
@@ -62,14 +60,16 @@ def request(
 ) -> Request:
     if source is None and (run.metadata() is None or not run.config_file.exists()):
         raise UsageError(f"{run.path} holds no run to resume. Give --config to start one.")
-    draft = Draft(run.config_file if source is None else source, overrides)
+    draft = stored_draft(run, overrides) if source is None else Draft(source, overrides)
     checkpoint, origin = checkpoint_to_resume(run, resume_from), None
+    draft.earlier = stored_config_data(checkpoint.state) if checkpoint else {}
     if isinstance(init_from := draft.data.get("init_from"), str):
         # Once the run has a checkpoint of its own, the origin may go.
         if checkpoint is None:
-            origin = Origin.open(draft.path(("init_from",), init_from))
-        earlier = origin.checkpoint if origin else checkpoint
-        inherit(draft, earlier.state["config"] if earlier else {})
+            origin = Origin.open(draft.path(("init_from",), init_from), run.trust_code)
+            inherit(draft, stored_config_data(origin.checkpoint.state), origin.run)
+        else:
+            inherit(draft, draft.earlier, run)
     return Request(draft.config(), draft, checkpoint, origin)
 
 
@@ -80,7 +80,6 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
         corpora = fingerprints(config, splits)  # Reads every file before the slow learning.
         vocabularies = Vocabularies.learn(config, splits, _inherited_vocabularies(config, origin))
     else:
-        config = with_derived_keys_of(checkpoint.state["config"], config)
         check_resumable(config, checkpoint)
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
         vocabularies.check_supplied(checkpoint)
@@ -106,7 +105,7 @@ def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[st
     if origin is None:
         return {}
     check_origin_fits(config, origin.checkpoint)
-    inherited = Vocabularies.load(config, origin.vocabulary_folder, origin.checkpoint)
+    inherited = Vocabularies.load(config, origin.run.vocabulary, origin.checkpoint)
     inherited.check_supplied(origin.checkpoint)
     return inherited.by_name
 

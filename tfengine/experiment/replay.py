@@ -16,6 +16,7 @@ from tfengine.experiment.config.compatibility import config_of
 from tfengine.experiment.learners import build_learner
 from tfengine.experiment.placement import Placement
 from tfengine.experiment.stored import parts_for
+from tfengine.experiment.trust import check_trusted
 from tfengine.storage import records
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.dumps import EXAMPLES_FILE
@@ -24,13 +25,16 @@ from tfengine.training.learner import Learner, Slope
 _MOST_LISTED = 20
 
 
-def replay(model_dir: str | os.PathLike[str], step: int, device: str = "auto") -> Iterator[str]:
+def replay(
+    model_dir: str | os.PathLike[str], step: int, device: str = "auto", trust_code: bool = False
+) -> Iterator[str]:
     """Yields the lines of a report. It needs no data files, and changes nothing."""
-    run = RunDirectory(model_dir)
+    run = RunDirectory(model_dir, trust_code)
     if step not in run.nonfinite.steps():
         dumped = ", ".join(map(str, run.nonfinite.steps())) or "none"
         raise UsageError(f"--replay {step}: no such dump. {run.nonfinite.folder} has {dumped}.")
     with run.nonfinite.reading(step) as dump:
+        check_trusted(dump.state["config"], run)
         config = config_of(dump)
         config = config.changed({"train.xla": False, "train.lanes": dump.state["learner"]["lanes"]})
         placement = Placement.choose(config, device)

@@ -7,15 +7,17 @@ from pathlib import Path
 
 from tfengine.core.errors import UsageError
 from tfengine.core.paths import expanded
-from tfengine.experiment.config.compatibility import check_weights_fit
+from tfengine.experiment.config.compatibility import check_weights_fit, check_whole
 from tfengine.experiment.config.loading import Draft
+from tfengine.experiment.config.migrations import stored_config_data
 from tfengine.experiment.config.overrides import Overrides
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.library import Library
 from tfengine.experiment.parts import Parts
+from tfengine.experiment.trust import check_trusted
 from tfengine.experiment.vocabularies import Vocabularies
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
-from tfengine.storage.records import DamagedError
+from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
 
 Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
@@ -24,7 +26,36 @@ Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's 
 def stored_draft(run: RunDirectory, overrides: Overrides) -> Draft:
     if run.metadata() is None and not run.checkpoints.steps():
         raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
-    return Draft(run.config_file, overrides)
+    untouched, last = Draft(run.config_file), _last_start(run)
+    check_trusted(untouched.data, run)
+    draft = Draft(run.config_file, overrides)
+    if last:
+        check_whole(untouched, last["config"], run.config_file)
+        draft.earlier = stored_config_data(last)
+    return draft
+
+
+def is_config_whole(run: RunDirectory) -> bool:
+    try:
+        last = _last_start(run) or {"config": {}}
+        check_whole(Draft(run.config_file), last["config"], run.config_file)
+    except UsageError:
+        return False
+    return True
+
+
+def _last_start(run: RunDirectory) -> Record | None:
+    """A record of the config as it last ran. A user may have edited `config.yaml` since."""
+    metadata = run.metadata() or {}
+    if "config" in metadata:
+        return metadata
+    for step in reversed(run.checkpoints.steps()):
+        with (
+            contextlib.suppress(MissingCheckpointError, DamagedError),
+            run.checkpoints.reading(step) as checkpoint,
+        ):
+            return checkpoint.state
+    return None
 
 
 def stored_config(run: RunDirectory, overrides: Overrides) -> Config:

@@ -10,17 +10,19 @@ from tfengine.core.console import log
 from tfengine.core.errors import Interrupted, Paused, UsageError
 from tfengine.evaluation.assessment import Finding
 from tfengine.evaluation.options import DEV
-from tfengine.experiment import cluster, phases
+from tfengine.experiment import cluster, phases, trust
 from tfengine.experiment.callbacks import Callbacks
-from tfengine.experiment.config.compatibility import earlier_config, with_derived_keys_of
+from tfengine.experiment.config.compatibility import earlier_config
 from tfengine.experiment.config.loading import ConfigSource
 from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.config.schema import Config
 from tfengine.experiment.metadata import Metadata
 from tfengine.experiment.placement import Placement
 from tfengine.experiment.preparation import Prepared, Request, offering_earlier, prepare, request
 from tfengine.experiment.reports import ends, startup
 from tfengine.experiment.reports.progress import Progress
 from tfengine.experiment.reports.scores import ScoreReport
+from tfengine.experiment.stored import is_config_whole
 from tfengine.experiment.trainer import Trainer
 from tfengine.experiment.yaml_text import dump_yaml
 from tfengine.storage import atomic, records
@@ -47,6 +49,7 @@ def train(
     *,
     resume_from: int | None = None,
     device: str = "auto",
+    trust_code: bool = False,
     should_stop: Callable[[], bool] | None = None,
     report_loss: Callable[[int, float], object] | None = None,
     report_done: Callable[[], object] | None = None,
@@ -59,7 +62,7 @@ def train(
     saved, and then KeyboardInterrupt is raised.
     """
     callbacks = Callbacks(should_stop, report_loss, report_done)
-    run, started = RunDirectory(model_dir), time.monotonic()
+    run, started = RunDirectory(model_dir, trust_code), time.monotonic()
 
     def ask() -> Request:
         return request(run, config, overrides, resume_from)
@@ -91,6 +94,9 @@ def _lead(
             lock.enter_context(run.owning())
         asked = ask()
         if resume_from is None and (finished := _finished_as(asked, run)):
+            trust.remember(asked.config.as_data())
+            if not is_config_whole(run):
+                _write_config(run, asked.config)
             ends.report_finished_before(run, finished)
             return Result(finished["step"], finished["reason"], run.best())
         if team:
@@ -134,9 +140,10 @@ def _finished_as(asked: Request, run: RunDirectory) -> Record | None:
     finished, checkpoint = run.finished(), asked.checkpoint
     if finished is None or checkpoint is None or finished["reason"] == TOLD_TO_STOP:
         return None
-    config = with_derived_keys_of(checkpoint.state["config"], asked.config)
-    last = (run.metadata() or {}).get("config")
-    if not last or config.fingerprint() != earlier_config(last, run.metadata_file).fingerprint():
+    last = run.metadata() or {}
+    if "config" not in last:
+        return None
+    if asked.config.fingerprint() != earlier_config(last, run.metadata_file).fingerprint():
         return None
     with offering_earlier(run, checkpoint.step):
         checkpoint.read()
@@ -153,6 +160,7 @@ def _conclude(run: RunDirectory, step: int, reason: str) -> Result:
 
 
 def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
+    trust.remember(prepared.config.as_data())
     atomic.remove(run.finished_file)
     metadata.write()  # Before any other file, since it marks the folder as a run.
     if prepared.checkpoint is None:
@@ -161,7 +169,11 @@ def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
         startup.report_set_aside(folder)
     if prepared.parts.library:
         prepared.parts.library.store()
-    text = dump_yaml(prepared.config.as_data())
+    _write_config(run, prepared.config)
+
+
+def _write_config(run: RunDirectory, config: Config) -> None:
+    text = dump_yaml(config.as_data())
     atomic.write_file(run.config_file, text.encode(errors="backslashreplace"))
 
 

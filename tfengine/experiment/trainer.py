@@ -87,7 +87,13 @@ class Trainer:
             metrics, scorer = prepared.parts.metrics(task), self.replica.scorer(task)
             will_answer = config.eval.traces > 0 or any(each.reads_outputs for each in metrics)
             check_users_code(
-                self.learner, scorer, task, material.train, placement.device, will_answer
+                self.learner,
+                scorer,
+                task,
+                material.train,
+                placement.device,
+                will_answer,
+                config.train.allow_padding_leak,
             )
 
     def run(

@@ -19,6 +19,7 @@ LossFunction = Callable[[keras.Model, Batch, bool], tf.Tensor | Mapping[str, tf.
 
 class SquaredErrorOptions(CommonOptions):
     type: Literal["squared_error"] = "squared_error"
+    standardize: bool = True
 
 
 class CustomObjectiveOptions(CommonOptions):

@@ -11,7 +11,7 @@ from tfengine.storage import atomic
 
 Record = dict[str, Any]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedError(UsageError):

@@ -47,8 +47,9 @@ class ScoreFolder:
 
 
 class RunDirectory:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], trust_code: bool = False) -> None:
         self.path = local_path(path)
+        self.trust_code = trust_code  # whether the user vouches for the code that its config names
         self.config_file = self.path / "config.yaml"
         self.metadata_file = self.path / "metadata.json"
         self.log_file = self.path / "train.jsonl"

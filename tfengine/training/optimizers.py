@@ -31,6 +31,8 @@ class UpdateRule(Options, abc.ABC):
     clip_norm: NonNegativeFloat | Literal["adaptive"] | None = 1.0
     skip_noisy: bool = False
     weight_decay: NonNegativeFloat | None = None
+    weight_decay_on: Literal["matrices", "all"] = "matrices"
+    scale_updates: bool = True  # whether `vectors.gradient_scale` acts on the update
 
     @abc.abstractmethod
     def slots(self) -> dict[str, float]:
@@ -90,6 +92,7 @@ class Muon(Adam):
     type: Literal["muon"] = "muon"  # type: ignore[assignment]
     learning_rate: NonNegativeFloat = 8e-3
     weight_decay: NonNegativeFloat | None = 0.1
+    adam_weight_decay: NonNegativeFloat | None = 0.004  # for the weights that Adam moves
     momentum: Share = 0.95
 
     def kernel_slots(self) -> dict[str, float]:

@@ -19,6 +19,7 @@ class TrainOptions(Options):
     save_every_minutes: PositiveFloat | None = None
     keep: PositiveInt = 5
     keep_every: PositiveInt | None = None
+    allow_padding_leak: bool = False
     max_nonfinite: NonNegativeInt = 5
     max_dumps: NonNegativeInt = 3
     precision: Literal["float32", "bfloat16", "float16"] = "float32"

@@ -47,6 +47,7 @@ class SplitOptions(Options):
     quoted: bool | None = None
     ragged: bool | None = None
     encoding: str | None = None
+    as_written: bool | None = None  # no cell is tidied, and no doubtful row is refused
 
     @property
     def fields(self) -> dict[str, Column]:

@@ -35,6 +35,7 @@ class TokenizerOptions(Options):
     vocabulary: Path | None = None
     encoding: str | None = None  # of that file
     lowercase: bool = False
+    normalize: bool = True  # composed and decomposed accents become the same text
     split_punctuation: bool = False
     vectors: VectorOptions | None = None
 

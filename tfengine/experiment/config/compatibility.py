@@ -8,8 +8,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from tfengine.core.errors import UsageError
+from tfengine.experiment.config.loading import Draft
+from tfengine.experiment.config.migrations import stored_config_data
 from tfengine.experiment.config.schema import Config, task_sections
 from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.records import DamagedError, Record
 
 _TASK = r"(tasks\..+\.)?"
 _OF_TRAINING_ONLY = "(inner_|word_)?dropout|train_on|identity_share|commitment_penalty"
@@ -17,28 +20,23 @@ _OF_TRAINING_ONLY = "(inner_|word_)?dropout|train_on|identity_share|commitment_p
 _OF_WEIGHTS = re.compile(
     rf"(model|tasks\..+\.head)(?!(\.options)?\.({_OF_TRAINING_ONLY})$|\.(factory|language)$)(\..+)?"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
+    rf"|{_TASK}(data\.tokenizers?(\..+)?\.normalize|objective\.(mean|deviation))"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors given|tasks"
 )
 _OF_PROGRESS = re.compile(
     r"seed|init_from|train\.prelude_steps|model\.train_on"
     r"|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
-    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|multiple_references)"
+    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|loss_breaks_ties|multiple_references)"
     r"|eval\.custom_metrics\..+\.higher_is_better"
     rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|window in use))"
-    rf"|{_TASK}data\.(dev\.(fraction|examples)|tokenizers?(\..+)?\.vectors learnt)"
-)
-_DERIVED = (
-    "train.prelude_steps",
-    "schedule.decay_steps",
-    "decode.max_length",
-    "decode.max_length_ratio",
+    rf"|{_TASK}data\.(dev\.(fraction|examples|grouped)|tokenizers?(\..+)?\.vectors learnt)"
 )
 
 
-def earlier_config(data: Mapping[str, Any], path: Path) -> Config:
-    """One that was stored at `path`, with the options that have been added since filled in."""
+def earlier_config(record: Record, path: Path) -> Config:
+    """The one in a checkpoint's state or a run's metadata, which was stored at `path`."""
     try:
-        return Config.model_validate(data)
+        return Config.model_validate(stored_config_data(record))
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
         raise UsageError(
@@ -48,7 +46,7 @@ def earlier_config(data: Mapping[str, Any], path: Path) -> Config:
 
 
 def config_of(checkpoint: Checkpoint) -> Config:
-    return earlier_config(checkpoint.state["config"], checkpoint.path)
+    return earlier_config(checkpoint.state, checkpoint.path)
 
 
 def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:
@@ -69,10 +67,21 @@ def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
     )
 
 
-def with_derived_keys_of(earlier: Mapping[str, Any], config: Config) -> Config:
-    """What the first start worked out from the data and the limits stays as it was."""
-    before, now = dict(_flattened(earlier)), dict(_flattened(config.as_data()))
-    return config.changed({k: before.get(k) for k in _DERIVED if k in now and now[k] is None})
+def check_whole(draft: Draft, stored: Mapping[str, Any], path: Path) -> None:
+    """A `config.yaml` that is cut at a line's end is still YAML, and would take defaults."""
+    before, written = dict(_flattened(stored)), dict(_flattened(draft.data))
+    if not before or list(before)[-1] in written:
+        return
+    try:
+        now = dict(_flattened(draft.config().as_data()))
+    except UsageError:
+        now = {}
+    lost = [key for key in before if key not in written and now.get(key) != before[key]]
+    if lost:
+        raise DamagedError(
+            f"{path} is cut short, so these keys would change: {', '.join(lost)}. To repair it, "
+            "run tfengine_train with the --config that began the run."
+        )
 
 
 def _refuse_changes(

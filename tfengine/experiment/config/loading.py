@@ -12,6 +12,7 @@ from tfengine.core.imports import main_script
 from tfengine.core.paths import expanded
 from tfengine.data.files.options import SplitOptions
 from tfengine.experiment.config.completion import completed, with_optimizer_type
+from tfengine.experiment.config.kept import keep_defaults
 from tfengine.experiment.config.mistakes import explain, nearest
 from tfengine.experiment.config.objects import Objects
 from tfengine.experiment.config.overrides import Keys, Overrides, apply_override, parse_overrides
@@ -40,6 +41,7 @@ class Draft:
             if self._file == expanded(source):
                 self.folder = self._file.absolute().parent
         self.inherited_folders: list[str] = []
+        self.earlier: Mapping[str, Any] = {}  # the stored config of the run that this continues
         self._overridden: list[Keys] = []
         for keys, value in parse_overrides(overrides):
             apply_override(
@@ -59,9 +61,18 @@ class Draft:
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = self._anchored(keys, section[keys[-1]])
-            return completed(Config.model_validate(data), self.data)
+            data = completed(Config.model_validate(data), self.data).as_data()
+            keep_defaults(data, self.earlier, self.states)
+            return Config.model_validate(data)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
+
+    def states(self, keys: Keys) -> bool:
+        """Whether the file or an override gives this key a value."""
+        value: Any = self.data
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return value is not None
 
     def path(self, keys: Keys, text: str) -> Path:
         """The absolute path for a key, which starts from wherever that key was written."""

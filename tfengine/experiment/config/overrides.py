@@ -43,8 +43,12 @@ def apply_override(data: dict[str, Any], keys: Keys, value: Any) -> None:
     if value is not None and last in _RIVALS.get(parent, ()):
         for rival in _RIVALS[parent]:
             section.pop(rival, None)
-    if parent == "dev" and (last in _HELD_OUT or section.keys() <= _HELD_OUT):
-        section.clear()
+    if parent == "dev" and last != "grouped":
+        # A size to hold out replaces files or another size, and files replace a size.
+        grouped = {key: section[key] for key in section.keys() & {"grouped"} if last in _HELD_OUT}
+        if last in _HELD_OUT or section.keys() <= {*_HELD_OUT, "grouped"}:
+            section.clear()
+        section |= grouped
     section[last] = value
 
 
