@@ -81,9 +81,7 @@ def test_frozen_vectors_stay_and_the_run_needs_their_file_only_once(tmp_path, ve
 
 
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad"])
-def test_sparse_updates_equal_dense_ones_and_a_scale_multiplies(
-    tmp_path, vectors, monkeypatch, optimizer
-):
+def test_sparse_updates_equal_dense_ones(tmp_path, vectors, monkeypatch, optimizer):
     ready = prepared(
         tmp_path, pooled({"type": optimizer, "clip_norm": 0.01}, vectors | {"gradient_scale": 0.1})
     )
@@ -98,9 +96,31 @@ def test_sparse_updates_equal_dense_ones_and_a_scale_multiplies(
         )
         results.append({name: each.numpy() for name, each in learner.variables().items()})
     runs.assert_close(*results, 1e-6)
-    ones = {name: np.ones(weight.shape, "f") for name, weight in learner.trainable.items()}
-    packed = learner.packing.by_weight(learner.packing.pack(ones))
-    assert sorted(float(np.mean(each)) for each in packed.values()) == pytest.approx([0.1, 1, 1])
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "share"),
+    [
+        ({"type": "adam"}, 0.1),
+        ({"type": "muon"}, 0.1),
+        ({"type": "adagrad"}, 0.1),
+        ({"type": "sgd", "scale_updates": False}, 0.1),
+        ({"type": "adam", "scale_updates": False, "epsilon": 1e-12}, 1),
+    ],
+    ids=str,
+)
+def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimizer, share):
+    moves = []
+    for scale in (1, 0.1):
+        options = pooled(optimizer | {"clip_norm": None}, vectors | {"gradient_scale": scale})
+        ready = prepared(tmp_path, options)
+        learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+        before = {name: weight.numpy() for name, weight in learner.trainable.items()}
+        learner.update({"main": [delivery(ready.materials["main"].train, [0, 1])]}, 0.5)
+        moves.append({name: w.numpy() - before[name] for name, w in learner.trainable.items()})
+    (table,) = learner.network.tables()
+    assert np.abs(moves[0][table]).max() > 1e-3
+    runs.assert_close(moves[1], moves[0] | {table: moves[0][table] * share}, 1e-5)
 
 
 @pytest.mark.parametrize(

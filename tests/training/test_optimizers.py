@@ -12,6 +12,7 @@ from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.optimizers import Muon, OptimizerOptions
 from tfengine.training.step import Optimizer
 
+OWN_KEYS = ("weight_decay_on", "scale_updates")
 CASES = [
     {"type": "adam"},
     {"type": "adam", "amsgrad": True, "beta_1": 0.5},
@@ -37,7 +38,7 @@ def test_updates_equal_those_of_keras(options):
     start = draw.normal(size=(3, 2)).astype(np.float32)
     ours, theirs = tf.Variable(start), keras.Variable(start)
     rule, optimizer = optimizer_for(options | {"learning_rate": 0.1}, {"model/w": ours})
-    settings = rule.model_dump(exclude={"type", "clip_norm", "skip_noisy"})
+    settings = rule.model_dump(exclude={"type", "clip_norm", "skip_noisy", *OWN_KEYS})
     reference = keras.optimizers.get({"class_name": rule.type, "config": settings})
     for gradient in draw.normal(size=(6, 3, 2)).astype(np.float32):
         optimizer.apply(Gradient(tf.reshape(gradient, [-1]), {}), 0.1, frozenset({"model/w"}))
@@ -54,15 +55,71 @@ def test_muon_equals_that_of_keras_and_leaves_tables_and_vectors_to_adam():
     theirs = [keras.Variable(start, name=name) for name, start in starts.items()]
     rule, packing = Muon(weight_decay=0.1), Packing(ours)
     optimizer = Optimizer(strategy_for("/CPU:0"), rule, packing, tables=["embeddings"])
-    reference = keras.optimizers.Muon(
-        0.1, adam_beta_2=rule.beta_2, weight_decay=0.1, adam_weight_decay=0.1
-    )
+    reference = keras.optimizers.Muon(0.1, adam_beta_2=rule.beta_2, weight_decay=0.1)
+    reference.exclude_from_weight_decay(var_names=["bias"])
     for _ in range(6):
         gradients = {n: tf.constant(draw.normal(size=s), tf.float32) for n, s in shapes.items()}
         optimizer.apply(packing.pack(gradients), 0.1, frozenset(shapes))
         reference.apply(list(gradients.values()), theirs)
     for mine, other in zip(ours.values(), theirs, strict=True):
         np.testing.assert_allclose(mine, other, rtol=1e-4, atol=1e-5)
+
+
+def shrinkage(learner):
+    """What each weight keeps of itself in an update at a rate of 1 that has no gradient."""
+    for weight in learner.trainable.values():
+        weight.assign(tf.ones_like(weight))
+    nothing = learner.packing.pack(dict.fromkeys(learner.trainable))
+    learner.optimizer.apply(nothing, 1.0, frozenset(learner.trainable))
+    return {name: float(np.mean(weight)) for name, weight in learner.trainable.items()}
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "kept"),
+    [
+        ({"type": "muon"}, {"kernel": 0.9, "embeddings": 0.996, "bias": 1, "gain": 1}),
+        (
+            {"type": "adamw", "weight_decay": 0.5},
+            {"kernel": 0.5, "embeddings": 0.5, "bias": 1, "gain": 1},
+        ),
+        (
+            {"type": "muon", "weight_decay_on": "all", "adam_weight_decay": 0.2},
+            {"kernel": 0.9, "embeddings": 0.8, "bias": 0.8, "gain": 0.8},
+        ),
+    ],
+    ids=str,
+)
+def test_weight_decay_spares_biases_and_gains(tmp_path, optimizer, kept):
+    ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER, optimizer=optimizer))
+    found = shrinkage(build_learner(ready.parts, strategy_for("/CPU:0")))
+    kinds = {name: name.rpartition("/")[2] for name in found}
+    assert set(kinds.values()) == kept.keys()
+    assert found == pytest.approx({name: kept[kind] for name, kind in kinds.items()})
+
+
+class Attending(keras.Model):
+    """Has biases and gains of two axes, and a kernel of one column."""
+
+    def __init__(self, spec):
+        super().__init__()
+        self.embedding = keras.layers.Embedding(spec.vocabulary_sizes["text"], 4)
+        self.attention = keras.layers.MultiHeadAttention(2, 2)
+        self.norm = keras.layers.LayerNormalization([1, 2])
+        self.readout = keras.layers.Dense(1)
+
+    def call(self, inputs):
+        first = self.embedding(inputs["text"][:, :1])
+        return self.readout(self.norm(self.attention(first, first)))[:, 0]
+
+
+def test_weight_decay_knows_the_biases_and_gains_of_keras_by_name(tmp_path):
+    data = {"train": [{"text": "a", "value": 1}, {"text": "b", "value": 2}], "tokenizer": "words"}
+    options = {"model": {"factory": f"{__name__}:Attending"}, "data": data}
+    options["optimizer"] = {"type": "adamw", "weight_decay": 0.5}
+    learner = build_learner(prepared(tmp_path, options).parts, strategy_for("/CPU:0"))
+    shrinkage(learner)
+    found = {(w.name, float(np.mean(w.value))) for w in learner.network.models["main"].weights}
+    assert found == {("embeddings", 0.5), ("kernel", 0.5), ("bias", 1), ("gamma", 1), ("beta", 1)}
 
 
 def test_muon_takes_no_table_of_tokens_for_a_kernel(tmp_path):
@@ -84,7 +141,7 @@ def test_muon_leaves_a_kernel_whose_gradient_is_zero():
 
 def test_momentum_and_decay_leave_a_weight_that_is_not_reached():
     weights = {"model/busy": tf.Variable([1.0]), "model/idle": tf.Variable([1.0])}
-    _, optimizer = optimizer_for({"type": "adamw"}, weights)
+    _, optimizer = optimizer_for({"type": "adamw", "weight_decay_on": "all"}, weights)
     optimizer.apply(Gradient(tf.ones(2), {}), 0.1, frozenset(weights))
     before = {name: float(weight[0]) for name, weight in weights.items()}
     optimizer.apply(Gradient(tf.constant([1.0, 0.0]), {}), 0.1, frozenset({"model/busy"}))

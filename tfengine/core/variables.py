@@ -1,6 +1,6 @@
 """Stable names for a model's variables."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import tensorflow as tf
 
 WEIGHTS_PREFIX = "model/"
 HEADS_PREFIX = "model/_heads/"
+
+_BIASES_AND_GAINS = ("bias", "gain", "gamma", "beta", "scale")
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,16 @@ class Network:
 
     def tables(self) -> set[str]:
         """The weights with a row for each token, which are known by their Keras names."""
+        return self._named(("embeddings", "table"))
+
+    def biases_and_gains(self) -> set[str]:
+        """Finds them by their Keras names, since some have several axes, as in attention."""
+        return self._named(_BIASES_AND_GAINS)
+
+    def _named(self, keras_names: Collection[str]) -> set[str]:
         weights = (weight for model in self.models.values() for weight in model.weights)
-        tables = {id(weight.value) for weight in weights if weight.name in ("embeddings", "table")}
-        return {name for name, weight in self.weights().items() if id(weight) in tables}
+        found = {id(weight.value) for weight in weights if weight.name in keras_names}
+        return {name for name, weight in self.weights().items() if id(weight) in found}
 
 
 def seed_states(model: keras.Layer) -> list[keras.Variable]:

@@ -90,11 +90,23 @@ class Learner:
         # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
         takes_rows = rule.takes_rows and team.size == 1 and not options.xla
         sparse = _large_tables(network) if takes_rows else []
-        self.packing = packing = Packing(self.trainable, sparse, gradient_scales)
+        # Most rules divide a gradient by its own size, which would undo a scale on it.
+        on_rates, on_gradients = (
+            (gradient_scales, None) if rule.scale_updates else (None, gradient_scales)
+        )
+        self.packing = packing = Packing(self.trainable, sparse, on_gradients)
         self._statistics = list(network.weights(trainable=False).values())
         weights = {id(w): w for model in network.models.values() for w in model.trainable_weights}
         constrained = [weight for weight in weights.values() if weight.constraint]
-        self.optimizer = Optimizer(strategy, rule, packing, constrained, network.tables())
+        self.optimizer = Optimizer(
+            strategy,
+            rule,
+            packing,
+            constrained,
+            network.tables(),
+            network.biases_and_gains(),
+            on_rates,
+        )
         self.differentiators = {
             name: Differentiator(
                 strategy,

@@ -32,7 +32,7 @@ class UpdateRule(Options, abc.ABC):
     skip_noisy: bool = False
     weight_decay: NonNegativeFloat | None = None
     weight_decay_on: Literal["matrices", "all"] = "matrices"
-    scale_updates: bool = True  # whether `vectors.gradient_scale` acts on the update
+    scale_updates: bool = True  # whether `vectors.gradient_scale` scales the rate or the gradient
 
     @abc.abstractmethod
     def slots(self) -> dict[str, float]:
@@ -41,6 +41,9 @@ class UpdateRule(Options, abc.ABC):
     @abc.abstractmethod
     def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
         """There is at least one part."""
+
+    def decay_of(self, is_kernel: bool) -> float | None:
+        return self.weight_decay
 
     def kernel_slots(self) -> dict[str, float]:
         """A kernel is any matrix but a table of embeddings."""
@@ -94,6 +97,9 @@ class Muon(Adam):
     weight_decay: NonNegativeFloat | None = 0.1
     adam_weight_decay: NonNegativeFloat | None = 0.004  # for the weights that Adam moves
     momentum: Share = 0.95
+
+    def decay_of(self, is_kernel: bool) -> float | None:
+        return self.weight_decay if is_kernel else self.adam_weight_decay
 
     def kernel_slots(self) -> dict[str, float]:
         return {"accum": 0.0}

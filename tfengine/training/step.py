@@ -1,9 +1,10 @@
 """The two graphs of a training step. Each is traced once, whatever the shapes of the batches."""
 
+import collections
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import keras
@@ -120,7 +121,10 @@ class Optimizer:
         packing: Packing,
         constrained: Sequence[keras.Variable] = (),
         tables: Collection[str] = (),
+        biases_and_gains: Collection[str] = (),
+        rate_scales: Mapping[str, float] | None = None,
     ) -> None:
+        self._rate_scales = rate_scales or {}
         self._constrained = constrained
         self._strategy = strategy
         self._rule = rule
@@ -130,6 +134,12 @@ class Optimizer:
             name
             for name, weight in weights.items()
             if weight.shape.rank == 2 and min(weight.shape) > 1 and name not in tables
+        }
+        self._decays = {
+            name: rule.decay_of(name in self._kernels)
+            for name, weight in weights.items()
+            if rule.weight_decay_on == "all"
+            or (weight.shape.rank > 1 and name not in biases_and_gains)
         }
         with strategy.scope():
             self._counts = tf.Variable(tf.zeros([len(weights)], tf.int64), trainable=False)
@@ -190,25 +200,27 @@ class Optimizer:
         self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
     ) -> None:
         dense = self._packing.split(gradient.flat)
-        kernels: list[Part] = []
-        others: list[Part] = []
+        rates = {1.0: rate} | {s: rate * s for s in self._rate_scales.values() if s != 1}
+        kernels: dict[float, list[Part]] = collections.defaultdict(list)  # by their rate's scale
+        others: dict[float, list[Part]] = collections.defaultdict(list)
         for (name, weight), count in zip(self._weights.items(), tf.unstack(counts), strict=True):
             if name not in reached:
                 continue
-            if decay := self._rule.weight_decay:
+            scale = self._rate_scales.get(name, 1.0)
+            if decay := self._decays.get(name):
                 tf.raw_ops.ResourceApplyGradientDescent(
-                    var=weight.handle, alpha=rate * decay, delta=weight
+                    var=weight.handle, alpha=rates[scale] * decay, delta=weight
                 )
             slots = {
                 slot: each.handle for slot, each in {"var": weight, **self._slots[name]}.items()
             }
             if name in gradient.rows:
-                self._rule.update_rows(slots, gradient.rows[name], rate)
+                self._rule.update_rows(slots, gradient.rows[name], rates[scale])
             else:
-                (kernels if name in self._kernels else others).append(
+                (kernels if name in self._kernels else others)[scale].append(
                     Part(slots, dense[name], count)
                 )
-        if kernels:
-            self._rule.update_kernels(kernels, rate)
-        if others:
-            self._rule.update(others, rate)
+        for scale, parts in kernels.items():
+            self._rule.update_kernels(parts, rates[scale])
+        for scale, parts in others.items():
+            self._rule.update(parts, rates[scale])

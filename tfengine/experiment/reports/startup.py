@@ -62,10 +62,11 @@ def warnings(prepared: Prepared) -> Iterator[str]:
                 yield _unseen_labels(name, corpus, unseen)
     for use in prepared.parts.vocabularies.uses.values():
         vectors, rule = use.source.tokenizer.vectors, config.optimizer.type
-        if vectors and vectors.gradient_scale not in (0, 1) and rule not in ("sgd", "adagrad"):
+        is_undone = not config.optimizer.scale_updates and rule not in ("sgd", "adagrad")
+        if vectors and vectors.gradient_scale not in (0, 1) and is_undone:
             yield (
                 f"{rule} divides a gradient by its size, which undoes {use.source.key}.vectors."
-                "gradient_scale. Use sgd or adagrad, or set frozen."
+                "gradient_scale. Set optimizer.scale_updates to true."
             )
     ends = phases.expected_ends(config, prepared.materials)
     for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
