@@ -51,6 +51,7 @@ class Metric:
     settings: str = ""  # whatever another tool needs to reach the same figure
     by_class: Callable[[Evidence], dict[str, Any]] | None = None
     applies: bool = True  # to these labels
+    reads_probabilities: bool = False  # Otherwise they are not kept, as classes may be many.
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,18 @@ import tensorflow as tf
 
 from tfengine.core.memory import Splitter
 from tfengine.data.corpus import Corpus
+from tfengine.data.fields import ClassField
 from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
 
 # Scoring and prediction both sort this many examples at a time, so both form the same batches.
 EXAMPLES_AT_ONCE = 10_000
+_PROBABILITIES_AT_ONCE = 2**23
+
+CLASSES, PROBABILITIES = "classes", "probabilities"
 
 Prediction = dict[str, Any]
+_Columns = dict[str, np.ndarray | None]
 
 
 class Answerer(Protocol):
@@ -38,41 +43,65 @@ class Predictor:
         batching: BatchingOptions,
     ) -> None:
         self.main = answerer.main
+        self.classes = schema.target.labels.names if isinstance(schema.target, ClassField) else ()
+        fitting = _PROBABILITIES_AT_ONCE // max(1, len(self.classes))
+        self.at_once = min(EXAMPLES_AT_ONCE, max(1, fitting))
         self._batching = batching
         self._in_parts = Splitter()
-        self.function = tf.function(
-            lambda inputs: answerer(model, inputs),
-            input_signature=[schema.input_specs()],
-            autograph=False,
-        )
+
+        def answer(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor | None]:
+            # Every row has the same classes, so the graph need not copy them for each.
+            return {k: None if k == CLASSES else v for k, v in answerer(model, inputs).items()}
+
+        self.function = tf.function(answer, input_signature=[schema.input_specs()], autograph=False)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The keys of every prediction."""
+        return list(self.function.get_concrete_function().structured_outputs)
 
     def __call__(
-        self, corpus: Corpus, between_batches: Callable[[], None] = lambda: None
+        self,
+        corpus: Corpus,
+        between_batches: Callable[[], None] = lambda: None,
+        by_class: bool = True,
     ) -> Iterator[Prediction]:
-        inputs = corpus.without_targets()
-        for start in range(0, len(inputs), EXAMPLES_AT_ONCE):
-            chunk = np.arange(start, min(start + EXAMPLES_AT_ONCE, len(inputs)))
-            yield from self._predict(inputs.select(chunk), between_batches)
+        """Yields each example's outputs, without those for every class unless `by_class`."""
+        inputs, left_out = corpus.without_targets(), () if by_class else (CLASSES, PROBABILITIES)
+        for start in range(0, len(inputs), self.at_once):
+            chunk = inputs.select(np.arange(start, min(start + self.at_once, len(inputs))))
+            for columns, row in self._predict(chunk, between_batches, left_out):
+                yield {
+                    name: list(self.classes) if column is None else _plain(column, row)
+                    for name, column in columns.items()
+                }
 
-    def _predict(self, corpus: Corpus, between_batches: Callable[[], None]) -> list[Prediction]:
-        def answer(indices: np.ndarray) -> dict[int, Prediction]:
-            outputs = self.function(corpus.inputs(indices))
-            columns = {name: _plain(values.numpy()) for name, values in outputs.items()}
-            return {
-                index: {name: column[row] for name, column in columns.items()}
-                for row, index in enumerate(indices.tolist())
+    def _predict(
+        self, corpus: Corpus, between_batches: Callable[[], None], left_out: tuple[str, ...]
+    ) -> list[tuple[_Columns, int]]:
+        """Gives each example's batch and row. Python's numbers would take eight times the room."""
+
+        def answer(indices: np.ndarray) -> dict[int, tuple[_Columns, int]]:
+            columns = {
+                name: None if values is None else _decoded(values.numpy())
+                for name, values in self.function(corpus.inputs(indices)).items()
+                if name not in left_out
             }
+            return {index: (columns, row) for row, index in enumerate(indices.tolist())}
 
-        predictions: dict[int, Prediction] = {}
+        found: dict[int, tuple[_Columns, int]] = {}
         for indices in corpus.plan(self._batching).evaluation_batches():
             between_batches()
             for part in self._in_parts(answer, indices, corpus):
-                predictions |= part
-        return [predictions[index] for index in range(len(corpus))]
+                found |= part
+        return [found[index] for index in range(len(corpus))]
 
 
-def _plain(values: np.ndarray) -> list[Any]:
-    if values.dtype == object:
-        decode = np.frompyfunc(lambda text: text.decode(errors="replace"), 1, 1)
-        values = decode(values)
-    return values.tolist()
+def _decoded(values: np.ndarray) -> np.ndarray:
+    if values.dtype != object:
+        return values
+    return np.frompyfunc(lambda text: text.decode(errors="replace"), 1, 1)(values)
+
+
+def _plain(column: np.ndarray, row: int) -> Any:
+    return column.item(row) if column.ndim == 1 else column[row].tolist()

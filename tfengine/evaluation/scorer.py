@@ -73,7 +73,8 @@ class Scorer:
         tally, rows = self.tally(counted, batches, between_batches)
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
-        predictions, outputs = self._answers(corpus, answered, between_batches)
+        by_class = any(metric.reads_probabilities for metric in metrics)
+        predictions, outputs = self._answers(corpus, answered, between_batches, by_class)
         references = corpus.examples.texts[corpus.schema.target_name]
         inputs = {name: corpus.examples.texts[name] for name in corpus.schema.inputs}
         evidence = Evidence(
@@ -125,11 +126,15 @@ class Scorer:
         return [self._attention(corpus.batch(one).inputs)[0].numpy() for one in small]
 
     def _answers(
-        self, corpus: Corpus, indices: np.ndarray, between_batches: Callable[[], None]
+        self,
+        corpus: Corpus,
+        indices: np.ndarray,
+        between_batches: Callable[[], None],
+        by_class: bool,
     ) -> tuple[list[Prediction], dict[int, str]]:
         """Also the main output of each, by its index."""
         if self.predictor is None:
             return [], {}
-        predictions = list(self.predictor(corpus.select(indices), between_batches))
+        predictions = list(self.predictor(corpus.select(indices), between_batches, by_class))
         outputs = (str(prediction[self.predictor.main]) for prediction in predictions)
         return predictions, dict(zip(indices.tolist(), outputs, strict=True))

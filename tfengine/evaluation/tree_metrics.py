@@ -44,4 +44,4 @@ def binary_accuracy(classes: Sequence[str]) -> Metric:
             if reference in _POSITIVE + _NEGATIVE
         )
 
-    return Metric("binary_accuracy", compute, True, True, applies=applies)
+    return Metric("binary_accuracy", compute, True, True, applies=applies, reads_probabilities=True)
