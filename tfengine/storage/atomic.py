@@ -6,6 +6,7 @@ import itertools
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def write_file(path: Path, content: bytes) -> None:
 def staged_directory(path: Path) -> Iterator[Path]:
     """Yields a hidden folder to fill, which becomes `path` if the block ends well."""
     with staged(path) as staging:
-        staging.mkdir()
+        staging.mkdir(exist_ok=True)
         yield staging
 
 
@@ -77,18 +78,45 @@ def clear_leftovers(folder: Path) -> None:
 
 @contextlib.contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yields a hidden name to write to, which becomes `path` if the block ends well."""
+    """Yields a hidden name to write to, which becomes `path` if the block ends well.
+
+    If `path` exists, nobody may read what is written who could not read what it replaces.
+    """
     staging = _temporary_name(path)
     try:
         with explaining_failure(path):
             make_directory(path.parent)
-            yield staging
+            with _permissions_kept(path, staging):
+                yield staging
             for written in [*staging.rglob("*"), staging]:
                 _sync(written)
             staging.replace(path)
             _sync(path.parent)
     finally:
         _discard(staging)
+
+
+@contextlib.contextmanager
+def _permissions_kept(path: Path, staging: Path) -> Iterator[None]:
+    if not path.exists():
+        yield
+        return
+    former = path.stat()
+    mode, needed = stat.S_IMODE(former.st_mode), 0o700 if path.is_dir() else 0o600
+    # Private from the start, since whoever opens it now could read on after a chmod.
+    (staging.mkdir if path.is_dir() else staging.touch)(needed)
+    with contextlib.suppress(OSError):
+        os.chown(staging, -1, former.st_gid)
+        os.chown(staging, former.st_uid, -1)  # Only root may.
+    with contextlib.suppress(OSError):  # Some file systems have no modes.
+        if staging.stat().st_gid == former.st_gid:
+            shutil.copystat(path, staging)  # with any access control list
+        else:
+            mode &= ~stat.S_IRWXG
+        staging.chmod(mode | needed)
+    yield
+    with contextlib.suppress(OSError):
+        staging.chmod(mode)
 
 
 def _temporary_name(path: Path) -> Path:
