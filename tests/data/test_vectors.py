@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from tfengine import UsageError
 from tfengine.data.vocabulary.base import VectorOptions
-from tfengine.data.vocabulary.tokens import Cleaning, Words
+from tfengine.data.vocabulary.cleaning import Cleaning
+from tfengine.data.vocabulary.tokens import Words
 from tfengine.data.vocabulary.vectors import first_words, read_vectors
 
 GLOVE = "The 9 9\nthe 0.5 -1e-1\n. . . 7 7\n2 1 2\nthe 8 8\nCat 3 4\n"

@@ -99,15 +99,17 @@ class Vocabularies:
 
 def _uses_in(config: Config) -> dict[str, _Use]:
     uses: dict[str, _Use] = {}
+    generates = any(config.recipe(task).target_kind == "text" for task in config.all_tasks)
     for task, options in config.all_tasks.items():
         data, key = options.data, f"{config.prefix(task)}data"
         for name, kind in config.recipe(task).kinds.items():
             if kind != "text":
                 source = Source(kind, f"{key}.train.{name}", TokenizerOptions())
             elif data.tokenizers:
-                source = Source(kind, f"{key}.tokenizers.{name}", data.tokenizers[name])
+                source = Source(kind, f"{key}.tokenizers.{name}", data.tokenizers[name], generates)
             else:
-                source = Source(kind, f"{key}.tokenizer", data.tokenizer or TokenizerOptions())
+                tokenizer = data.tokenizer or TokenizerOptions()
+                source = Source(kind, f"{key}.tokenizer", tokenizer, generates)
             use = uses.setdefault(_name_of(config, task, name), _Use(source))
             if use.source.tokenizer != source.tokenizer:
                 raise UsageError(

@@ -15,7 +15,8 @@ from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
 from tfengine.data.vocabulary.base import Vocabulary
-from tfengine.data.vocabulary.tokens import Characters, Cleaning
+from tfengine.data.vocabulary.cleaning import Cleaning
+from tfengine.data.vocabulary.tokens import Characters
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
@@ -56,7 +57,7 @@ class Sequences(Recipe):
             "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
             "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
         }
-        cleaning = getattr(inventories[self.target], "cleaning", Cleaning())
+        cleaning = inventories[self.target].cleaning
         return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
 
 

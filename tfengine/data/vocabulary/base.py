@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt
 from tfengine.core.text import WHITE_SPACE
+from tfengine.data.vocabulary.cleaning import Cleaning
 
 
 class VectorOptions(Options):
@@ -25,7 +26,8 @@ class VectorOptions(Options):
         return {"file": given} if isinstance(given, str) else given
 
 
-_FOR_WORDS = ("lowercase", "split_punctuation", "vectors")
+_FOR_WORDS = ("split_punctuation", "vectors")
+_IMPLYING_WORDS = ("lowercase", *_FOR_WORDS)
 
 
 class TokenizerOptions(Options):
@@ -42,7 +44,7 @@ class TokenizerOptions(Options):
     @model_validator(mode="before")
     @classmethod
     def _short_forms(cls, given: Any) -> Any:
-        if isinstance(given, dict) and any(map(given.get, _FOR_WORDS)):
+        if isinstance(given, dict) and any(map(given.get, _IMPLYING_WORDS)):
             return {"type": "words", **given}
         return {"type": given} if isinstance(given, str) else given
 
@@ -67,10 +69,14 @@ class Inventory:
 
 
 class Vocabulary(Inventory, tf.Module, abc.ABC):
+    def __init__(self, cleaning: Cleaning) -> None:
+        super().__init__()
+        self.cleaning = cleaning
+
     @property
     def identity(self) -> Any:
         """JSON data for all that decides the ids of a text."""
-        return [type(self).__name__, self.fingerprint]
+        return [type(self).__name__, self.fingerprint, *self.cleaning]
 
     @abc.abstractmethod
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:

@@ -14,6 +14,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.seeds import random_generator
 from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, UNKNOWN_ID
 from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
+from tfengine.data.vocabulary.cleaning import AS_WRITTEN, Cleaning
 
 _DEFAULT_SIZE = 8_000
 # The learner holds all that it is given, so beyond either of these it gets a sample.
@@ -25,10 +26,10 @@ _PART = re.compile(r".{1,1000}(?=\s|\Z)|.{1,1000}", re.DOTALL)
 class Pieces(Vocabulary):
     suffix = ".model"
 
-    def __init__(self, content: bytes, name: str) -> None:
+    def __init__(self, content: bytes, name: str, cleaning: Cleaning = AS_WRITTEN) -> None:
         import tensorflow_text  # Late, since it is slow and only this vocabulary needs it.
 
-        super().__init__()
+        super().__init__(cleaning)
         self.content = content
         theirs = _ids_in_our_order(content, name)
         self.size = len(theirs)
@@ -40,13 +41,20 @@ class Pieces(Vocabulary):
             self._tokenizer = tensorflow_text.SentencepieceTokenizer(content)
 
     @classmethod
-    def learn(cls, texts: Iterable[str], size: int | None, algorithm: str, key: str) -> Self:
+    def learn(
+        cls,
+        texts: Iterable[str],
+        size: int | None,
+        algorithm: str,
+        key: str,
+        cleaning: Cleaning = AS_WRITTEN,
+    ) -> Self:
         """Goes through `texts` twice."""
         size = size or _DEFAULT_SIZE
         model = io.BytesIO()
         try:
             sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=_parts(texts),
+                sentence_iterator=_parts(cleaning.all(_sample(texts))),
                 model_writer=model,
                 model_type=algorithm,
                 vocab_size=size,
@@ -68,10 +76,10 @@ class Pieces(Vocabulary):
                 f"SentencePiece could not learn from the training data: {error}. Check the data, "
                 f"or set {key} to words or characters."
             ) from None
-        return cls(model.getvalue(), key)
+        return cls(model.getvalue(), key, cleaning)
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        ids = self._tokenizer.tokenize(emptied_if_blank(texts))
+        ids = self._tokenizer.tokenize(self.cleaning(emptied_if_blank(texts)))
         return ids.with_flat_values(tf.gather(self._ours, ids.flat_values))
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
@@ -91,11 +99,15 @@ def _ids_in_our_order(content: bytes, name: str) -> list[int]:
     return [model.unk_id()] * RESERVED_IDS + ordinary
 
 
-def _parts(texts: Iterable[str]) -> Iterator[str]:
+def _sample(texts: Iterable[str]) -> Iterator[str]:
     count = characters = 1
     for text in texts:
         count, characters = count + 1, characters + len(text)
     share = min(_MOST_TEXTS / count, _MOST_CHARACTERS / characters)
     draw = random_generator("sentencepiece")
     chosen = (each for _ in itertools.count() for each in (draw.random(4096) < share).tolist())
-    return (part for text in itertools.compress(texts, chosen) for part in _PART.findall(text))
+    return itertools.compress(texts, chosen)
+
+
+def _parts(texts: Iterable[str]) -> Iterator[str]:
+    return (part for text in texts for part in _PART.findall(text))

@@ -15,9 +15,10 @@ from tfengine.data.examples import Examples
 from tfengine.data.files.lines import read_lines
 from tfengine.data.numbers import features_of
 from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
+from tfengine.data.vocabulary.cleaning import Cleaning
 from tfengine.data.vocabulary.labels import FeatureCount, Labels
 from tfengine.data.vocabulary.pieces import Pieces
-from tfengine.data.vocabulary.tokens import Characters, Cleaning, TokenList, Words
+from tfengine.data.vocabulary.tokens import Characters, TokenList, Words
 from tfengine.data.vocabulary.vectors import first_words
 
 _TOKEN_LISTS: dict[str, type[TokenList]] = {"words": Words, "characters": Characters}
@@ -28,6 +29,7 @@ class Source:
     kind: str  # text, labels, tags or features
     key: str
     tokenizer: TokenizerOptions  # for text
+    generates: bool = True  # whether any task of the run writes text
 
     def learn(
         self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str], key: Any
@@ -42,7 +44,8 @@ class Source:
 
         stores = (examples.store for examples, _ in fields if examples.store is not IN_MEMORY)
         settings = options.model_dump(exclude={"vectors", "vocabulary", "encoding"})
-        stored = next(stores, IN_MEMORY).fetch("vocabulary", [self.kind, settings, key], build)
+        key = [self.kind, settings, self.generates, key]
+        stored = next(stores, IN_MEMORY).fetch("vocabulary", key, build)
         inventory = learnt or self._parsed(stored["content"].tobytes(), self.key)
         if isinstance(inventory, TokenList) and options.vectors and options.vectors.extra_words:
             return inventory.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
@@ -62,7 +65,7 @@ class Source:
             raise UsageError(f"{self.key}.size counts the {RESERVED_IDS} reserved ids. Raise it.")
         if options.type in _TOKEN_LISTS:
             return _TOKEN_LISTS[options.type].learn(texts, options.size, self._cleaning)
-        return Pieces.learn(texts, options.size, options.algorithm, self.key)
+        return Pieces.learn(texts, options.size, options.algorithm, self.key, self._cleaning)
 
     def supplied(self) -> Inventory | None:
         options, path = self.tokenizer, self.tokenizer.vocabulary
@@ -71,7 +74,8 @@ class Source:
         if options.type in _TOKEN_LISTS:
             lines = read_lines(path, options.encoding, f"{self.key}.encoding")
             return _TOKEN_LISTS[options.type].parse(lines, str(path), self._cleaning)
-        return Pieces(_content_of(path, f"Correct {self.key}.vocabulary."), str(path))
+        content = _content_of(path, f"Correct {self.key}.vocabulary.")
+        return Pieces(content, str(path), self._cleaning)
 
     def stored_path(self, folder: Path, name: str) -> Path:
         is_text = self.kind == "text"
@@ -88,11 +92,13 @@ class Source:
         if self.tokenizer.type in _TOKEN_LISTS:
             lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
             return _TOKEN_LISTS[self.tokenizer.type].parse(lines, name, self._cleaning)
-        return Pieces(content, name)
+        return Pieces(content, name, self._cleaning)
 
     @property
     def _cleaning(self) -> Cleaning:
-        return Cleaning(self.tokenizer.lowercase, self.tokenizer.split_punctuation)
+        options = self.tokenizer
+        fold = options.normalize and not self.generates
+        return Cleaning(options.lowercase, options.split_punctuation, options.normalize, fold)
 
     def describe(self, size: int) -> str:
         unit = f"ids ({self.tokenizer.type})" if self.kind == "text" else "classes"

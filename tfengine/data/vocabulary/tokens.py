@@ -4,8 +4,8 @@ import abc
 import collections
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Iterable, Sequence
+from typing import Self
 
 import tensorflow as tf
 
@@ -13,45 +13,9 @@ from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
+from tfengine.data.vocabulary.cleaning import AS_WRITTEN, UNKNOWN, Cleaning, in_parts
 
-UNKNOWN = "<unk>"
-
-_TEXTS_AT_ONCE = 2_000
 _MOST_COUNTED = 2_000_000
-
-# Hyphens and apostrophes stay inside a word, and so does a point or comma before a digit.
-_WORD_OR_MARK = rf"{UNKNOWN}|[\pL\pM\pN_]+(?:[-'\x{{2019}}]\pL[\pL\pM\pN_]*|[.,]\pN+)*|\pP"
-
-
-class Cleaning(NamedTuple):
-    """What is done to a text before it is split."""
-
-    lowercase: bool = False
-    split_punctuation: bool = False
-
-    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        if self.split_punctuation:
-            texts = tf.strings.regex_replace(texts, _WORD_OR_MARK, r" \0 ")
-        return tf.strings.lower(texts, "utf-8") if self.lowercase else texts
-
-    def all(self, texts: Iterable[str]) -> Iterable[str]:
-        if not any(self):
-            return texts
-        return (text for part in _parts(texts) for text in self._part(part))
-
-    def _part(self, texts: list[str]) -> list[str]:
-        with tf.device("/CPU:0"):
-            cleaned = self(tf.constant(texts, tf.string)).numpy()
-        return [" ".join(text.decode().split()) for text in cleaned]
-
-
-def _parts(texts: Iterable[str]) -> Iterator[list[str]]:
-    texts = iter(texts)
-    while part := list(itertools.islice(texts, _TEXTS_AT_ONCE)):
-        yield part
-
-
-_AS_WRITTEN = Cleaning()
 
 
 class TokenList(Vocabulary):
@@ -64,34 +28,34 @@ class TokenList(Vocabulary):
     default_size: int
     separator: str
 
-    def __init__(self, tokens: Sequence[str], cleaning: Cleaning = _AS_WRITTEN) -> None:
-        super().__init__()
-        self.cleaning = cleaning
+    def __init__(self, tokens: Sequence[str], cleaning: Cleaning = AS_WRITTEN) -> None:
+        super().__init__(cleaning)
         self.size = RESERVED_IDS + len(tokens)
         text = "".join(f"{self._written(token)}\n" for token in tokens)
         # A reader would take a first token's own U+FEFF for the byte-order mark.
         self.content = text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
         reserved = [UNKNOWN if id_ == UNKNOWN_ID else "" for id_ in range(RESERVED_IDS)]
+        ids = {UNKNOWN: UNKNOWN_ID} | {token: id_ for id_, token in enumerate(tokens, RESERVED_IDS)}
+        if cleaning.normalize:  # No text would reach a supplied token that cleaning changes.
+            for id_, cleaned in enumerate(cleaning.of_tokens().all(tokens), RESERVED_IDS):
+                ids.setdefault(cleaned, id_)
         with tf.device("/CPU:0"):
             self._spellings = tf.constant([*reserved, *tokens])
             self._table = tf.lookup.StaticHashTable(
                 tf.lookup.KeyValueTensorInitializer(
-                    tf.constant([UNKNOWN, *tokens]),
-                    tf.constant([UNKNOWN_ID, *range(RESERVED_IDS, self.size)]),
+                    tf.constant(list(ids)), tf.constant(list(ids.values()))
                 ),
                 default_value=UNKNOWN_ID,
             )
 
     @classmethod
-    def learn(
-        cls, texts: Iterable[str], size: int | None, cleaning: Cleaning = _AS_WRITTEN
-    ) -> Self:
+    def learn(cls, texts: Iterable[str], size: int | None, cleaning: Cleaning = AS_WRITTEN) -> Self:
         """The commonest tokens, in an order that the order of the texts does not change.
 
         Past millions of distinct ones, the rarer half so far is forgotten, to bound the memory.
         """
         counts, most = collections.Counter[str](), max(_MOST_COUNTED, 4 * (size or 0))
-        for part in _parts(cleaning.all(texts)):
+        for part in in_parts(cleaning.all(texts)):
             counts.update(itertools.chain.from_iterable(map(cls._tokens_of, part)))
             if len(counts) > most:
                 counts = collections.Counter(dict(counts.most_common(most // 2)))
@@ -100,7 +64,7 @@ class TokenList(Vocabulary):
         return cls(ranked[: (size or cls.default_size) - RESERVED_IDS], cleaning)
 
     @classmethod
-    def parse(cls, lines: Iterable[str], name: str, cleaning: Cleaning = _AS_WRITTEN) -> Self:
+    def parse(cls, lines: Iterable[str], name: str, cleaning: Cleaning = AS_WRITTEN) -> Self:
         line_of: dict[str, int] = {}
         for number, line in enumerate(lines, start=1):
             token = cls._read(line, f"{name}:{number}")
@@ -116,10 +80,6 @@ class TokenList(Vocabulary):
             raise UsageError(f"{name} holds no tokens. A vocabulary has one on each line.")
         return cls(list(line_of), cleaning)
 
-    @property
-    def identity(self) -> Any:
-        return [*super().identity, *self.cleaning]
-
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         tokens = self.split(texts)
         return tokens.with_flat_values(self._table.lookup(tokens.flat_values))
@@ -129,7 +89,7 @@ class TokenList(Vocabulary):
 
     def look_up(self, tokens: tf.Tensor) -> tf.Tensor:
         """For tokens that are split already."""
-        return self._table.lookup(self.cleaning._replace(split_punctuation=False)(tokens))
+        return self._table.lookup(self.cleaning.of_tokens()(tokens))
 
     def tokens(self) -> list[str]:
         """In the order of their ids, which follow the reserved ones."""
