@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import pytest
@@ -49,6 +50,31 @@ def test_a_slow_command_leaves_the_old_data_in_use(tmp_path, messages):
 def test_a_failing_command_stops_the_run(tmp_path):
     with pytest.raises(RunError, match=r"data\.regenerate.*--epoch 1` ended with status 3"):
         tfengine.train(tmp_path / "run", regenerating(tmp_path, "fail"))
+
+
+TRAINER = """
+import sys
+from tfengine.data.regeneration import RegenerateOptions, Regenerator
+regenerator = Regenerator(RegenerateOptions(command=sys.argv[1:]), "data.regenerate")
+regenerator.start(1)
+print("begun", file=sys.stderr)
+sys.stdin.readline()
+regenerator.close()
+"""
+
+
+@pytest.mark.parametrize("is_killed", [True, False], ids=["killed", "finished"])
+@pytest.mark.parametrize("launcher", [[], ["timeout", "100"]], ids=["plain", "in its own group"])
+def test_a_command_and_its_children_end_with_the_trainer(is_killed, launcher):
+    command = [*launcher, "sh", "-c", "(trap '' TERM; echo begun; sleep 100) & wait"]
+    pipes = dict.fromkeys(["stdin", "stderr"], subprocess.PIPE)
+    words = [sys.executable, "-c", TRAINER, *command]
+    with subprocess.Popen(words, cwd=runs.ROOT, text=True, **pipes) as trainer:
+        assert trainer.stderr.readline().startswith("begun") and trainer.stderr.readline()
+        if is_killed:
+            trainer.kill()
+        # The pipe ends only when every process that has inherited it is gone.
+        assert trainer.communicate(timeout=30)[1] == ""
 
 
 def test_files_that_changed_in_mid_epoch_start_that_epoch_again(tmp_path, messages):

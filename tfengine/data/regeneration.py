@@ -1,6 +1,9 @@
 """A user's command that writes new training files between epochs."""
 
+import contextlib
+import os
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,9 @@ from tfengine.core.options import Options
 
 _STANDARD_ERROR = 2
 _SECONDS_TO_END = 5
+# Its input ends when the trainer does, even by SIGKILL. It then kills the process group that it
+# shares with the command, and any that the command has made for itself, as `timeout` does.
+_REAPER = "trap '' TERM; read command && { read end; kill -s KILL -- -$command; }; kill -s KILL 0"
 
 
 class RegenerateOptions(Options):
@@ -39,6 +45,7 @@ class Regenerator:
         self._options = options
         self._key = key
         self._process: subprocess.Popen[bytes] | None = None
+        self._reaping = contextlib.ExitStack()
 
     def run(self, epoch: int) -> None:
         try:
@@ -53,36 +60,48 @@ class Regenerator:
             return
         self._command = [*self._options.command, "--epoch", str(epoch - 1)]
         try:
-            # In a session of its own, so that Ctrl-C lets the trainer save before it ends this.
+            # In a group of their own, so that Ctrl-C lets the trainer save before it ends them.
+            reaper = subprocess.Popen(
+                ["/bin/sh", "-c", _REAPER],
+                stdin=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                process_group=0,
+            )
+            assert reaper.stdin is not None
+            self._reaping.enter_context(reaper)
             self._process = subprocess.Popen(
                 self._command,
                 cwd=self._options.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=_STANDARD_ERROR,
-                start_new_session=True,
+                process_group=reaper.pid,
             )
+            os.write(reaper.stdin.fileno(), b"%d\n" % self._process.pid)
         except (OSError, ValueError) as error:
+            self.close()
             raise failure(f"{self._key}: could not run {self._command[0]}: {error}.") from None
 
     def files_are_ready(self) -> bool:
         return self._has_ended(None if self._options.wait else 0, RunError)
 
     def close(self) -> None:
-        if self._process is not None:
-            self._process.terminate()
-            try:
-                self._process.wait(_SECONDS_TO_END)
-            except subprocess.TimeoutExpired:
-                self._process.kill()
-                self._process.wait()
-            self._process = None
+        """Ends the command, and whatever it has started."""
+        process, self._process = self._process, None
+        with self._reaping:
+            if process is not None and process.poll() is None:
+                os.killpg(os.getpgid(process.pid), signal.SIGTERM)
+                try:
+                    process.wait(_SECONDS_TO_END)
+                except subprocess.TimeoutExpired:
+                    process.kill()
+                    process.wait()
 
     def _has_ended(self, seconds: float | None, failure: type[Error]) -> bool:
         try:
             status = self._process.wait(seconds) if self._process else 0
         except subprocess.TimeoutExpired:
             return False
-        self._process = None
+        self.close()
         if status:
             raise failure(
                 f"{self._key}: `{shlex.join(self._command)}` ended with status {status}. Mend "
