@@ -10,6 +10,7 @@ from tests.support.learners import delivery, prepared
 from tests.support.networks import disturbed
 from tfengine import UsageError
 from tfengine.core.carry import Carrier
+from tfengine.core.runtime import strategy_for
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
@@ -17,6 +18,8 @@ from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
 from tfengine.data.vocabulary.tokens import Words
 from tfengine.data.windows import Windows, windows_to_train
+from tfengine.experiment.learners import build_learner
+from tfengine.training.guard import Guard, Verdict
 
 LINES = [source for source, _ in runs.pairs(9)]
 FIELD = TextField(Words.learn(LINES, None), True)
@@ -79,6 +82,39 @@ def test_carried_state_goes_by_stream_and_starts_afresh_with_each_epoch():
     for indices, expected in [(second, [[1.5], [2.5]]), (second[1:], [[2.5]]), (first, [[0], [0]])]:
         given = resumed.supply(delivery(windows, indices).batch, windows.streams(indices))
         assert given.carry.tolist() == expected
+
+
+def test_carried_state_goes_on_through_a_skipped_update_whose_dump_has_what_it_met(
+    tmp_path, monkeypatch
+):
+    options = config(window=3) | {
+        "batching": {"size": 2},
+        "optimizer": {"learning_rate": 0},  # so that skipping changes no weight
+        "train": {"max_steps": 3, "save_every": 1, "keep": 3},
+    }
+
+    def carried(folder):
+        return runs.record(tmp_path / folder / "state.json")["learner"]["carry"]
+
+    tfengine.train(tmp_path / "alone", options)
+    skips_second = {2: Verdict("nonfinite")}
+    monkeypatch.setattr(Guard, "judge", lambda _, n, *__: skips_second.get(n, Verdict("plain")))
+    tfengine.train(tmp_path / "run", options)
+    first, second, third = (carried(f"alone/checkpoints/{step}") for step in (1, 2, 3))
+    assert first != second
+    assert [carried(f"run/checkpoints/{step}") for step in (2, 3)] == [second, third]
+    assert carried("run/nonfinite/2") == first
+
+
+def test_a_stream_whose_state_is_not_finite_starts_afresh_and_costs_one_update(tmp_path):
+    ready = prepared(tmp_path, config(window=3) | {"batching": {"size": 2}})
+    learner, material = build_learner(ready.parts, strategy_for("/CPU:0")), ready.materials["main"]
+    first, *others = ({"main": [delivery(material.planned, x)]} for x in material.plan.batches(1))
+    learner.update(first, 0.1)
+    (broken := Carrier()).load(learner.state()["carry"]["main"])
+    broken.vectors[0] = broken.vectors[0] * np.nan
+    learner.load(learner.state() | {"carry": {"main": broken.state()}})
+    assert [learner.update(work, 0.1).verdict.applies for work in others[:2]] == [False, True]
 
 
 def test_it_scores_lines_as_the_dev_loss_does_and_samples_by_its_seed(tmp_path):

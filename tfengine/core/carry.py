@@ -38,6 +38,13 @@ class Carrier:
             rows = zip(streams.numbers.tolist(), np.asarray(outcome.rows[CARRY]), strict=True)
             self.vectors = self.vectors | dict(rows)
 
+    def restart_broken(self) -> None:
+        """Starts afresh each stream whose state is not finite, which would spoil all its steps."""
+        self.vectors = {
+            number: vector if np.isfinite(vector).all() else np.zeros_like(vector)
+            for number, vector in self.vectors.items()
+        }
+
     def state(self, since: Mapping[int, np.ndarray] | None = None) -> dict[str, Any]:
         """Given earlier `vectors`, only those that have been replaced since."""
         return {

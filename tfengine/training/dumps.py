@@ -43,6 +43,7 @@ class Dumps:
 
     def _write(self, path: Path, update: Update) -> None:
         variables, state = self._archive.snapshot()
+        state["learner"] = update.state_met
         batches, lines = [], []
         for task, deliveries in update.work.items():
             for _, indices, corpus in deliveries:

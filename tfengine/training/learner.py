@@ -60,6 +60,7 @@ class Update(NamedTuple):
     gradient_norm: float  # before clipping
     verdict: Verdict
     time: float  # when it was made, by `time.monotonic`
+    state_met: Record | None = None  # the learner's, if the update was skipped
 
 
 class Learner:
@@ -144,12 +145,27 @@ class Learner:
             if not _has_overflowed(slope := self.slope(work, self.step)):
                 break
         verdict = self.guard.judge(self.step, slope.loss, slope.norm)
+        state_met = None
         if not verdict.applies:
-            restore_statistics()
+            state_met = self._skip(restore_statistics)
         elif (gradient := slope.gradient) is not None:
             clipped = gradient if verdict.scale == 1 else gradient.times(verdict.scale)
             self.optimizer.apply(clipped, rate, slope.reached)
-        return Update(self.step, work, slope.tallies, rate, slope.norm, verdict, time.monotonic())
+        made = time.monotonic()
+        return Update(self.step, work, slope.tallies, rate, slope.norm, verdict, made, state_met)
+
+    def _skip(self, restore_statistics: Callable[[], None]) -> Record:
+        """Puts moving averages back, and returns the state that the update met.
+
+        Carried state goes forward all the same, since the text does.
+        """
+        carried = [(sharer.carrier, sharer.carrier.vectors) for sharer in self._sharers.values()]
+        restore_statistics()
+        state = self.state()
+        for carrier, vectors in carried:
+            carrier.vectors = vectors
+            carrier.restart_broken()
+        return state
 
     def slope(self, work: Work, step: int) -> Slope:
         sums, logged = self.sums(work, step)
