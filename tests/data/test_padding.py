@@ -20,6 +20,19 @@ def test_each_pass_is_a_new_epoch_of_whole_examples():
     assert orders[0] != orders[1] and sorted(orders[0]) == sorted(orders[1]) == list(range(50))
 
 
+def test_no_epoch_repeats_another_though_a_budget_packs_each_differently():
+    lengths = np.random.default_rng(0).integers(1, 13, 200)
+    examples = [([1] * length, n) for n, length in enumerate(lengths)]
+    dataset = tfengine.batches(examples, max_tokens=24, bucket=False)
+    packings = set()
+    for _ in range(6):
+        batches = list(dataset.as_numpy_iterator())
+        assert len(batches) == len(dataset) and max(ids.size for ids, _ in batches) <= 24
+        assert sorted(np.concatenate([numbers for _, numbers in batches])) == list(range(200))
+        packings.add(frozenset(tuple(numbers) for _, numbers in batches))
+    assert len(packings) == 6
+
+
 def test_floats_keep_their_fixed_axes():
     examples = [(np.ones((length, 3)), np.eye(4)[0]) for length in LENGTHS]
     dataset = tfengine.batches(examples, size=8, exact=True)

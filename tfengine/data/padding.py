@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.seeds import random_generator
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.plans import BatchingOptions, BatchPlan
 
@@ -31,14 +32,25 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
         )
 
     def generate() -> Iterator[Any]:
-        planned = plan.batches(next(epochs))
+        planned = plan.batches(epoch := next(epochs))
         # Keras counts on one length for every epoch, which a token budget can miss by a batch.
-        for indices in planned if len(planned) == len(first) else first:
+        if len(planned) != len(first):
+            planned = _dealt_again(first, plan.widths, random_generator(seed, "again", epoch))
+        for indices in planned:
             yield _like(examples[0], {path: leaf.batch(indices) for path, leaf in leaves.items()})
 
     signature = _like(examples[0], {path: leaf.spec for path, leaf in leaves.items()})
     dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
     return dataset.apply(tf.data.experimental.assert_cardinality(len(first))).prefetch(2)
+
+
+def _dealt_again(
+    planned: list[np.ndarray], widths: np.ndarray, random: np.random.Generator
+) -> list[np.ndarray]:
+    """Gives batches of the same shapes in a new order, with examples of equal widths swapped."""
+    swapped = np.empty(len(widths), int)
+    swapped[np.lexsort(widths.T)] = np.lexsort([random.random(len(widths)), *widths.T])
+    return [swapped[planned[position]] for position in random.permutation(len(planned))]
 
 
 class _Leaf:
