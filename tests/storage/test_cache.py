@@ -102,6 +102,57 @@ def test_pruning_takes_the_least_recently_used_and_nothing_in_use(tmp_path):
     assert len(list(tmp_path.glob("ids-*"))) == 3 and (tmp_path / "my-files").exists()
 
 
+@pytest.fixture
+def nfs(monkeypatch):
+    """As on NFS, a file that is deleted while open is only renamed, until it is closed."""
+    lingering = []
+
+    def is_open(path):
+        return any(os.path.realpath(each) == str(path) for each in Path("/proc/self/fd").iterdir())
+
+    def forget_closed(unlink=os.unlink):
+        for path in [path for path in lingering if not is_open(path)]:
+            unlink(path)
+            lingering.remove(path)
+
+    def unlink(path, missing_ok=False, plain=Path.unlink):
+        if not is_open(path):
+            plain(path, missing_ok)
+        elif path in lingering:
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        else:
+            lingering.append(path.rename(path.with_name(f".nfs{path.stat().st_ino}")))
+
+    def rmdir(path, plain=Path.rmdir):
+        forget_closed()
+        plain(path)
+
+    monkeypatch.setattr(Path, "unlink", unlink)
+    monkeypatch.setattr(Path, "rmdir", rmdir)
+
+
+def test_pruning_on_nfs_deletes_only_what_it_must(tmp_path, nfs):
+    build = Builder()
+    for age, key in enumerate(("stale", "kept", "also kept"), start=1):
+        fetch(opened(tmp_path), build, key)
+        os.utime(max(tmp_path.glob("*/manifest.json"), key=os.path.getmtime), (age, age))
+    fetch(opened(tmp_path, max_gb=3.5 * NUMBERS.nbytes / 1e9), build, "new")
+    assert len(list(tmp_path.iterdir())) == 3
+    for key in ("kept", "also kept", "new"):
+        fetch(opened(tmp_path), build, key)
+    assert build.calls == 4
+
+
+def test_an_entry_that_is_open_on_nfs_can_be_made_again(tmp_path, nfs, messages):
+    build = Builder()
+    fetch(opened(tmp_path), build)
+    (manifest,) = tmp_path.glob("*/manifest.json")
+    with manifest.open("w"):
+        fetch(opened(tmp_path), build)
+    fetch(opened(tmp_path), build)
+    assert build.calls == 2 and not any("in memory" in message for message in messages)
+
+
 def test_a_full_or_unusable_folder_falls_back_to_memory(tmp_path, monkeypatch, messages):
     (tmp_path / "file").touch()
     fetch(opened(tmp_path / "file/cache"), Builder())

@@ -130,6 +130,7 @@ def _building(entry: Path, wait: bool = True) -> Iterator[None]:
 
 
 def _delete_if_idle(entry: Path, was_committed: bool) -> bool:
+    is_deleted = False
     with (
         contextlib.suppress(OSError),
         _building(entry, wait=False),
@@ -138,6 +139,9 @@ def _delete_if_idle(entry: Path, was_committed: bool) -> bool:
         if is_idle and was_committed == (entry / MANIFEST).exists():
             clear_entry(entry)
             (entry / LOCK).unlink()
+            is_deleted = True
+    if is_deleted:
+        # On NFS a deleted file lingers while it is open, as the two locks were until now.
+        with contextlib.suppress(OSError):
             entry.rmdir()
-            return True
-    return False
+    return is_deleted

@@ -20,6 +20,7 @@ from tfengine.core.arrays import Arrays, slices
 FORMAT_VERSION = 1
 MANIFEST, LOCK = "manifest.json", "lock"
 
+_DELETED_ON_NFS = ".nfs"  # Such a file goes when it is closed, and cannot be deleted before.
 _SMALLEST_MAPPED_BYTES = 1 << 20  # A mapping costs a file descriptor.
 
 
@@ -63,7 +64,7 @@ def read_entry(folder: Path) -> Arrays | None:
 def clear_entry(folder: Path) -> None:
     (folder / MANIFEST).unlink(missing_ok=True)
     for path in folder.iterdir():
-        if path.name != LOCK:
+        if path.name != LOCK and not path.name.startswith(_DELETED_ON_NFS):
             path.unlink()
 
 
