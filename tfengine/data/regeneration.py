@@ -17,7 +17,12 @@ _STANDARD_ERROR = 2
 _SECONDS_TO_END = 5
 # Its input ends when the trainer does, even by SIGKILL. It then kills the process group that it
 # shares with the command, and any that the command has made for itself, as `timeout` does.
-_REAPER = "trap '' TERM; read command && { read end; kill -s KILL -- -$command; }; kill -s KILL 0"
+_REAPER = """
+trap '' TERM
+echo ready
+read command && { read end; kill -s KILL -- -$command; }
+kill -s KILL 0
+"""
 
 
 class RegenerateOptions(Options):
@@ -64,11 +69,13 @@ class Regenerator:
             reaper = subprocess.Popen(
                 ["/bin/sh", "-c", _REAPER],
                 stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
                 process_group=0,
             )
-            assert reaper.stdin is not None
+            assert reaper.stdin and reaper.stdout
             self._reaping.enter_context(reaper)
+            reaper.stdout.readline()
             self._process = subprocess.Popen(
                 self._command,
                 cwd=self._options.folder,
