@@ -7,7 +7,8 @@ import tfengine
 from tests.support import runs
 from tests.support.learners import prepared
 from tfengine import UsageError
-from tfengine.data.files.splits import SplitOptions, is_table
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.splits import SplitOptions
 from tfengine.experiment.tables import id_of
 
 LABELS = ["entailment", "-", "neutral", "contradiction"]
@@ -61,10 +62,11 @@ def test_a_table_named_txt_is_known_by_its_header(tmp_path):
     )
     (tmp_path / "test.txt").write_bytes(b"pair_ID\tsentence_A\tsentence_B\r\n7\ta\tb\r\n")
     (tmp_path / "plain.txt").write_text("a\tb\n")
-    assert is_table(tmp_path / "test.txt", split, ["text", "text_pair"])
-    assert not is_table(tmp_path / "plain.txt", split, ["text", "text_pair"])
+    assert read_inputs(tmp_path / "test.txt", split, ["text", "text_pair"]).is_table
+    assert not read_inputs(tmp_path / "plain.txt", split, ["text", "text_pair"]).is_table
+    (tmp_path / "test.tsv").write_text("x7\ta\tb\n")
     by_position = SplitOptions(file="a.tsv", id=0, text=1, text_pair=2, label=3)
-    assert is_table(tmp_path / "test.tsv", by_position, ["text", "text_pair"])
+    assert read_inputs(tmp_path / "test.tsv", by_position, ["text", "text_pair"]).is_table
     assert id_of({0: "x7", 1: "a"}, [0, "pairID"], iter([0])) == "x7"
     assert id_of({"a": "x", "pair_ID": "7"}, ["pairID"], iter([0])) == "7"
 

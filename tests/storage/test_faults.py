@@ -211,4 +211,6 @@ def test_other_peoples_files_and_object_stores_are_refused(tmp_path):
 def test_a_run_can_be_moved_to_an_awkward_path(run, tmp_path):
     moved = run.rename(tmp_path / "it's [a] run*")
     assert tfengine.train(moved, None, EXTENDED).step == 16
-    assert (tfengine.export(moved, moved / "export [1]") / "saved_model.pb").exists()
+    exported = tfengine.export(moved, moved / "export [1]")
+    # TensorFlow's own loader takes such a path for a glob.
+    runs.assert_export_answers_alike(moved, exported.rename(tmp_path / "plain"))

@@ -111,6 +111,21 @@ def assert_same_run(run, reference):
         assert record(run / name) == record(reference / name)
 
 
+def assert_export_answers_alike(run, folder, **options):
+    texts = [source for source, _ in pairs(4)]
+    exported = tf.saved_model.load(folder)
+    serve = exported.signatures["serving_default"]
+    served = serve(**dict.fromkeys(serve.structured_input_signature[1], tf.constant(texts)))
+    predictions = tfengine.predict(run, texts, **options)
+    assert served.keys() == predictions[0].keys()
+    for name, values in served.items():
+        expected = [each[name] for each in predictions]
+        if values.dtype == tf.string:
+            assert values.numpy().astype(str).tolist() == expected
+        else:
+            np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
 class Crash(BaseException):
     """Nothing catches it, so like a kill it saves nothing."""
 

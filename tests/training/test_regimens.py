@@ -111,7 +111,9 @@ def test_built_in_heads_share_the_encoder_and_every_command_takes_a_task(tmp_pat
     (watched,) = tfengine.watch(run, task="size")
     assert watched["metrics"] == runs.scores(run)[4]["others"]["size"]["metrics"]
     assert tfengine.predict(run, ["ant"], task="size")[0]["label"] in ("long", "short")
-    assert (tfengine.export(run, tmp_path / "e", task="size") / "saved_model.pb").exists()
+    runs.assert_export_answers_alike(
+        run, tfengine.export(run, tmp_path / "e", task="size"), task="size"
+    )
     with pytest.raises(UsageError, match="did you mean size"):
         tfengine.predict(run, ["ant"], task="sise")
 

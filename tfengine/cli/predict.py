@@ -5,7 +5,10 @@ from pathlib import Path
 from absl import flags
 
 from tfengine.cli.command import FINISHED, Command
+from tfengine.core.console import log
 from tfengine.core.paths import expanded
+
+PARTLY_ANSWERED = 3
 
 command = Command("tfengine_predict", "Writes one output for each input, in order.")
 command.define_checkpoint("The weights, by default the best")
@@ -15,6 +18,13 @@ command.define(
     "input",
     None,
     "An example on each line, or a .csv or .jsonl table. Without it, standard input.",
+)
+command.define(
+    flags.DEFINE_enum,
+    "input_format",
+    None,
+    ["text", "jsonl", "csv", "tsv"],
+    "The input's, if its name and first lines do not show it.",
 )
 command.define(flags.DEFINE_string, "encoding", None, "The input's, unless UTF-8 or UTF-16.")
 command.define(flags.DEFINE_string, "output", None, "A file. Without it, standard output.")
@@ -35,7 +45,10 @@ def main(given: flags.FlagValues) -> int:
     model = Model.open(
         given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code
     )
-    predict_file(model, _file(given.input), _file(given.output), given.format, given.encoding)
+    files = _file(given.input), _file(given.output)
+    if unanswered := predict_file(model, *files, given.format, given.encoding, given.input_format):
+        log.error(f"Inputs without an answer: {unanswered:,}. The others' answers are in place.")
+        return PARTLY_ANSWERED
     return FINISHED
 
 

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -12,8 +13,11 @@ from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.data.schema import Schema
 from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.lengths import longest_answered
 from tfengine.experiment.metadata import package_versions
+from tfengine.experiment.output_files import check_outside_runs
 from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage import atomic, records, tensors
@@ -66,10 +70,11 @@ def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
     answerer, signature = parts.answerer(network, task), schema.serving_specs()
     if answerer is None:
         raise cannot_generate("An export")
+    most = longest_answered(parts.config.all_tasks[task].data)
 
     def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
         by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
-        return answerer(model, schema.serve(by_name))
+        return answerer(model, _bounded(schema.serve(by_name), schema, most))
 
     module = tf.Module()
     # Plain variables, since saving Keras layers would bring their Python along.
@@ -81,8 +86,22 @@ def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
     return module
 
 
+def _bounded(inputs: dict[str, Any], schema: Schema, most: int) -> dict[str, Any]:
+    """Fails a request with too long an input, before the model takes the server's memory."""
+    if not schema.is_padded:
+        return inputs
+    checks = []
+    for name, field in schema.inputs.items():
+        tokens = tf.shape(inputs[name])[1] - int(getattr(field, "end_marker", False))
+        message = f"{name} is over the limit of {most:,} tokens. Split it."
+        checks.append(tf.debugging.Assert(tokens <= most, [message]))
+    with tf.control_dependencies(checks):
+        return tf.nest.map_structure(tf.identity, inputs)
+
+
 def _empty_folder(output: str | os.PathLike[str]) -> Path:
     folder = local_path(output).resolve()
+    check_outside_runs(local_path(output))
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"--output {output} exists and is not an empty folder. Name a new one.")
     return folder

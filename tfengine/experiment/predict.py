@@ -1,10 +1,15 @@
 """A trained model's answers to new inputs."""
 
+import functools
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+import numpy as np
+
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.runtime import choose_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
@@ -12,13 +17,17 @@ from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.given import cell_of
+from tfengine.data.grouping import group_by_batches
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.experiment.config.overrides import Overrides
+from tfengine.experiment.lengths import longest_answered, longest_batched
 from tfengine.experiment.parts import Parts, cannot_generate, choose_task
 from tfengine.experiment.stored import Which, opening, parts_for, stored_config
 from tfengine.storage.run_directory import RunDirectory
 
 Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
+
+ERROR = "error"  # Only an input without an answer has this key, and its outputs are all None.
 
 
 class Model:
@@ -31,14 +40,22 @@ class Model:
         self._parts = parts
         self._task = task
         self._predictor = predictor
+        self._data = parts.config.all_tasks[task].data
+        self._has_told_of_cutting = False
+        self.config = parts.config
         self.main = predictor.main
+        self.classes = predictor.classes
         self.recipe = parts.config.recipe(task)
         self.fields = tuple(self._schema.inputs)
-        self.training_split = parts.config.all_tasks[task].data.train
-        if self.recipe.pair and isinstance(split := self.training_split, SplitOptions):
+        split = self._data.train if isinstance(self._data.train, SplitOptions) else None
+        if self.recipe.pair and split:
             # Pairs were made of one column, and that is where a table has the input.
-            columns = {self.fields[0]: split.fields[self.recipe.fields[0]]}
-            self.training_split = split.model_copy(update=columns)
+            split = split.model_copy(update={self.fields[0]: split.fields[self.recipe.fields[0]]})
+        self.training_split = split
+
+    @functools.cached_property
+    def outputs(self) -> list[str]:
+        return self._predictor.outputs
 
     @classmethod
     def open(
@@ -65,15 +82,59 @@ class Model:
         return self._parts.corpus(self._task, examples, self._schema)
 
     def answer(
-        self,
-        rows: Iterable[Row],
-        origin: str,
-        at_once: int = EXAMPLES_AT_ONCE,
-        between_batches: Callable[[], None] = lambda: None,
+        self, rows: Iterable[Row], origin: str, between_batches: Callable[[], None] = lambda: None
     ) -> Iterator[Prediction]:
-        rows = iter(rows)
-        while chunk := list(itertools.islice(rows, at_once)):
-            yield from self._predictor(self.corpus(chunk, origin), between_batches)
+        """Yields each row's outputs in order. One that cannot be answered costs no other's."""
+        for chunk in group_by_batches(rows, EXAMPLES_AT_ONCE):
+            yield from self._answer(self.corpus(chunk, origin), between_batches)
+
+    def _answer(self, corpus: Corpus, between_batches: Callable[[], None]) -> Iterator[Prediction]:
+        lengths = self._lengths_as_run(corpus)
+        most, most_batched = longest_answered(self._data), longest_batched(self._data)
+        batched = corpus.select(np.flatnonzero(lengths <= most_batched))
+        answers = self._predictor(batched, between_batches)
+        for index, length in enumerate(lengths.tolist()):
+            if length > most:
+                key = f"{self.config.prefix(self._task)}data"
+                cut = f", or {key}.too_long to truncate" * self.recipe.can_truncate
+                yield self._no_answer(
+                    f"{corpus.place(index)}: not answered, since its {length:,} tokens are over "
+                    f"the limit of {most:,}. Split it, or set {key}.max_length higher{cut}."
+                )
+                continue
+            if length > most_batched:
+                (answer,) = self._predictor(corpus.select(np.array([index])), between_batches)
+            else:
+                answer = next(answers)
+            if not all(map(_is_finite, answer.values())):
+                answer = self._no_answer(
+                    f"{corpus.place(index)}: not answered, since the model's output for it is "
+                    "not finite. Check the input's numbers, or try another checkpoint."
+                )
+            yield answer
+
+    def _lengths_as_run(self, corpus: Corpus) -> np.ndarray:
+        """Counts the tokens of each example's longest input, and tells of the first that is cut."""
+        lengths = np.max([corpus.columns[name].tokens for name in self.fields], axis=0)
+        if self._data.too_long != "truncate":
+            return lengths
+        most, index = self._data.max_length, int(np.argmax(lengths > self._data.max_length))
+        if lengths[index] > most and not self._has_told_of_cutting:
+            self._has_told_of_cutting = True
+            log.info(
+                f"{corpus.place(index)}: reading the first {most:,} of its {lengths[index]:,} "
+                "tokens, as data.max_length says. Later inputs are cut likewise."
+            )
+        return np.minimum(lengths, most)
+
+    def _no_answer(self, reason: str) -> Prediction:
+        log.warning(reason)
+        return dict.fromkeys(self.outputs) | {ERROR: reason}
+
+
+def _is_finite(output: Any) -> bool:
+    numbers = output if isinstance(output, list) else [output]
+    return not (numbers and isinstance(numbers[0], float)) or math.isfinite(sum(numbers))
 
 
 def predict(
@@ -88,11 +149,13 @@ def predict(
     key_fn: Callable[[Any], Any] | None = None,
     results_fn: Callable[[Iterator[Any]], Any] = list,
 ) -> Any:
-    """A dict of outputs for each input, in order.
+    """Returns a dict of outputs for each input, in order.
 
     An input is a dict of the model's fields, or just the value if there is one field. With
     `key_fn`, each result is the pair `(key_fn(input), outputs)`. `results_fn` gets a lazy
     iterator of the results, and what it returns is returned: by default, their list.
+
+    An input that cannot be answered gets None for every output, and the reason as `error`.
     """
     if isinstance(inputs, str | Mapping):
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")

@@ -3,10 +3,12 @@
 import itertools
 from collections.abc import Callable
 
+from tfengine.data.files.inputs import read_inputs
 from tfengine.evaluation.assessment import Finding
 from tfengine.evaluation.options import SubmissionOptions
+from tfengine.experiment.output_files import writing
 from tfengine.experiment.predict import Model
-from tfengine.experiment.predict_files import read_inputs, write_answers, writing
+from tfengine.experiment.predict_files import columns_in, write_answers
 from tfengine.storage.run_directory import RunDirectory
 
 
@@ -18,9 +20,11 @@ class Submissions:
         self._model = model
         self._inputs = {}
         for name, path in options.files.items():
-            given = read_inputs(model, path, None, None)
-            self._inputs[name] = given._replace(rows=list(given.rows))
-            model.corpus([(row.line, row.texts) for row in self._inputs[name].rows], str(path))
+            given = read_inputs(path, model.training_split, model.fields, option=None)
+            rows = list(given.rows)
+            columns = given.columns or columns_in(rows)
+            self._inputs[name] = given._replace(rows=rows, columns=columns, is_live=False)
+            model.corpus([(row.line, row.texts) for row in rows], str(path))
 
     def __call__(self, step: int, between_batches: Callable[[], None]) -> Finding:
         numbers, parts = itertools.count(), {}  # Without ids, the count runs through all the files.

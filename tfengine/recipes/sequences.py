@@ -114,6 +114,7 @@ class Generator:
 
 def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
     """Each is [batch, n_best], the best first."""
+    scores = tf.maximum(scores, tf.float32.min)  # JSON has no minus infinity.
     several = {"texts": texts, "scores": scores} if scores.shape[1] > 1 else {}
     return {"text": texts[:, 0], "score": scores[:, 0], **several}
 

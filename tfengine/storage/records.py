@@ -20,7 +20,7 @@ class DamagedError(UsageError):
 
 def to_json(record: Record | list[Any], indent: int | None = None) -> str:
     """Strict JSON, which has no NaN or infinity: those become null."""
-    return json.dumps(_finite(record), ensure_ascii=False, indent=indent)
+    return json.dumps(finite(record), ensure_ascii=False, indent=indent)
 
 
 def write_record(path: Path, record: Record) -> None:
@@ -101,9 +101,10 @@ def _parse(content: bytes, place: str, fix: str) -> Record:
     return record
 
 
-def _finite(value: Any) -> Any:
+def finite(value: Any) -> Any:
+    """Puts None in the place of every NaN and infinity."""
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
+        return [finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

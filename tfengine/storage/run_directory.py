@@ -76,6 +76,15 @@ class RunDirectory:
             records.check_format_version(metadata, self.metadata_file)
         return metadata
 
+    def owns(self, path: Path) -> bool:
+        """Tells whether a run is here, and keeps this path for itself."""
+        own = [self.config_file, self.metadata_file, self.log_file, self.best_file, self.vocabulary]
+        own += [self.finished_file, self._lock_file, self.tensorboard, self.path / "set_aside"]
+        own += [each.folder for each in (self.checkpoints, self.nonfinite, self.scores, self.index)]
+        own += [self._samples, self._submissions, self._watchers]
+        is_run = self.metadata_file.is_file() and self.checkpoints.folder.is_dir()
+        return is_run and any(map(path.is_relative_to, own))
+
     def best(self) -> Record | None:
         return records.read_record(self.best_file, "Run tfengine_train again to rebuild it.")
 

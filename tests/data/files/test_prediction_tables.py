@@ -1,31 +1,40 @@
-from pathlib import Path
-
 import pytest
 
 from tfengine.core.errors import UsageError
-from tfengine.data.files.splits import SplitOptions, is_table, read_table_for_prediction
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.options import SplitOptions
 
 PARALLEL = SplitOptions(text="a.txt", label="a.labels")
 NAMED = SplitOptions(file="a.csv", text="sentence", label="stars", separator=";")
 LABEL_FIRST = SplitOptions(file="a.tsv", label=0, text=1)
+JSON = SplitOptions(file="a.jsonl", text="sentence", label="stars")
 ID_FIRST = SplitOptions(file="a.tsv", label=1, text=2)
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(name, content, training, fields=("text",)):
+    def read(name, content, training, fields=("text",), form=None):
         (tmp_path / name).write_text(content)
-        table = read_table_for_prediction(tmp_path / name, training, fields)
+        table = read_inputs(tmp_path / name, training, fields, form)
         return table.columns, list(table.rows)
 
     return read
 
 
-def test_which_names_are_tables():
-    for training in (PARALLEL, NAMED, LABEL_FIRST):
-        assert is_table(Path("a.csv"), training) and is_table(Path("a.JSONL.gz"), training)
-        assert not is_table(Path("a.txt"), training)
-        assert is_table(Path("a.tsv"), training) == (training is NAMED)
+@pytest.mark.parametrize(
+    ("name", "content", "training", "form"),
+    [
+        ("in.txt", "good\thello\n", PARALLEL, None),
+        ("in.txt", "good\thello\nplain\n\n", LABEL_FIRST, None),
+        ("in.txt", "Sentence; or not\nplain\n", NAMED, None),
+        ("in.txt", 'text\n{"text": "a"}\n', JSON, None),
+        ("in.tsv", "hello\n\nworld\n", LABEL_FIRST, None),
+        ("in.csv", "id,text\n7,hello\n", PARALLEL, "text"),
+    ],
+)
+def test_lines_of_text_are_no_table(read, name, content, training, form):
+    rows = read(name, content, training, form=form)[1]
+    assert [row.texts[0] for row in rows] == content.splitlines()
 
 
 @pytest.mark.parametrize(
@@ -43,6 +52,13 @@ def test_which_names_are_tables():
         ("in.csv", "text,id\nhello,7\n", LABEL_FIRST),
         ("in.csv", "7,good,hello\n", ID_FIRST),
         ("in.csv", "7,hello\n", ID_FIRST),
+        ("in.tsv", "7\thello\n", SplitOptions(file="a.tsv", id=0, text=1, label=2)),
+        ("in.tsv", "good\thello\n", LABEL_FIRST),
+        ("in.txt", "good\thello\n", LABEL_FIRST),
+        ("in.tsv", "id\ttext\n7\thello\n", PARALLEL),
+        ("in.tsv", "text\nhello\n", PARALLEL),
+        ("in", "id;sentence\n7;hello\n", NAMED),
+        ("in", '{"sentence": "hello"}', JSON),
     ],
 )
 def test_the_input_is_found_with_or_without_targets(read, name, content, training):
@@ -59,9 +75,19 @@ def test_positions_that_cannot_be_told_are_refused(read):
         read("in.csv", "a,b\n", SplitOptions(file="a.tsv", label=0, text=4))
 
 
-def test_a_header_taken_on_trust_gets_a_warning(read, notices):
-    read("in.csv", "hello\nworld\n", SplitOptions(file="a.tsv", text=0, label=1, header=True))
-    assert "below the header 'hello'" in notices.text
+def test_no_example_is_taken_for_a_header(read):
+    with pytest.raises(UsageError, match=r"in\.csv:1: .*'hello' may be an example"):
+        read("in.csv", "hello\nworld\n", SplitOptions(file="a.tsv", text=0, label=1, header=True))
+
+
+@pytest.mark.parametrize(
+    ("names", "header"), [(("Anliegen", "Art"), True), (("review", "class"), None)]
+)
+def test_a_column_that_has_moved_is_found_by_its_name_in_training(read, tmp_path, names, header):
+    (tmp_path / "a.tsv").write_text("\t".join(names) + "\nsome words\tgood\n")
+    training = SplitOptions(file=tmp_path / "a.tsv", text=0, label=1, header=header)
+    rows = read("in.csv", f"{names[1]},{names[0]}\ngood,hello\n", training)[1]
+    assert [row.texts for row in rows] == [("hello",)]
 
 
 def test_rows_keep_their_own_cells(read):

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tfengine.core.errors import UsageError
-from tfengine.data.files.splits import SplitOptions, read_rows, read_table_for_prediction
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.splits import SplitOptions, read_rows
 
 FRAGMENTS = [*',;\t|"\n\n\r {}[]:1', "text", "label", "sep=", "é", "\\ud800", '"text":', "null"]
 CONTENT = st.binary() | st.lists(st.sampled_from(FRAGMENTS), max_size=40).map(
@@ -36,7 +37,7 @@ def test_any_table_gives_rows_or_a_usage_error(folder, name, content, text, labe
     has_header = (header and name != "a.jsonl") or None
     split = SplitOptions(file=path, text=text, label=label, header=has_header)
     try:
-        rows = list(read_table_for_prediction(path, split, ["text"]).rows) if predict else []
+        rows = list(read_inputs(path, split, ["text"]).rows) if predict else []
         rows = rows or list(read_rows(split, HEADER, "data.train"))
     except UsageError as error:
         assert str(error).startswith(f"{path}:")

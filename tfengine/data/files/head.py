@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -21,12 +21,15 @@ class TableHead:
     """Holds back a sample of the lines, so that a table is read once and may be a pipe.
 
     `key` is the split's place in the config, or None for a file that no config describes.
+    The sample never waits for the `later` lines.
     """
 
-    def __init__(self, lines: Iterator[str], split: SplitOptions, key: str | None) -> None:
+    def __init__(
+        self, lines: Iterator[str], split: SplitOptions, key: str | None, later: Iterable[str] = ()
+    ) -> None:
         self.split = split
         self.key = key
-        self._rest = lines
+        self._rest = chain(lines, later)
         self._first_line = 1
         self._separator = split.separator
         self._sample: list[str] = []

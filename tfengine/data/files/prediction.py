@@ -1,75 +1,76 @@
 """A table to predict from: the training columns, though perhaps without the targets."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, dropwhile
 from pathlib import Path
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
+from tfengine.data.files.cells import filled_width
 from tfengine.data.files.delimited import column_names, read_records
 from tfengine.data.files.head import TableHead, usual_width
+from tfengine.data.files.headers import is_surely_header
 from tfengine.data.files.json_lines import read_json_rows
 from tfengine.data.files.layout import Layout, find_layout, layout_by_name, layout_by_position
 from tfengine.data.files.lines import read_lines
-from tfengine.data.files.names import excerpt, matching_positions
-from tfengine.data.files.options import Column, SplitOptions, format_from_name
+from tfengine.data.files.names import excerpt
+from tfengine.data.files.options import Column, Format, SplitOptions
 from tfengine.data.files.rows import Table, TableRow
+from tfengine.data.files.shards import shards_of
 
 
-def is_table(
-    path: Path,
-    training_split: SplitOptions | None = None,
-    fields: Sequence[str] = (),
-    encoding: str | None = None,
-) -> bool:
-    """Whether prediction input is a table, and not one example on each line."""
-    named = format_from_name(path)
-    if named not in (None, "tsv"):
-        return True
-    if training_split is None or training_split.file is None:
-        return False
-    names = {f: each for f, each in training_split.fields.items() if isinstance(each, str)}
-    if named or not names:
-        return bool(names) or (named is not None and "id" in training_split.fields)
-    # A pipe's first line could not be read twice.
-    first = next(read_lines(path, encoding, "--encoding"), "") if path.is_file() else ""
-    cells = [cell.strip('"') for cell in first.split(training_split.separator or "\t")]
-    return len(cells) > 1 and all(matching_positions(names.get(f, f), cells) for f in fields)
-
-
-def read_table_for_prediction(
-    path: Path,
-    training_split: SplitOptions | None,
+def read_table(
+    lines: Iterable[str],
+    split: SplitOptions,
+    training: SplitOptions | None,
     fields: Sequence[str],
-    encoding: str | None = None,
-    option: str | None = "--encoding",
+    later: Iterable[str] = (),
 ) -> Table:
-    """Reads the input `fields` from the columns that training used, or from their own names."""
-    trained = training_split.fields if training_split and training_split.file else {}
-    columns = {field: trained.get(field, field) for field in fields}
-    split = _split_like_training(path, training_split)
-    lines = read_lines(path, encoding, option)
-    if split.table_format == "jsonl":
-        return Table(None, read_json_rows(lines, str(path), columns, key=None))
+    """Reads the input `fields` from the columns that training used, or from their own names.
 
-    head = TableHead(lines, split, key=None)
+    The layout is told from `lines` alone, without waiting for the `later` ones of a pipe.
+    """
+    trained = training.fields if training else {}
+    columns = {field: trained.get(field, field) for field in fields}
+    if split.table_format == "jsonl":
+        return Table(None, read_json_rows(chain(lines, later), str(split.file), columns, key=None))
+
+    head = TableHead(iter(lines), split, key=None, later=later)
     own_names = {field: field for field in fields}
     if any(isinstance(column, str) for column in columns.values()):
         layout = layout_by_name(head, columns) or layout_by_name(head, own_names)
         layout = layout or find_layout(head, columns)
     else:
         layout = layout_by_name(head, own_names, title_rows=0)
+        if layout is None and training and (headed := _names_in_training(training, fields)):
+            layout = layout_by_name(head, headed)
         layout = layout or _layout_by_trained_positions(head, fields, trained)
     names = column_names(layout.header) if layout.header else None
     return Table(names, _rows(head, layout, names))
 
 
-def _split_like_training(path: Path, training: SplitOptions | None) -> SplitOptions:
-    """The file's name gives its format. Training's other options hold if that is the same."""
-    table_format = format_from_name(path) or "tsv"
-    if training and training.file and training.table_format == table_format:
-        return training.model_copy(update={"file": str(path), "format": table_format})
+def split_like_training(name: str, form: Format, training: SplitOptions | None) -> SplitOptions:
+    """Describes the table with training's options, as far as they hold for its format."""
+    if training and training.file and training.table_format == form:
+        return training.model_copy(update={"file": name, "format": form})
     header = training.header if training else None
-    return SplitOptions.model_construct(file=str(path), format=table_format, header=header)
+    return SplitOptions.model_construct(file=name, format=form, header=header)
+
+
+def _names_in_training(training: SplitOptions, fields: Sequence[str]) -> dict[str, str] | None:
+    """Reads the names above the fields' positions, if the training table is still there."""
+    with contextlib.suppress(UsageError, IndexError):
+        first = shards_of(training, fields, "data.train")[0]
+        if training.header is not False and (path := Path(str(first.file))).is_file():
+            head = TableHead(read_lines(path, first.encoding), first, "data.train")
+            rows = head.sampled(head.likeliest_dialect())
+            rows = list(dropwhile(lambda row: filled_width(row.cells) < 2, rows)) or rows
+            positions = [int(first.fields[field]) for field in fields]
+            names = [rows[0].cells[position].strip() for position in positions]
+            if all(names) and (training.header or is_surely_header(rows, positions)):
+                return dict(zip(fields, names, strict=True))
+    return None
 
 
 def _layout_by_trained_positions(
@@ -78,30 +79,36 @@ def _layout_by_trained_positions(
     width = usual_width(head.sampled(head.likeliest_dialect()))
     inputs = [int(trained[field]) for field in fields]
     every = {column for column in trained.values() if isinstance(column, int)}
-    positions = _without_absent_targets(inputs, every, width)
+    positions = _without_absent_targets(inputs, every, trained.get("id"), width)
     if positions is None:
         raise UsageError(
             f"{head.place(1)}: the rows have fewer columns than in training, so the inputs cannot "
             f"be told by position; add a header that names them {', '.join(fields)}"
         )
     layout = layout_by_position(head, positions)
-    if layout.header and max(positions) < layout.width:
-        # Nothing ties these names to training's, and the row may not be a header at all.
-        taken = ", ".join(excerpt(layout.header.cells[position]) for position in positions)
-        log.warning(
-            f"{head.place(layout.header.line)}: reading {', '.join(fields)} by position, as in "
-            f"training, below the header {taken}; name the columns as the fields to be sure"
-        )
+    if header := layout.header:
+        table = [row for row in head.sampled(layout.dialect) if row.line >= header.line]
+        # That training had a header does not show that this row is one, and no example.
+        if head.split.header and not is_surely_header(table or [header], positions):
+            raise UsageError(
+                f"{head.place(header.line)}: training had a header, but "
+                f"{', '.join(map(excerpt, header.cells[:6]))} may be an example; make the first "
+                f"row a header that names the inputs {', '.join(fields)}"
+            )
+        taken = ", ".join(excerpt(cell) for n, cell in enumerate(header.cells) if n in positions)
+        log.info(f"{head.place(header.line)}: reading {taken} by position, as in training")
     return layout
 
 
-def _without_absent_targets(inputs: list[int], every: set[int], width: int) -> list[int] | None:
+def _without_absent_targets(
+    inputs: list[int], every: set[int], id_column: Column | None, width: int
+) -> list[int] | None:
     """A table that is narrower than in training has lost columns, which may move the others."""
     if width == 0 or width > max(every):
         return inputs
     if width == len(set(inputs)):
         return [sorted(set(inputs)).index(position) for position in inputs]
-    targets = every - set(inputs)
+    targets = every - {*inputs, id_column}
     moved = [position - sum(target < position for target in targets) for position in inputs]
     only_targets_are_gone = width == max(every) + 1 - len(targets)
     return moved if only_targets_are_gone or (moved == inputs and width > max(inputs)) else None

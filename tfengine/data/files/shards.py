@@ -37,6 +37,14 @@ def shards_of(split: SplitOptions, fields: Sequence[str], key: str) -> list[Spli
     ]
 
 
+def files_matching(pattern: str) -> list[Path]:
+    """Lists the files that a name or a glob stands for, which may be none."""
+    try:
+        return [Path(file.path) for file in _matches(pattern, "")]
+    except UsageError:
+        return []
+
+
 def natural_order(name: str) -> tuple[list[Any], str]:
     """A sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]{1,18})", name)

@@ -1,4 +1,4 @@
-"""A split of the data, or a table to predict from, as rows of text."""
+"""A split of the data, as rows of text."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +11,6 @@ from tfengine.data.files.layout import find_layout
 from tfengine.data.files.lines import read_lines
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.files.parallel import read_parallel
-from tfengine.data.files.prediction import is_table, read_table_for_prediction
 from tfengine.data.files.rows import Row, Table, TableRow
 
 __all__ = [
@@ -19,9 +18,7 @@ __all__ = [
     "SplitOptions",
     "Table",
     "TableRow",
-    "is_table",
     "read_rows",
-    "read_table_for_prediction",
 ]
 
 

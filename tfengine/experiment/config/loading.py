@@ -133,6 +133,14 @@ def _find(source: str | os.PathLike[str]) -> Path:
     return path
 
 
+def named_paths(config: Config) -> Iterator[tuple[str, str]]:
+    """Yields each path or glob that a config names, after its dotted key."""
+    for keys, section in _paths_in(config.as_data()):
+        named = section[keys[-1]]
+        for path in named if isinstance(named, list) else [named]:
+            yield ".".join(keys), path
+
+
 def _paths_in(data: dict[str, Any]) -> Iterator[tuple[Keys, dict[str, Any]]]:
     """The keys of each path in a checked config, with the mapping that holds it."""
     if data.get("init_from"):
