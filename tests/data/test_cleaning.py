@@ -5,8 +5,9 @@ import unicodedata
 import pytest
 import tensorflow as tf
 
-from tfengine.data.vocabulary.base import TokenizerOptions
+from tfengine.data.vocabulary.base import TokenizerOptions, VectorOptions
 from tfengine.data.vocabulary.sources import Source
+from tfengine.data.vocabulary.vectors import read_vectors
 
 TYPES = ["words", "characters", "sentencepiece"]
 LOWER = [
@@ -88,3 +89,13 @@ def test_a_supplied_word_is_found_in_either_form(tmp_path):
     assert encoded(words, texts) == [[4, 4, 6]]
     words = source("words", vocabulary=tmp_path / "v.txt", normalize=False).supplied()
     assert encoded(words, texts) == [[1, 4, 5]]
+
+
+def test_a_word_whose_spelling_was_merged_keeps_its_vector(tmp_path):
+    words = ["straße", "\u0131l\u0131k", "İş", "cafe\u0301", "οδός"]
+    lines = [f"{word} {number}\n" for number, word in enumerate(words)]
+    (tmp_path / "vectors").write_text("".join(lines), encoding="utf-8")
+    vocabulary = learnt("words", words, generates=False, lowercase=True)
+    found = read_vectors(VectorOptions(file=tmp_path / "vectors"), "key", vocabulary.tokens())
+    by_id = dict(zip(found.positions + 4, found.values[:, 0], strict=True))
+    assert [by_id[id_] for (id_,) in encoded(vocabulary, words)] == [0, 1, 2, 3, 4]

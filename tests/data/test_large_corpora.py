@@ -20,7 +20,7 @@ from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
 from tfengine.data.files.splits import SplitOptions, read_rows
 from tfengine.data.loading import load_split
-from tfengine.data.vocabulary import pieces, tokens
+from tfengine.data.vocabulary import cleaning, piece_learning, tokens
 from tfengine.experiment.preparation import prepare, request
 from tfengine.storage.cache import Cache, CacheOptions
 from tfengine.storage.run_directory import RunDirectory
@@ -259,16 +259,17 @@ def test_holding_out_and_dropping_copy_no_text_or_ids(tmp_path, monkeypatch):
 
 
 def test_vocabularies_are_learnt_in_bounded_memory(monkeypatch):
-    monkeypatch.setattr(pieces, "_MOST_TEXTS", 100)
+    monkeypatch.setattr(piece_learning, "_MOST_TEXTS", 100)
     texts = [str(number) for number in range(1000)]
-    sample = list(pieces._parts(texts))
-    assert 70 < len(sample) < 130 and int(sample[-1]) > 900 and sample == list(pieces._parts(texts))
-    monkeypatch.setattr(pieces, "_MOST_CHARACTERS", 90)
-    assert 15 < len(list(pieces._parts(texts))) < 45
+    sample = list(piece_learning._sample(texts))
+    assert 70 < len(sample) < 130 and int(sample[-1]) > 900
+    assert sample == list(piece_learning._sample(texts))
+    monkeypatch.setattr(piece_learning, "_MOST_CHARACTERS", 90)
+    assert 15 < len(list(piece_learning._sample(texts))) < 45
 
     texts += ["a a a b b c"] * 100
     random.Random(0).shuffle(texts)
-    monkeypatch.setattr(tokens, "_TEXTS_AT_ONCE", 50)
+    monkeypatch.setattr(cleaning, "_TEXTS_AT_ONCE", 50)
     monkeypatch.setattr(tokens, "_MOST_COUNTED", 40)
     learnt = tokens.Words.learn(iter(texts), None).tokens()
     assert learnt[:3] == ["a", "b", "c"] and len(learnt) <= 40

@@ -113,8 +113,10 @@ def test_pieces_are_learnt_from_long_texts_too():
 
 
 def test_too_small_a_size_names_the_least_that_would_do():
-    with pytest.raises(UsageError, match=r"key\.size is 6.* need \d+ ids"):
-        Pieces.learn(SENTENCES, 6, "bpe", "key")
+    least = RESERVED_IDS + len(set("".join(SENTENCES)))
+    with pytest.raises(UsageError, match=rf"key\.size is {least - 1}.* need {least} ids"):
+        Pieces.learn(SENTENCES, least - 1, "bpe", "key")
+    assert Pieces.learn(SENTENCES, least, "bpe", "key").size == least + 256
 
 
 @pytest.mark.parametrize("cut_at", [None, 3])

@@ -13,7 +13,9 @@ from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
 from tfengine.data.filtering import nothing_left
 from tfengine.data.reading import Splits
-from tfengine.data.vocabulary.base import Inventory, TokenizerOptions
+from tfengine.data.vocabulary.base import Inventory, TokenizerOptions, Vocabulary
+from tfengine.data.vocabulary.coverage import miswritten, unknown_share
+from tfengine.data.vocabulary.pieces import Pieces
 from tfengine.data.vocabulary.sources import Source
 from tfengine.experiment.config.schema import Config
 from tfengine.recipes.recipe import Recipe
@@ -21,6 +23,9 @@ from tfengine.storage import atomic
 from tfengine.storage.checkpoints import Checkpoint
 
 _TEXTS_WORTH_A_NOTICE = 200_000
+_TEXTS_TRIED = 2_000
+_UNKNOWN_SHARE_REFUSED = 0.8
+_SHARE_WORTH_A_WARNING = 0.25
 
 
 @dataclass
@@ -40,10 +45,13 @@ class Vocabularies:
     ) -> Self:
         """Each that is not known, from the training data of every task that uses it."""
         whole = functools.cache(lambda task: _whole(splits[task]))
-        by_name = {
-            name: known.get(name) or use.source.supplied() or _learnt(config, use, splits, whole)
-            for name, use in _uses_in(config).items()
-        }
+        by_name = {}
+        for name, use in _uses_in(config).items():
+            given = known.get(name) or use.source.supplied()
+            for task, text_field in use.fields:
+                if isinstance(given, Vocabulary):
+                    _check_suits(config, task, text_field, whole(task), given, name in known)
+            by_name[name] = given or _learnt(config, use, splits, whole)
         return cls(config, by_name)
 
     @classmethod
@@ -156,6 +164,37 @@ class _Texts:
         self.has_begun = True
         for recipe, examples, name in self.lessons:
             yield from recipe.texts_to_learn(examples, name)
+
+
+def _check_suits(
+    config: Config,
+    task: str,
+    name: str,
+    examples: Examples,
+    vocabulary: Vocabulary,
+    is_inherited: bool,
+) -> None:
+    """Tries an inherited or supplied vocabulary on a sample of one field's training data."""
+    recipe, key = config.recipe(task), f"{config.prefix(task)}data.train.{name}"
+    rows = np.linspace(0, len(examples) - 1, min(len(examples), _TEXTS_TRIED)).astype(np.int64)
+    texts = list(recipe.texts_to_learn(examples.select(rows), name))
+    subject = "The vocabulary of init_from" if is_inherited else "The supplied vocabulary"
+    share = unknown_share(vocabulary, texts)
+    lack = f"{subject} has no token for {share:.0%} of the letters and digits in {key}."
+    if is_inherited and share >= _UNKNOWN_SHARE_REFUSED:
+        raise UsageError(
+            f"{lack} Start from a run that was trained on text like this, or remove init_from to "
+            "learn a new vocabulary."
+        )
+    writes_pieces = isinstance(vocabulary, Pieces) and name == recipe.target
+    if share >= _SHARE_WORTH_A_WARNING:
+        log.warning(f"{lack} One that is learnt from this data would suit it better.")
+    elif writes_pieces and (changed := miswritten(vocabulary, texts)):
+        log.warning(
+            f"{subject} cannot write {len(changed):,} of {len(texts):,} texts tried from "
+            f"{key}: {changed[0][0][:80]!r} comes back as {changed[0][1][:80]!r}. One that is "
+            "learnt from this data can write them all."
+        )
 
 
 def _whole(splits: Splits) -> Examples:

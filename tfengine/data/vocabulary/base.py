@@ -9,6 +9,7 @@ import tensorflow as tf
 from pydantic import model_validator
 
 from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt
+from tfengine.core.spec import UNKNOWN_ID
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.vocabulary.cleaning import Cleaning
 
@@ -32,7 +33,7 @@ _IMPLYING_WORDS = ("lowercase", *_FOR_WORDS)
 
 class TokenizerOptions(Options):
     type: Literal["words", "characters", "sentencepiece"] = "sentencepiece"
-    size: PositiveInt | None = None  # at most this many ids, the reserved ones included
+    size: PositiveInt | None = None  # at most this many ids, with reserved ones but not bytes
     algorithm: Literal["bpe", "unigram"] = "bpe"
     vocabulary: Path | None = None
     encoding: str | None = None  # of that file
@@ -77,6 +78,11 @@ class Vocabulary(Inventory, tf.Module, abc.ABC):
     def identity(self) -> Any:
         """JSON data for all that decides the ids of a text."""
         return [type(self).__name__, self.fingerprint, *self.cleaning]
+
+    @property
+    def unknown_ids(self) -> list[int]:
+        """These ids stand in for text that the vocabulary has no token for."""
+        return [UNKNOWN_ID]
 
     @abc.abstractmethod
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:

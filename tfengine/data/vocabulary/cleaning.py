@@ -22,7 +22,8 @@ class Cleaning(NamedTuple):
     lowercase: bool = False
     split_punctuation: bool = False
     normalize: bool = False
-    # Also merges spellings that only a writer must tell apart, such as ß and ss.
+    # Merges what only a writer must tell apart: ß and ss under `lowercase`, and in learnt pieces
+    # compatibility forms and runs of spaces.
     fold: bool = False
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:

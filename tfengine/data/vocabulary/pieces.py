@@ -1,26 +1,20 @@
 """SentencePiece vocabularies."""
 
-import io
-import itertools
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
 import sentencepiece
 import tensorflow as tf
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tfengine.core.errors import UsageError
-from tfengine.core.seeds import random_generator
-from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, UNKNOWN_ID
+from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
 from tfengine.data.vocabulary.base import Vocabulary, emptied_if_blank
 from tfengine.data.vocabulary.cleaning import AS_WRITTEN, Cleaning
+from tfengine.data.vocabulary.piece_learning import learn_model
 
-_DEFAULT_SIZE = 8_000
-# The learner holds all that it is given, so beyond either of these it gets a sample.
-_MOST_TEXTS, _MOST_CHARACTERS = 1_000_000, 50_000_000
-# The learner passes over long texts without a word, so it is given them in parts.
-_PART = re.compile(r".{1,1000}(?=\s|\Z)|.{1,1000}", re.DOTALL)
+_Kind = ModelProto.SentencePiece
 
 
 class Pieces(Vocabulary):
@@ -31,14 +25,24 @@ class Pieces(Vocabulary):
 
         super().__init__(cleaning)
         self.content = content
-        theirs = _ids_in_our_order(content, name)
+        model = _opened(content, name)
+        proto = ModelProto.FromString(content)
+        if cleaning.normalize:
+            _keep_symbols_whole(proto, {model.pad_id(), model.bos_id(), model.eos_id()}, cleaning)
+        # The op drops leading spaces along with the one that the model adds, so that is added here.
+        self._adds_space = _keeps_indentation(proto, cleaning)
+        if self._adds_space:
+            proto.normalizer_spec.add_dummy_prefix = False
+        model = _opened(proto.SerializeToString(), name)
+        theirs = _ids_in_our_order(model)
         self.size = len(theirs)
+        self._bytes = [id_ for id_, their in enumerate(theirs) if model.is_byte(their)]
         ours = np.full(max(theirs) + 1, UNKNOWN_ID, np.int32)
         ours[theirs[RESERVED_IDS:]] = np.arange(RESERVED_IDS, self.size)
         with tf.device("/CPU:0"):
             self._ours, self._theirs = tf.constant(ours), tf.constant(theirs)
             # FastSentencepieceTokenizer gives other ids than the library that learnt them.
-            self._tokenizer = tensorflow_text.SentencepieceTokenizer(content)
+            self._tokenizer = tensorflow_text.SentencepieceTokenizer(model.serialized_model_proto())
 
     @classmethod
     def learn(
@@ -49,65 +53,65 @@ class Pieces(Vocabulary):
         key: str,
         cleaning: Cleaning = AS_WRITTEN,
     ) -> Self:
-        """Goes through `texts` twice."""
-        size = size or _DEFAULT_SIZE
-        model = io.BytesIO()
-        try:
-            sentencepiece.SentencePieceTrainer.train(
-                sentence_iterator=_parts(cleaning.all(_sample(texts))),
-                model_writer=model,
-                model_type=algorithm,
-                vocab_size=size,
-                hard_vocab_limit=False,
-                character_coverage=1.0,
-                pad_id=PAD_ID,
-                unk_id=UNKNOWN_ID,
-                bos_id=START_ID,
-                eos_id=END_ID,
-                minloglevel=2,
-            )
-        except (RuntimeError, ValueError) as error:
-            if needed := re.search(r"required_chars\. \d+ vs (\d+)", str(error)):
-                raise UsageError(
-                    f"{key}.size is {size}, and the characters of the training data alone need "
-                    f"{needed[1]} ids. Raise it."
-                ) from None
-            raise UsageError(
-                f"SentencePiece could not learn from the training data: {error}. Check the data, "
-                f"or set {key} to words or characters."
-            ) from None
-        return cls(model.getvalue(), key, cleaning)
+        """Learns pieces from `texts`, which it goes through twice."""
+        return cls(learn_model(texts, size, algorithm, key, cleaning), key, cleaning)
+
+    @property
+    def unknown_ids(self) -> list[int]:
+        return [UNKNOWN_ID, *self._bytes]
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        ids = self._tokenizer.tokenize(self.cleaning(emptied_if_blank(texts)))
+        texts = self.cleaning(emptied_if_blank(texts))
+        if self._adds_space:
+            texts = tf.where(tf.equal(texts, ""), texts, " " + texts)
+        ids = self._tokenizer.tokenize(texts)
         return ids.with_flat_values(tf.gather(self._ours, ids.flat_values))
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
-        return self._tokenizer.detokenize(ids.with_values(tf.gather(self._theirs, ids.values)))
+        texts = self._tokenizer.detokenize(ids.with_values(tf.gather(self._theirs, ids.values)))
+        return tf.strings.regex_replace(texts, r"\A ", "") if self._adds_space else texts
 
 
-def _ids_in_our_order(content: bytes, name: str) -> list[int]:
-    """A supplied model has reserved ids of its own, which give way to ours."""
+def _opened(content: bytes, name: str) -> sentencepiece.SentencePieceProcessor:
     try:
-        model = sentencepiece.SentencePieceProcessor(model_proto=content or b"?")
+        return sentencepiece.SentencePieceProcessor(model_proto=content or b"?")
     except (RuntimeError, OSError, ValueError):
         raise UsageError(
             f"{name} is not a SentencePiece model. Name the .model file, or for a list of tokens "
             "set the tokenizer's type to words or characters."
         ) from None
+
+
+def _keeps_indentation(proto: ModelProto, cleaning: Cleaning) -> bool:
+    """Says whether the model keeps leading spaces, after one more of its own.
+
+    Without `normalize`, a supplied model is left as it is. A learnt one is known by its escapes.
+    """
+    spec, is_learnt = proto.normalizer_spec, bool(proto.denormalizer_spec.precompiled_charsmap)
+    adds_space = spec.add_dummy_prefix and not proto.trainer_spec.treat_whitespace_as_suffix
+    return adds_space and not spec.remove_extra_whitespaces and (cleaning.normalize or is_learnt)
+
+
+def _keep_symbols_whole(proto: ModelProto, reserved: set[int], cleaning: Cleaning) -> None:
+    """Makes symbols such as `<2de>` pieces that cleaned text can match.
+
+    The library never finds a control symbol in text, and always finds a user-defined one.
+    """
+    symbols = [
+        piece
+        for id_, piece in enumerate(proto.pieces)
+        if piece.type in (_Kind.CONTROL, _Kind.USER_DEFINED) and id_ not in reserved
+    ]
+    taken = {piece.piece for piece in proto.pieces}
+    spellings = cleaning.all([symbol.piece for symbol in symbols])
+    for symbol, spelling in zip(symbols, spellings, strict=True):
+        symbol.type = _Kind.USER_DEFINED
+        if spelling not in taken:
+            symbol.piece = spelling
+            taken.add(spelling)
+
+
+def _ids_in_our_order(model: sentencepiece.SentencePieceProcessor) -> list[int]:
+    """A supplied model has reserved ids of its own, which give way to ours."""
     ordinary = [i for i in range(len(model)) if not (model.is_control(i) or model.is_unknown(i))]
     return [model.unk_id()] * RESERVED_IDS + ordinary
-
-
-def _sample(texts: Iterable[str]) -> Iterator[str]:
-    count = characters = 1
-    for text in texts:
-        count, characters = count + 1, characters + len(text)
-    share = min(_MOST_TEXTS / count, _MOST_CHARACTERS / characters)
-    draw = random_generator("sentencepiece")
-    chosen = (each for _ in itertools.count() for each in (draw.random(4096) < share).tolist())
-    return itertools.compress(texts, chosen)
-
-
-def _parts(texts: Iterable[str]) -> Iterator[str]:
-    return (part for text in texts for part in _PART.findall(text))

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -34,19 +35,19 @@ def first_words(options: VectorOptions, key: str) -> list[str]:
 
 def read_vectors(options: VectorOptions, key: str, words: Sequence[str]) -> Vectors:
     """A word that the file lacks takes the first vector whose word differs only in case."""
-    exact, folded = set(words), {word.lower() for word in words}
+    exact, folded = set(words), set(map(_folded, words))
     by_word: dict[str, np.ndarray] = {}
     by_folded: dict[str, np.ndarray] = {}
     for entry in _entries(options, key):
-        word, lower = entry.word, entry.word.lower()
+        word, lower = entry.word, _folded(entry.word)
         if (word in exact and word not in by_word) or (lower in folded and lower not in by_folded):
             vector = _vector_of(entry)
             by_word.setdefault(word, vector)
             by_folded.setdefault(lower, vector)
     found = {
-        position: by_word.get(word, by_folded[word.lower()])
+        position: by_word.get(word, by_folded[_folded(word)])
         for position, word in enumerate(words)
-        if word.lower() in by_folded
+        if _folded(word) in by_folded
     }
     if not found:
         raise UsageError(
@@ -54,6 +55,12 @@ def read_vectors(options: VectorOptions, key: str, words: Sequence[str]) -> Vect
             f"Set {key} to vectors of this language. {_FORMAT}"
         )
     return Vectors(np.array(list(found)), np.stack(list(found.values())))
+
+
+def _folded(word: str) -> str:
+    """Merges the spellings that a tokenizer may have merged in the vocabulary."""
+    word = word.casefold().replace("\u0131", "i").replace("i\u0307", "i")
+    return unicodedata.normalize("NFC", word)
 
 
 def _entries(options: VectorOptions, key: str) -> Iterator[_Entry]:
