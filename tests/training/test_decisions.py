@@ -3,7 +3,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfengine.evaluation.metrics import Criterion
+from tfengine.evaluation.metrics import Criterion, Score
 from tfengine.training.decisions import ControllerState, Decision, Point, Rules, decide
 from tfengine.training.schedules import Plateau
 
@@ -15,7 +15,7 @@ def follow(rules, values, lag=0):
     """The decision, best step and rate after each score, up to a stop."""
     state, rows = ControllerState(), []
     for step, value in enumerate(values, start=1):
-        state, decision = decide(rules, state, Point(step, step), value, step + lag)
+        state, decision = decide(rules, state, Point(step, step), Score(value), step + lag)
         rows.append((decision, state.best_step, state.rate_scale))
         if decision is STOP:
             break

@@ -8,6 +8,7 @@ import pytest
 
 import tfengine
 from tests.support import runs
+from tfengine.core.errors import UsageError
 from tfengine.evaluation.assessment import Assessment
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
@@ -200,3 +201,15 @@ def test_a_failing_scorer_stops_the_run_with_its_own_traceback(tmp_path, monkeyp
         tfengine.train(tmp_path / "run", runs.config(tmp_path))
     assert caught.traceback[-1].name == "broken"
     assert not (tmp_path / "run/finished.json").exists()
+
+
+def test_a_config_that_is_cut_at_a_lines_end_changes_nothing(run, tmp_path):
+    whole = (run / "config.yaml").read_text()
+    (run / "config.yaml").write_text(whole[: whole.index("\ntrain:") + 1])
+    before = runs.contents(run)
+    with pytest.raises(UsageError, match=r"cut short.*train.max_steps, train.log_every"):
+        tfengine.train(run)
+    assert runs.contents(run) == before
+    (tmp_path / "first.yaml").write_text(whole)
+    assert tfengine.train(run, tmp_path / "first.yaml").step == 12
+    assert (run / "config.yaml").read_text() == whole

@@ -10,6 +10,15 @@ class Options(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def unused(self) -> dict[str, str]:
+        """The options that the others leave without effect, each with what it would need."""
+        return {}
+
+
+def needing(what: str, is_present: object, *names: str) -> dict[str, str]:
+    """For `Options.unused`: these options need `what`."""
+    return {} if is_present else dict.fromkeys(names, what)
+
 
 def _refuse_truth_values(value: Any) -> Any:
     # Python counts True as 1, so `layers: true` would quietly build one layer.

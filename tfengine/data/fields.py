@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import END_ID
+from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of, numbers_of
@@ -181,14 +182,20 @@ class TagField(ClassField):
         return column_of(rows, self.cut_at)
 
 
+@dataclass(frozen=True)
 class ValueField:
+    standardization: Standardization
     spec = tf.TensorSpec([None], tf.float32)
-    identity = "value"
+
+    @property
+    def identity(self) -> Any:
+        return ["value", *self.standardization]
 
     def column(self, examples: Examples, name: str) -> Column:
-        values = numbers_of(examples, name)
+        values = self.standardization.apply(numbers_of(examples, name, np.float64))
         given = ~np.isnan(values)
-        return Column.of(values[given], given.astype(np.int64), given.astype(np.int64))
+        lengths = given.astype(np.int64)
+        return Column.of(values[given].astype(np.float32), lengths, lengths)
 
 
 def column_of(rows: Sequence[np.ndarray], cut_at: int | None) -> Column:

@@ -25,9 +25,9 @@ def number_in(text: str) -> float:
     return number if abs(number) <= _LARGEST else math.nan
 
 
-def numbers_of(examples: Examples, name: str) -> np.ndarray:
-    """float32 [examples], with NaN for a blank."""
-    numbers = np.array([number_in(text) for text in examples.texts[name]], np.float32)
+def numbers_of(examples: Examples, name: str, dtype: type = np.float32) -> np.ndarray:
+    """[examples], with NaN for a blank."""
+    numbers: np.ndarray = np.array([number_in(text) for text in examples.texts[name]], dtype)
     for index in np.flatnonzero(np.isnan(numbers)).tolist():
         if text := examples.texts[name][index].strip():
             raise UsageError(

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from tfengine.core.arrays import index_type, slices
-from tfengine.core.options import Options, PositiveInt
+from tfengine.core.options import Options, PositiveInt, needing
 from tfengine.core.seeds import random_generator
 
 BATCH_LIMITS = ("max_tokens", "size", "average_size")
@@ -47,6 +47,17 @@ class BatchingOptions(Options):
             raise ValueError("exact needs size, the number of examples in every batch")
         return self
 
+    @property
+    def is_bucketed(self) -> bool:
+        return self.shuffle if self.bucket is None else self.bucket
+
+    def unused(self) -> dict[str, str]:
+        return (
+            needing("a token budget", not self.size, "token_count")
+            | needing("shuffle", self.shuffle, "repack")
+            | needing("bucket", self.is_bucketed, "sort_by", "sort_window", "descending")
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class BatchPlan:
@@ -77,7 +88,7 @@ class BatchPlan:
         if options.exact and options.size:
             # Dropping before sorting spares the longest examples from going every time.
             order = order[: len(order) - len(order) % options.size]
-        if options.shuffle if options.bucket is None else options.bucket:
+        if options.is_bucketed:
             batches = [
                 b for window in self._windows(order) for b in self._cut(self._sorted(window))
             ]

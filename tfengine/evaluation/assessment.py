@@ -9,12 +9,14 @@ import numpy as np
 
 from tfengine.data.corpus import Corpus
 from tfengine.evaluation.formula import COMBINED, Formula
-from tfengine.evaluation.metrics import Criterion, Metric
+from tfengine.evaluation.metrics import Criterion, Metric, Score, logged
 from tfengine.evaluation.scorer import Scorer, Trace
 from tfengine.storage.records import Record
 
 # Given a step, and a function to call between batches, which may raise to give up.
 Evaluation = Callable[[int, Callable[[], None]], "Finding"]
+
+LOSS = logged("loss", higher_is_better=False)
 
 
 class ScoredSet(NamedTuple):
@@ -50,8 +52,13 @@ class Assessment:
         parts: dict[str, Record] = {}
         traces, alignments = {}, {}
         for name, (scorer, corpus, metrics) in self.sets.items():
-            scores = scorer(corpus, metrics, self.traces, between_batches)
+            breaks_ties = self.criterion.loss_breaks_ties and not parts
+            adds_loss = breaks_ties and all(metric.name != LOSS.name for metric in metrics)
+            computed = [*metrics, LOSS] if adds_loss else metrics
+            scores = scorer(corpus, computed, self.traces, between_batches)
             parts[name] = {"examples": scores.examples, "metrics": scores.metrics}
+            if adds_loss:
+                parts[name][LOSS.name] = scores.metrics.pop(LOSS.name)
             if scores.classes:
                 parts[name]["classes"] = scores.classes
             if settings := {m.name: m.settings for m in metrics if m.settings}:
@@ -65,6 +72,10 @@ class Assessment:
     def value(self, record: Record | None) -> float | None:
         """The figure that decides."""
         return None if record is None else record.get("metrics", {}).get(self.criterion.name)
+
+    def score(self, record: Record | None) -> Score:
+        figures = {} if record is None else record | record.get("metrics", {})
+        return Score(self.value(record), figures.get(LOSS.name))
 
 
 def by_data_set(record: Record) -> dict[str, Record]:

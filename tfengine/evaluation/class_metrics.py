@@ -1,9 +1,10 @@
 """Metrics for labels, tags and numbers. They compare outputs, so an unseen label is a mistake."""
 
 import math
+import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from tfengine.data.numbers import number_in
@@ -11,6 +12,12 @@ from tfengine.evaluation.metrics import Evidence, Metric
 from tfengine.storage.records import Record
 
 Pairs = Callable[[Evidence], list[tuple[str, str]]]  # each an output and its reference
+
+# Begin; inside or middle; end or last; single, unit or whole.
+_ROLES = dict(zip("BIMELSUW", "BIIEESSS", strict=True))
+_ROLE_FIRST = re.compile(r"(?P<role>[BIMELSUW])(?:[-_](?P<name>.+))?", re.IGNORECASE | re.ASCII)
+_ROLE_LAST = re.compile(r"(?P<name>.+)[-_](?P<role>[BIMELSUW])")
+_OUTSIDE = ("O", "o")
 
 
 def labels(evidence: Evidence) -> list[tuple[str, str]]:
@@ -65,19 +72,29 @@ def span_f1() -> Metric:
 
 
 def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
-    """The start, end and type of each span in BIO or BIOES tags. An `I-` may begin one."""
+    """Yields the start, end and type of each span, in any usual scheme. An `I-` may begin one."""
     start, kind = 0, None
     for position, tag in enumerate([*tagged, "O"]):
-        has_role = tag[1:2] in ("-", "_", "") and tag[0] in "BIESLU"
-        role, name = (tag[0], tag[2:]) if has_role else ("I", None if tag == "O" else tag)
-        if kind is not None and (name != kind or role in "BSU"):
+        role, name = _role_and_type(tag) or ("I", None if tag in _OUTSIDE else tag)
+        if kind is not None and (name != kind or role in "BS"):
             yield start, position, kind
             kind = None
         if kind is None:
             start, kind = position, name
-        if kind is not None and role in "ESLU":
+        if kind is not None and role in "ES":
             yield start, position + 1, kind
             kind = None
+
+
+def mark_spans(tag_set: Collection[str]) -> bool:
+    """Whether these tags follow a scheme such as BIO, BIOES, BILOU or BMES."""
+    parsed = [_role_and_type(tag) for tag in tag_set if tag not in _OUTSIDE]
+    return all(parsed) and any(role == "B" or name for role, name in filter(None, parsed))
+
+
+def _role_and_type(tag: str) -> tuple[str, str] | None:
+    match = _ROLE_FIRST.fullmatch(tag) or _ROLE_LAST.fullmatch(tag)
+    return (_ROLES[match["role"].upper()], match["name"] or "") if match else None
 
 
 def mean_error(name: str, power: int) -> Metric:

@@ -54,6 +54,13 @@ class Metric:
     reads_probabilities: bool = False  # Otherwise they are not kept, as classes may be many.
 
 
+class Score(NamedTuple):
+    """The figure that decides between checkpoints, and the loss that breaks a tie."""
+
+    value: float | None = None
+    loss: float | None = None
+
+
 @dataclass(frozen=True)
 class Criterion:
     """The metric that chooses the best model."""
@@ -61,6 +68,15 @@ class Criterion:
     name: str
     higher_is_better: bool
     ties_win: bool = False
+    loss_breaks_ties: bool = False
+
+    def prefers(self, score: Score, best: Score) -> bool:
+        """Whether `score` takes the place of the best so far."""
+        if self.beats(score.value, best.value):
+            return True
+        if not self.loss_breaks_ties or score.value is None or score.value != best.value:
+            return False
+        return score.loss is not None and best.loss is not None and score.loss < best.loss
 
     def beats(self, value: float | None, best: float | None, margin: float = 0.0) -> bool:
         if value is None or not math.isfinite(value):
@@ -113,7 +129,7 @@ def _matches(evidence: Evidence, spacing_counts: bool, pooled: bool) -> float:
     return 100 * statistics.fmean(compared(output) in map(compared, each) for output, each in pairs)
 
 
-def bleu(tokenize: str, pooled: bool = False) -> Metric:
+def bleu(tokenize: str | None, pooled: bool = False) -> Metric:
     return _corpus_metric("bleu", _bleu_scorer(tokenize, effective_order=False), pooled)
 
 
@@ -121,7 +137,7 @@ def chrf(pooled: bool = False) -> Metric:
     return _corpus_metric("chrf", sacrebleu.CHRF(), pooled)
 
 
-def sentence_bleu(tokenize: str, pooled: bool = False) -> Metric:
+def sentence_bleu(tokenize: str | None, pooled: bool = False) -> Metric:
     scorer = _bleu_scorer(tokenize, effective_order=True)
 
     def compute(evidence: Evidence) -> float:
@@ -131,14 +147,24 @@ def sentence_bleu(tokenize: str, pooled: bool = False) -> Metric:
     return Metric("sentence_bleu", compute, True, True, _signature(scorer, pooled))
 
 
-def _bleu_scorer(tokenize: str, effective_order: bool) -> sacrebleu.BLEU:
-    if tokenize not in sacrebleu.BLEU.TOKENIZERS:
+def _bleu_scorer(tokenize: str | None, effective_order: bool) -> sacrebleu.BLEU:
+    if tokenize and tokenize not in sacrebleu.BLEU.TOKENIZERS:
         known = ", ".join(sacrebleu.BLEU.TOKENIZERS)
         raise UsageError(f"eval.bleu_tokenize is {tokenize!r}; sacreBLEU offers {known}.")
     try:
         return sacrebleu.BLEU(tokenize=tokenize, force=True, effective_order=effective_order)
     except (RuntimeError, ImportError, OSError) as error:
-        raise UsageError(f"eval.bleu_tokenize: {str(error).strip()}") from None
+        language, _, segmenter = str(tokenize).partition("-")
+        needs = (
+            f"a segmenter. Install it with: pip install 'sacrebleu[{language}]'"
+            if segmenter
+            else f"a model that sacreBLEU could not download ({error}). Score once with a "
+            "network, or set SACREBLEU to a folder whose models/ holds it"
+        )
+        raise UsageError(
+            f"eval.bleu_tokenize: {tokenize} needs {needs}. Or remove the key, for a tokenizer "
+            "that suits the references and needs nothing."
+        ) from None
 
 
 def _corpus_metric(name: str, scorer: sacrebleu.metrics.base.Metric, pooled: bool) -> Metric:

@@ -43,14 +43,14 @@ class CustomMetricOptions(Options):
 
 
 class EvalOptions(Options):
-    every: PositiveInt | None = 500
+    every: PositiveInt | None = 500  # The first start derives the default.
     every_examples: PositiveInt | None = None
     every_epochs: PositiveInt | None = None
     at_start: bool | None = None  # by default, only when fine-tuning
     metrics: MetricNames | None = None
     custom_metrics: dict[Name, CustomMetricOptions] = Field(default_factory=dict)
     combine: Annotated[str, Field(max_length=500)] | None = None
-    bleu_tokenize: str = "13a"
+    bleu_tokenize: str | None = None  # by default, chosen from the references
     multiple_references: bool = False
     traces: NonNegativeInt = 3
     samples: dict[Name, SampleOptions] = Field(default_factory=dict)

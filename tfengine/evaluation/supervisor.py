@@ -14,6 +14,7 @@ from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory, ScoreFolder
 
 _POLL_SECONDS = 0.05
+PROVISIONAL = "provisional"
 
 # Given an evaluation's name, what it found, and whether that is the new best.
 Announce = Callable[[str, Finding, bool], None]
@@ -37,6 +38,7 @@ class Supervisor:
         self._jobs: dict[tuple[int, str], concurrent.futures.Future[None]] = {}
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "supervisor")
         self._cancelled = threading.Event()
+        self._stopping = threading.Event()
         self.best: Record | None = None
 
     def __enter__(self) -> Self:
@@ -55,7 +57,11 @@ class Supervisor:
         self.best = None
         steps = [step for step in self._run.checkpoints.steps() if step >= first_step]
         for step in steps if dev else ():
-            self.best = self._pointer_if_best(self._run.scores.read(step)) or self.best
+            record = self._run.scores.read(step)
+            if record and record.get(PROVISIONAL):
+                atomic.remove(self._run.scores.path(step))
+            else:
+                self.best = self._pointer_if_best(record) or self.best
         if self.best:
             records.write_record(self._run.best_file, self.best)
         else:
@@ -67,9 +73,20 @@ class Supervisor:
     def submit(self, step: int, names: Iterable[str]) -> None:
         """Queues those of these evaluations that are neither done nor queued."""
         for name in names:
-            wanted = name in self._evaluations and (step, name) not in self._jobs
-            if wanted and not self._folder(name).path(step).exists():
+            if self._is_wanted(step, name):
                 self._jobs[step, name] = self._thread.submit(self._score, step, name)
+
+    def finish_for_stop(self, step: int | None) -> None:
+        """Completes the dev scores, and adds one for `step`, at which the run stops early.
+
+        That score is provisional: a resume discards it, and so equals a run that never stopped.
+        """
+        self._stopping.set()
+        if step is not None and self._is_wanted(step, DEV):
+            self._jobs[step, DEV] = self._thread.submit(self._score, step, DEV, provisional=True)
+        for (_, name), job in self._jobs.items():
+            if name == DEV:
+                job.result()
 
     def check(self) -> None:
         """Raises what the thread has raised."""
@@ -97,12 +114,18 @@ class Supervisor:
     def record(self, step: int) -> Record | None:
         return self._run.scores.read(step)
 
-    def _score(self, step: int, name: str) -> None:
+    def _is_wanted(self, step: int, name: str) -> bool:
+        is_new = (step, name) not in self._jobs and not self._folder(name).path(step).exists()
+        return is_new and name in self._evaluations
+
+    def _score(self, step: int, name: str, provisional: bool = False) -> None:
         with self._run.checkpoints.reading(step) as checkpoint:
             self._load(checkpoint)
-        finding = self._evaluations[name](step, self._give_up_if_cancelled)
+        finding = self._evaluations[name](step, lambda: self._give_up_if_cancelled(name))
         traces = {} if name == DEV else {"traces": finding.traces}
-        self._folder(name).write(finding.record | traces)
+        self._folder(name).write(
+            finding.record | traces | ({PROVISIONAL: True} if provisional else {})
+        )
         pointer = self._pointer_if_best(finding.record) if name == DEV else None
         if pointer:
             records.write_record(self._run.best_file, pointer)
@@ -112,14 +135,14 @@ class Supervisor:
     def _pointer_if_best(self, record: Record | None) -> Record | None:
         assessment = self._dev
         assert assessment is not None
-        value, best = assessment.value(record), self.best["value"] if self.best else None
-        if record is None or not assessment.criterion.beats(value, best):
+        score, best = map(assessment.score, (record, self.best and self.record(self.best["step"])))
+        if record is None or not assessment.criterion.prefers(score, best):
             return None
-        return {"step": record["step"], "metric": assessment.criterion.name, "value": value}
+        return {"step": record["step"], "metric": assessment.criterion.name, "value": score.value}
 
     def _folder(self, name: str) -> ScoreFolder:
         return self._run.scores if name == DEV else self._run.samples(name)
 
-    def _give_up_if_cancelled(self) -> None:
-        if self._cancelled.is_set():
+    def _give_up_if_cancelled(self, name: str) -> None:
+        if self._cancelled.is_set() or (self._stopping.is_set() and name != DEV):
             raise _Cancelled

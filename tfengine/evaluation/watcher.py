@@ -122,8 +122,8 @@ class Watcher:
         return record
 
     def _keep_if_best(self, checkpoint: Checkpoint, record: Record) -> bool:
-        value = self._assessment.value
-        is_best = self._assessment.criterion.beats(value(record), value(self._folder.best_record()))
+        score, best = map(self._assessment.score, (record, self._folder.best_record()))
+        is_best = self._assessment.criterion.prefers(score, best)
         if is_best:
             self._folder.keep_as_best(checkpoint, record)
         return is_best

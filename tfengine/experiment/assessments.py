@@ -14,6 +14,7 @@ from tfengine.evaluation.assessment import Assessment, ScoredSet
 from tfengine.evaluation.formula import COMBINED, Formula
 from tfengine.evaluation.metrics import Criterion
 from tfengine.evaluation.options import SampleOptions
+from tfengine.evaluation.references import sample_references
 from tfengine.experiment.parts import Parts, cannot_generate
 from tfengine.storage.checkpoints import Checkpoint
 
@@ -40,9 +41,10 @@ class Replica:
                 sets[self._name_of(task, name)] = self._scored(task, corpus)
         if options.combine is not None:
             names = {name: [metric.name for metric in each.metrics] for name, each in sets.items()}
-            criterion = Criterion(COMBINED, True, options.ties_win)
+            criterion = self._criterion(COMBINED, higher_is_better=True)
             return Assessment(sets, criterion, options.traces, Formula(options.combine, names))
-        return Assessment(sets, self._criterion(sets), options.traces)
+        first = next(iter(sets.values())).metrics[0]
+        return Assessment(sets, self._criterion(first.name, first.higher_is_better), options.traces)
 
     def sample_assessment(
         self, task: str, train: Corpus, dev: DevCorpora, options: SampleOptions
@@ -58,18 +60,20 @@ class Replica:
             order = random_generator(config.seed, "evaluation sample").permutation(len(corpus))
             sample = corpus.select(np.sort(order[: options.examples]))
             sets[name] = self._scored(task, sample, options.metrics)
-        return Assessment(sets, self._criterion(sets), config.eval.traces)
+        first = next(iter(sets.values())).metrics[0]
+        return Assessment(sets, Criterion(first.name, first.higher_is_better), config.eval.traces)
 
     def _scored(self, task: str, corpus: Corpus, names: Sequence[str] | None = None) -> ScoredSet:
-        scorer, metrics = self.scorer(task), self._parts.metrics(task, names)
+        references = sample_references(corpus.examples, corpus.schema.target_name)
+        scorer, metrics = self.scorer(task), self._parts.metrics(task, names, references)
         for metric in metrics:
             if metric.reads_outputs and scorer.predictor is None:
                 raise cannot_generate(f"The metric {metric.name}, unlike eval.metrics: [loss],")
         return ScoredSet(scorer, corpus, metrics)
 
-    def _criterion(self, sets: Mapping[str, ScoredSet]) -> Criterion:
-        first = next(iter(sets.values())).metrics[0]
-        return Criterion(first.name, first.higher_is_better, self._parts.config.eval.ties_win)
+    def _criterion(self, name: str, higher_is_better: bool) -> Criterion:
+        options = self._parts.config.eval
+        return Criterion(name, higher_is_better, options.ties_win, options.loss_breaks_ties)
 
     def _name_of(self, task: str, dev_set: str) -> str:
         if not self._parts.config.tasks:

@@ -51,7 +51,7 @@ class Origin:
 
 def inherit(draft: Draft, earlier: Mapping[str, Any], run: RunDirectory) -> None:
     """Fills a draft's model and tokenizers from a config of `run`, where it leaves them out."""
-    data = draft.data
+    data, draft.inherited = draft.data, earlier
     model = data.get("model") or {}
     model = {"type": model} if isinstance(model, str) else model
     if isinstance(model, dict) and model.get("type") in (None, earlier["model"]["type"]):

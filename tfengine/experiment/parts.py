@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -20,12 +21,14 @@ from tfengine.data.reading import Splits
 from tfengine.data.schema import Schema
 from tfengine.evaluation.metrics import Metric, users_metric
 from tfengine.evaluation.predictor import Answerer, Predictor
+from tfengine.evaluation.references import bleu_tokenizer
 from tfengine.evaluation.scorer import Scorer
 from tfengine.experiment.caching import store_for
 from tfengine.experiment.config.mistakes import nearest
 from tfengine.experiment.config.schema import Config
 from tfengine.experiment.library import Indexer, Library
 from tfengine.experiment.vocabularies import Vocabularies
+from tfengine.objectives.elementwise import SquaredErrorOptions
 from tfengine.recipes.families import build_model
 from tfengine.recipes.objectives import build_objective, objective_metrics
 from tfengine.storage.checkpoints import assign
@@ -72,7 +75,7 @@ class Parts:
     def schema(self, task: str) -> Schema:
         data = self.config.all_tasks[task].data
         cut_at = data.max_length if data.too_long == "truncate" else None
-        return self.config.recipe(task).schema(self.vocabularies.of_task(task), cut_at)
+        return self.config.recipe(task).schema(self._inventories(task), cut_at)
 
     def served_schema(self, task: str) -> Schema:
         """With the inputs of prediction and of an export."""
@@ -124,8 +127,8 @@ class Parts:
         return build_objective(options, inventories, config.decode, config.eval, config.importer)
 
     def answerer(self, network: Network, task: str) -> Answerer | None:
-        vocabularies, recipe = self.vocabularies.of_task(task), self.config.recipe(task)
-        return recipe.answerer(network.models[task], vocabularies, self.config.decode)
+        inventories, recipe = self._inventories(task), self.config.recipe(task)
+        return recipe.answerer(network.models[task], inventories, self.config.decode)
 
     def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
         answerer, batching = self.answerer(network, task), self.config.all_tasks[task].batching
@@ -142,11 +145,16 @@ class Parts:
             self.config.all_tasks[task].batching,
         )
 
-    def metrics(self, task: str, names: Sequence[str] | None = None) -> list[Metric]:
+    def metrics(
+        self, task: str, names: Sequence[str] | None = None, references: Sequence[str] = ()
+    ) -> list[Metric]:
+        """The `references` choose BLEU's tokenizer, if the config leaves that to each dev set."""
         config, own = self.config, self.config.eval.custom_metrics
+        tokenize = config.eval.bleu_tokenize or bleu_tokenizer(references)
+        options = config.eval.model_copy(update={"bleu_tokenize": tokenize})
         offered = {
             **objective_metrics(config.objective_of(task)),
-            **config.recipe(task).metrics(self.vocabularies.of_task(task), config.eval),
+            **config.recipe(task).metrics(self.vocabularies.of_task(task), options),
         }
         metrics = []
         for name in dict.fromkeys(names or config.metrics_of(task)):
@@ -164,6 +172,12 @@ class Parts:
                 "choose the best model. Put another first."
             )
         return [metric for metric in metrics if metric.applies]
+
+    def _inventories(self, task: str) -> dict[str, Any]:
+        inventories, objective = self.vocabularies.of_task(task), self.config.objective_of(task)
+        if isinstance(objective, SquaredErrorOptions):
+            inventories[self.config.recipe(task).target] = objective.standardization
+        return inventories
 
     def _model(self, task: str, main: keras.Model | None) -> keras.Model:
         config, encoder = self.config, getattr(main, "encoder", None)

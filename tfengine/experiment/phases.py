@@ -60,6 +60,10 @@ def schedule_of(config: Config, leader: str) -> tuple[Schedule, int]:
     return schedule, start
 
 
+def steps_per_epoch(config: Config, leader: str, material: Material) -> float:
+    return len(material.plan.batches(1)) / regimen_of(config, leader).mean_draw(leader)
+
+
 def expected_ends(config: Config, materials: Mapping[str, Material]) -> list[int]:
     """Where the limits will end each phase, up to the first that they never end."""
     steps = [0]
@@ -80,36 +84,33 @@ def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | N
     return ends[-1] if len(ends) == len(leaders(config)) else None
 
 
-def with_derived_keys(config: Config, materials: Mapping[str, Material]) -> Config:
-    """Fills in the defaults that depend on the data."""
-    changes: dict[str, object] = {}
-    if config.prelude and config.train.prelude_steps is None:
-        config = config.changed({"train.prelude_steps": _prelude_steps(config, materials)})
-    if isinstance(config.schedule, Descent) and config.schedule.decay_steps is None:
-        steps = expected_steps(config, materials)
-        if steps is None:
-            raise UsageError(
-                f"The {config.schedule.type} schedule needs to know where the run ends. Set "
-                "train.max_steps, train.max_epochs or schedule.decay_steps."
-            )
-        changes["schedule.decay_steps"] = min(steps, 2**31 - 1) or None
-    if config.decode.max_length is None:
-        changes["decode.max_length"] = max(t.data.max_length for t in config.all_tasks.values())
-        # A limit that the user has chosen is not to be undercut by one that they have not.
-        if config.decode.max_length_ratio is None:
-            ratios = filter(None, (material.length_ratio() for material in materials.values()))
-            changes["decode.max_length_ratio"] = max(ratios, default=None)
-    return config.changed(changes)
+def decay_to_the_end(
+    config: Config, materials: Mapping[str, Material], earlier: Config | None, step: int
+) -> dict[str, int | None]:
+    """Returns the changes that keep a run from training at a learning rate of 0.
 
-
-def _prelude_steps(config: Config, materials: Mapping[str, Material]) -> int:
-    """A quarter of the run. What is fine-tuned has had its prelude."""
-    if config.init_from:
-        return 0
-    train, batches = config.train, len(materials[config.first_task].plan.batches(1))
-    shares = [] if train.max_steps is None else [train.max_steps / 4]
-    if train.max_epochs is not None:
-        shares.append(train.max_epochs * batches / train.update_every / 3)
-    if not shares:
-        raise UsageError("A run without limits needs train.prelude_steps. Set it.")
-    return max(1, round(min(shares)))
+    `earlier` is the config of the checkpoint at `step`, if the run resumes.
+    """
+    schedule, end = config.schedule, expected_steps(config, materials)
+    if not isinstance(schedule, Descent):
+        return {}
+    decay = schedule.decay_steps
+    if end is None and (decay is None or (decay <= step and not schedule.min_learning_rate)):
+        raise UsageError(
+            f"The {schedule.type} schedule needs to know where the run ends. Set "
+            f"train.max_steps, train.max_epochs or {'a later ' * bool(decay)}schedule.decay_steps."
+        )
+    if decay is not None and (schedule.min_learning_rate or (end is not None and end <= decay)):
+        return {}
+    if end is None:
+        return {"train.max_steps": decay}
+    if decay is not None and earlier is None:
+        raise UsageError(
+            f"The learning rate would be 0 from schedule.decay_steps={decay} to the run's end at "
+            f"step {end}. Remove that key, or set schedule.min_learning_rate."
+        )
+    # An epoch's length may vary, and a resume with no change must not move the schedule for that.
+    is_unchanged = earlier is not None and earlier.fingerprint() == config.fingerprint()
+    if decay is not None and is_unchanged and (step < decay or end != config.train.max_steps):
+        return {}
+    return {"schedule.decay_steps": min(end, 2**31 - 1) or None}

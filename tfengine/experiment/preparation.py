@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tfengine.core.errors import UsageError
 from tfengine.data.vocabulary.base import Inventory
-from tfengine.experiment import phases
-from tfengine.experiment.config.compatibility import check_origin_fits, check_resumable
+from tfengine.experiment import derived, phases
+from tfengine.experiment.config.compatibility import check_origin_fits, check_resumable, config_of
 from tfengine.experiment.config.loading import ConfigSource, Draft
 from tfengine.experiment.config.migrations import stored_config_data
 from tfengine.experiment.config.overrides import Overrides
@@ -33,6 +33,7 @@ class Prepared:
     corpora: dict[str, str]  # fingerprints
     checkpoint: Checkpoint | None
     origin: Origin | None
+    chosen: derived.Changes  # the keys that this start has derived from the data
 
     @property
     def config(self) -> Config:
@@ -87,7 +88,9 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
             each.first_epoch = checkpoint.state["cursors"][task]["epoch"]
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
-    parts = Parts(config, vocabularies)
+    inherited = config_of(origin.checkpoint) if origin else None
+    chosen = derived.standardizations(config, splits, inherited)
+    parts = Parts(config.changed(chosen), vocabularies)
     for task in config.all_tasks:
         parts.metrics(task)  # A misspelt metric is refused even without dev data.
     materials = {task: Material.prepare(parts, task, splits[task]) for task in config.all_tasks}
@@ -97,8 +100,12 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
         if config.recipe(first).indexed
         else None
     )
-    parts = Parts(phases.with_derived_keys(config, materials), vocabularies, library)
-    return Prepared(parts, materials, corpora, checkpoint, origin)
+    chosen |= derived.from_data(config, draft, materials)
+    earlier, step = (config_of(checkpoint), checkpoint.step) if checkpoint else (None, 0)
+    chosen |= phases.decay_to_the_end(config.changed(chosen), materials, earlier, step)
+    config = config.changed(chosen | derived.decoding_limits(config, materials))
+    parts = Parts(config, vocabularies, library)
+    return Prepared(parts, materials, corpora, checkpoint, origin, chosen)
 
 
 def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[str, Inventory]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.paths import expanded
 from tfengine.experiment.config.compatibility import check_weights_fit, check_whole
@@ -102,6 +103,11 @@ def _path_of(run: RunDirectory, which: Which | None, task: str | None) -> Path:
     best = None if which == "latest" else run.best()
     if best is None and which == "best":
         raise UsageError(f"{run.path} has no dev score to call best. Use --checkpoint latest.")
+    if best and not run.scores.path(steps[-1]).exists() and not run.has_trainer():
+        log.warning(
+            f"Taking step {best['step']}, the best that has a score. The trainer stopped before "
+            f"it scored step {steps[-1]}; resume it, or choose --checkpoint latest."
+        )
     return run.checkpoints.path(best["step"] if best else steps[-1])
 
 

@@ -185,11 +185,15 @@ def _run(
     callbacks: Callbacks,
     started: float,
 ) -> str:
-    steps = phases.expected_steps(prepared.config, prepared.materials)
+    config = prepared.config
+    steps = phases.expected_steps(config, prepared.materials)
+    unit = (
+        "tokens" if config.recipe(config.first_task).target_kind in ("text", "tags") else "examples"
+    )
     with (
         contextlib.closing(metadata),
         contextlib.closing(ScoreReport(run.tensorboard)) as scores,
-        Progress(run.tensorboard / "train", trainer.learner.step, steps) as progress,
+        Progress(run.tensorboard / "train", trainer.learner.step, steps, unit) as progress,
     ):
 
         def announce(name: str, finding: Finding, is_best: bool) -> None:

@@ -1,6 +1,6 @@
 """A classifier and a tagger on the Transformer's encoder."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import keras
 import tensorflow as tf
@@ -12,14 +12,18 @@ from tfengine.models.layers.encoder import Encoder
 from tfengine.models.transformer import TransformerOptions, build_encoder
 
 
-class ClassifierOptions(TransformerOptions):
+class _OnEncoderOptions(TransformerOptions):
+    layers: PositiveInt = 2
+    # On a shared encoder, it is one linear layer.
+    unused_as_head: ClassVar = ("layers", "width", "feed_forward", "heads", "inner_dropout")
+
+
+class ClassifierOptions(_OnEncoderOptions):
     type: Literal["classifier"] = "classifier"  # type: ignore[assignment]
-    layers: PositiveInt = 2
 
 
-class TaggerOptions(TransformerOptions):
+class TaggerOptions(_OnEncoderOptions):
     type: Literal["tagger"] = "tagger"  # type: ignore[assignment]
-    layers: PositiveInt = 2
 
 
 class _OnEncoder(keras.Model):

@@ -12,7 +12,7 @@ import tensorflow as tf
 from pydantic import model_validator
 
 from tfengine.core.carry import CARRY
-from tfengine.core.options import PositiveInt
+from tfengine.core.options import PositiveInt, needing
 from tfengine.core.projection import Terms
 from tfengine.core.spec import PAD_ID, START_ID, ModelSpec
 from tfengine.core.text import is_token
@@ -32,6 +32,11 @@ class LanguageModelOptions(TransformerOptions):
     layers: PositiveInt = 2
     embedding: PositiveInt | None = None  # of an LSTM; as `width`
     tied_embeddings: bool = True
+
+    def unused(self) -> dict[str, str]:
+        return needing(
+            "network: transformer", self.network == "transformer", "heads", "feed_forward"
+        )
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

@@ -11,6 +11,8 @@ from pydantic import Field, JsonValue
 from tfengine.core.batch import Batch, Outcome, Total
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import ImportPath
+from tfengine.core.options import PositiveFloat
+from tfengine.core.standardization import Standardization
 from tfengine.objectives.options import CommonOptions
 
 # Losses shaped like the targets, or one for each example; or several of those, by name.
@@ -19,7 +21,13 @@ LossFunction = Callable[[keras.Model, Batch, bool], tf.Tensor | Mapping[str, tf.
 
 class SquaredErrorOptions(CommonOptions):
     type: Literal["squared_error"] = "squared_error"
-    standardize: bool = True
+    # The model learns (value - offset) / scale. The first start chooses both.
+    offset: float | None = None
+    scale: PositiveFloat | None = None
+
+    @property
+    def standardization(self) -> Standardization:
+        return Standardization(self.offset or 0.0, self.scale or 1.0)
 
 
 class CustomObjectiveOptions(CommonOptions):
@@ -28,9 +36,17 @@ class CustomObjectiveOptions(CommonOptions):
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-def squared_error(model: keras.Model, batch: Batch, training: bool) -> tf.Tensor:
-    estimates = tf.cast(model(batch.inputs, training=training), tf.float32)
-    return tf.square(tf.reshape(estimates, tf.shape(batch.targets)) - batch.targets)
+@dataclass(frozen=True)
+class SquaredError:
+    """Trains on standardized values, and logs the loss in the user's units."""
+
+    scale: float
+
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+        estimates = tf.cast(model(batch.inputs, training=training), tf.float32)
+        errors = tf.reshape(estimates, tf.shape(batch.targets)) - batch.targets
+        total, count = _masked_sum(tf.square(errors), batch.mask), tf.reduce_sum(batch.mask)
+        return Outcome(Total(total, count), {"loss": Total(total * self.scale**2, count)})
 
 
 @dataclass(frozen=True)

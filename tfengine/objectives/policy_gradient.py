@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from tfengine.core.batch import Batch, Outcome, Total
 from tfengine.core.imports import ImportPath
-from tfengine.core.options import NonNegativeFloat, PositiveInt, Share
+from tfengine.core.options import NonNegativeFloat, PositiveInt, Share, needing
 from tfengine.core.spec import END_ID, PAD_ID
 from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import trimmed
@@ -36,6 +36,11 @@ class PolicyGradientOptions(CommonOptions):
     pack: ImportPath | None = None
     likelihood_share: _UpToOne = 0.0
     label_smoothing: Share = 0.0  # of that share
+
+    def unused(self) -> dict[str, str]:
+        return needing("likelihood_share", self.likelihood_share, "label_smoothing") | needing(
+            "a reward of your own", ":" in self.reward, "sample_logprob"
+        )
 
     @model_validator(mode="after")
     def _has_other_samples(self) -> Self:

@@ -52,6 +52,9 @@ class Editing(Sequences):
         paired = paired.with_field("target", paired.texts[PLAIN_TEXT], PLAIN_TEXT)
         return paired.only(name for name in paired.texts if name != PLAIN_TEXT)
 
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        return super().decode_keys(decode) | {"edit", "seed"}
+
     def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
         shown = dict.fromkeys(EDIT_FIELDS if decode.edit == "given" else (), "source")
         return super().served_inputs(decode) | shown

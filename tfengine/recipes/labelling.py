@@ -1,11 +1,13 @@
 """A label, a tag for each word, or a number."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import keras
 import tensorflow as tf
 
+from tfengine.core.standardization import Standardization
 from tfengine.data.fields import Field, LabelField, TagField, ValueField
 from tfengine.data.vocabulary.labels import Labels
 from tfengine.decoding.search import DecodeOptions
@@ -20,6 +22,9 @@ class Classification(Recipe):
     target_kind = "labels"
     default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1", "loss")
     default_too_long = "truncate"
+    default_epochs = 15
+    fewest_steps = 300
+    default_lowercase = True
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
         return LabelField(inventories[self.target])
@@ -39,6 +44,13 @@ class Tagging(Recipe):
     default_metrics = ("accuracy", "loss")
     tokenizers = ("words",)
     splits_words = False
+    default_epochs = 15
+    fewest_steps = 300
+
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """Most words lie outside any span, so accuracy says little about spans."""
+        has_spans = class_metrics.mark_spans({tag for text in references for tag in text.split()})
+        return ("span_f1", *self.default_metrics) if has_spans else self.default_metrics
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
         return TagField(inventories[self.target], self.inputs[0], cut_at)
@@ -58,15 +70,17 @@ class Regression(Recipe):
     target_kind = None
     default_metrics = ("mse", "mae")
     default_too_long = "truncate"
+    default_epochs = 15
+    default_lowercase = True
     objectives = ("squared_error", "custom")
 
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return ValueField()
+        return ValueField(inventories.get(self.target, Standardization()))
 
     def answerer(
         self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
     ) -> Answerer:
-        return _Estimator()
+        return _Estimator(inventories.get(self.target, Standardization()))
 
     def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
         return {
@@ -121,9 +135,15 @@ class _Tagger:
         }
 
 
+@dataclass(frozen=True)
 class _Estimator:
+    standardization: Standardization
     main = "value"
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         values = tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])
-        return {"value": tf.where(input_lengths(inputs) > 0, values, 0.0)}
+        offset, scale = self.standardization
+        values *= scale
+        if offset:  # Beside a large offset, float32 would round the differences away.
+            values = tf.cast(values, tf.float64) + offset
+        return {"value": tf.where(input_lengths(inputs) > 0, values, tf.zeros_like(values))}

@@ -15,8 +15,8 @@ from tfengine.objectives import policy_gradient, rewards
 from tfengine.objectives.elementwise import (
     CustomObjectiveOptions,
     Elementwise,
+    SquaredError,
     SquaredErrorOptions,
-    squared_error,
 )
 from tfengine.objectives.likelihood import Likelihood, LikelihoodOptions
 from tfengine.objectives.penalties import Penalised
@@ -48,7 +48,7 @@ def build_objective(
         case LikelihoodOptions():
             objective = Likelihood(options)
         case SquaredErrorOptions():
-            objective = Elementwise(squared_error)
+            objective = SquaredError(options.standardization.scale)
         case RankingOptions():
             objective = Ranking(options)
         case CustomObjectiveOptions():

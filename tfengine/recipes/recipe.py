@@ -20,7 +20,7 @@ from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import Answerer
 from tfengine.graphs.layout import CALLS
 
-Inventories = Mapping[str, Any]  # by field: a Vocabulary, Labels or a FeatureCount
+Inventories = Mapping[str, Any]  # by field: a Vocabulary, Labels, FeatureCount or Standardization
 MetricMakers = Mapping[str, Callable[[], Metric]]
 
 
@@ -36,6 +36,9 @@ class Recipe(abc.ABC):
     target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
     default_metrics: ClassVar[tuple[str, ...]]
     default_too_long: ClassVar[str] = "drop"
+    default_lowercase: ClassVar[bool] = False
+    default_epochs: ClassVar[int] = 20
+    fewest_steps: ClassVar[int] = 1000  # by default, however small the data is
     gains_from_lanes: ClassVar[bool] = False  # as a built-in model, under likelihood
     can_truncate: ClassVar[bool] = True
     # By section, for the keys that a config leaves out.
@@ -69,6 +72,10 @@ class Recipe(abc.ABC):
     def text_fields(self) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "text")
 
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """The default metrics, given a sample of the targets."""
+        return self.default_metrics
+
     def derive(self, examples: Examples) -> Examples:
         """Adds the fields that no split names."""
         return examples
@@ -77,6 +84,10 @@ class Recipe(abc.ABC):
     def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
         """For `Splits`, if examples are made by searching the training data."""
         return None
+
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        """The options of `decode` that have an effect."""
+        return {"method", "max_length", "max_length_ratio"}
 
     def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
         """The inputs of prediction and of an export, each with the input that it is read like."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import ClassVar
@@ -10,7 +10,6 @@ from typing import ClassVar
 import keras
 import tensorflow as tf
 
-from tfengine.core.console import log
 from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
@@ -21,6 +20,7 @@ from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.references import suit_bleu
 from tfengine.recipes.recipe import Inventories, MetricMakers, Recipe, input_lengths
 
 # An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
@@ -35,6 +35,19 @@ class Sequences(Recipe):
     default_metrics: ClassVar[tuple[str, ...]] = ("bleu", "loss")
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "policy_gradient", "custom")
 
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """Corpus BLEU is 0 for short targets, even when every output is right."""
+        if "bleu" not in self.default_metrics or suit_bleu(references, options.bleu_tokenize):
+            return self.default_metrics
+        return ("chrf", "exact_match", *self.default_metrics)
+
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        of_method = {
+            "beam": {"length_penalty", "beam_size"},
+            "sampling": {"length_penalty", "temperature", "top_k", "seed"},
+        }
+        return super().decode_keys(decode) | {"n_best"} | of_method.get(decode.method, set())
+
     def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
         return TextField(inventories[self.target], True, cut_at)
 
@@ -43,8 +56,6 @@ class Sequences(Recipe):
     ) -> Answerer | None:
         if not isinstance(model, StepwiseModel):
             return None
-        if decode.method != "sampling" and (decode.top_k or decode.temperature != 1):
-            log.warning("decode.temperature and top_k do nothing without decode.method: sampling.")
         return Generator(inventories[self.target], decode)
 
     def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:

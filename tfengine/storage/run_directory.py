@@ -91,9 +91,12 @@ class RunDirectory:
     def finished(self) -> Record | None:
         return records.read_record(self.finished_file, "Delete it and run tfengine_train again.")
 
+    def has_trainer(self) -> bool:
+        return locks.is_owned(self._lock_file)
+
     def is_over(self) -> bool:
         """A trainer that is about to extend a run holds its lock before it removes the marker."""
-        return not locks.is_owned(self._lock_file) and self.finished() is not None
+        return not self.has_trainer() and self.finished() is not None
 
     def samples(self, name: str) -> ScoreFolder:
         return ScoreFolder(self._samples / name)

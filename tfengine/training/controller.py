@@ -59,8 +59,8 @@ class Controller:
         self._phase = phase
         self._epochs = self._completed_epochs()
         self._steering.enter(phase, self._learner.step, self._supervisor.best)
-        first_step = self._steering.now.phase_start + (phase.index > 0)
-        self._supervisor.begin(phase.dev, phase.others, first_step)
+        self._first_step = self._steering.now.phase_start + (phase.index > 0)
+        self._supervisor.begin(phase.dev, phase.others, self._first_step)
         if self._archive.newest_step is None:
             self._plan_evaluations(range(0))
             if self._evaluations or self.reason_to_end():
@@ -153,6 +153,11 @@ class Controller:
         self._archive.prune(pinned)
 
     def _leave_if_asked(self) -> None:
+        """Scores the newest checkpoint first, so that it can be chosen as the best."""
+        if self._interruptions.signal_number is None and not self._pausing:
+            return
+        newest = self._archive.newest_step
+        is_of_this_phase = newest is not None and newest >= self._first_step
+        self._supervisor.finish_for_stop(newest if is_of_this_phase else None)
         self._interruptions.raise_if_signalled()
-        if self._pausing:
-            raise Paused(f"Paused at step {self._learner.step} by train.max_minutes.")
+        raise Paused(f"Paused at step {self._learner.step} by train.max_minutes.")

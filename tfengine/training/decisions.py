@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tfengine.evaluation.metrics import Criterion
+from tfengine.evaluation.metrics import Criterion, Score
 from tfengine.training.schedules import Plateau
 
 
@@ -27,6 +27,7 @@ class ControllerState:
     pending: tuple[Point, ...] = ()  # whose scores have yet to take effect
     best_step: int | None = None
     best_value: float | None = None
+    best_loss: float | None = None
     references: tuple[float, ...] = ()  # the last improved value, as of each recent score
     misses: int = 0  # since the last improvement
     misses_since_decay: int = 0
@@ -56,12 +57,12 @@ class Rules:
 
 
 def decide(
-    rules: Rules, state: ControllerState, point: Point, value: float | None, now: int
+    rules: Rules, state: ControllerState, point: Point, score: Score, now: int
 ) -> tuple[ControllerState, Decision]:
     """Takes in the score of `point`, at step `now`."""
-    before = state.references
-    if rules.criterion.beats(value, state.best_value):
-        state = dataclasses.replace(state, best_step=point.step, best_value=value)
+    before, (value, loss) = state.references, score
+    if rules.criterion.prefers(score, Score(state.best_value, state.best_loss)):
+        state = dataclasses.replace(state, best_step=point.step, best_value=value, best_loss=loss)
     improved = rules.improves(value, before[-1] if before else None)
     latest = (value,) if improved and value is not None else before[-1:]
     state = dataclasses.replace(state, references=(before + latest)[-rules.grace - 1 :])

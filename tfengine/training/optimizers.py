@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 import tensorflow as tf
 from pydantic import Field
 
-from tfengine.core.options import NonNegativeFloat, Options, PositiveFloat, Share, typed
+from tfengine.core.options import NonNegativeFloat, Options, PositiveFloat, Share, needing, typed
 from tfengine.training.gradients import Rows
 from tfengine.training.orthogonal import orthogonalized
 
@@ -122,6 +122,9 @@ class Sgd(UpdateRule):
     learning_rate: NonNegativeFloat = 0.1
     momentum: Share = 0.0
     nesterov: bool = False
+
+    def unused(self) -> dict[str, str]:
+        return needing("momentum", self.momentum, "nesterov")
 
     def slots(self) -> dict[str, float]:
         return {"accum": 0.0} if self.momentum else {}

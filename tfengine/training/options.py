@@ -4,11 +4,18 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from tfengine.core.options import NonNegativeInt, Options, PositiveFloat, PositiveInt, displacing
+from tfengine.core.options import (
+    NonNegativeInt,
+    Options,
+    PositiveFloat,
+    PositiveInt,
+    displacing,
+    needing,
+)
 
 
 class TrainOptions(Options):
-    max_steps: NonNegativeInt | None = 4000
+    max_steps: NonNegativeInt | None = 4000  # The first start derives the default.
     max_epochs: NonNegativeInt | None = None
     prelude_steps: NonNegativeInt | None = None  # of those, for a part that is trained first
     max_minutes: PositiveFloat | None = None
@@ -28,6 +35,9 @@ class TrainOptions(Options):
     lanes: PositiveInt | None = None  # threads that share a batch on a CPU
     read_every: PositiveInt | None = None  # 1 on a CPU, and `log_every` on a GPU
     profile_steps: tuple[PositiveInt, PositiveInt] | None = None  # the first and the last
+
+    def unused(self) -> dict[str, str]:
+        return needing("train.xla", self.xla, "xla_shapes")
 
     @model_validator(mode="before")
     @classmethod

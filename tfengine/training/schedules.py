@@ -12,6 +12,7 @@ from tfengine.core.options import (
     PositiveFloat,
     PositiveInt,
     displacing,
+    needing,
     typed,
 )
 
@@ -20,7 +21,7 @@ Factor = Annotated[PositiveFloat, Field(le=1)]
 
 class Schedule(Options):
     type: str
-    warmup_steps: NonNegativeInt = 400
+    warmup_steps: NonNegativeInt = 400  # The first start derives a default that is not 0.
     min_learning_rate: NonNegativeFloat = 0.0
 
     def rate(self, peak: float, step: int, scale: float = 1.0) -> float:
@@ -38,9 +39,12 @@ class Constant(Schedule):
     type: Literal["constant"] = "constant"
     warmup_steps: NonNegativeInt = 0
 
+    def unused(self) -> dict[str, str]:
+        return {"min_learning_rate": "a schedule that falls"}
+
 
 class Descent(Schedule):
-    """Reaches its floor at `decay_steps`, which the first start fixes from the limits."""
+    """Reaches its floor at `decay_steps`, which by default is the end of the run."""
 
     decay_steps: PositiveInt | None = None
 
@@ -94,6 +98,16 @@ class Plateau(Schedule):
     optimizer_state: Literal["restore", "reset", "keep"] = "restore"
     every_epochs: PositiveInt | None = None
     first_epoch: NonNegativeInt = 0
+
+    def unused(self) -> dict[str, str]:
+        return needing(
+            "patience",
+            self.patience,
+            "first_patience",
+            "max_decays",
+            "reload_best",
+            "optimizer_state",
+        )
 
     @model_validator(mode="before")
     @classmethod

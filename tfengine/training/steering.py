@@ -94,7 +94,7 @@ class Steering:
             self._options.threshold,
             self._options.grace,
         )
-        self.now, decision = decide(rules, self.now, point, assessment.value(record), learner.step)
+        self.now, decision = decide(rules, self.now, point, assessment.score(record), learner.step)
         self.stopped = decision is Decision.STOP
         if decision is Decision.DECAY and self._plateau is not None:
             rate = self.learning_rate(learner.step + 1)

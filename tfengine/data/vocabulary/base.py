@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import tensorflow as tf
 from pydantic import model_validator
 
-from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt
+from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt, needing
 from tfengine.core.spec import UNKNOWN_ID
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.vocabulary.cleaning import Cleaning
@@ -20,6 +20,9 @@ class VectorOptions(Options):
     frozen: bool = False
     gradient_scale: NonNegativeFloat = 1.0
     extra_words: NonNegativeInt = 0  # The file's first ones join the vocabulary.
+
+    def unused(self) -> dict[str, str]:
+        return needing("frozen: false", not self.frozen, "gradient_scale")
 
     @model_validator(mode="before")
     @classmethod
@@ -41,6 +44,13 @@ class TokenizerOptions(Options):
     normalize: bool = True  # composed and decomposed accents become the same text
     split_punctuation: bool = False
     vectors: VectorOptions | None = None
+
+    def unused(self) -> dict[str, str]:
+        return (
+            needing("type: sentencepiece", self.type == "sentencepiece", "algorithm")
+            | needing("a vocabulary that is learnt", not self.vocabulary, "size", "algorithm")
+            | needing("a vocabulary file", self.vocabulary, "encoding")
+        )
 
     @model_validator(mode="before")
     @classmethod

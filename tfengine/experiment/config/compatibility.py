@@ -1,7 +1,7 @@
 """Changes to a config that would make a checkpoint mean something else."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from tfengine.core.errors import UsageError
 from tfengine.experiment.config.loading import Draft
 from tfengine.experiment.config.migrations import stored_config_data
-from tfengine.experiment.config.schema import Config, task_sections
+from tfengine.experiment.config.schema import Config, flattened, task_sections
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
 
@@ -20,7 +20,7 @@ _OF_TRAINING_ONLY = "(inner_|word_)?dropout|train_on|identity_share|commitment_p
 _OF_WEIGHTS = re.compile(
     rf"(model|tasks\..+\.head)(?!(\.options)?\.({_OF_TRAINING_ONLY})$|\.(factory|language)$)(\..+)?"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
-    rf"|{_TASK}(data\.tokenizers?(\..+)?\.normalize|objective\.(mean|deviation))"
+    rf"|{_TASK}(data\.tokenizers?(\..+)?\.normalize|objective\.(offset|scale))"
     rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors given|tasks"
 )
 _OF_PROGRESS = re.compile(
@@ -69,11 +69,11 @@ def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
 
 def check_whole(draft: Draft, stored: Mapping[str, Any], path: Path) -> None:
     """A `config.yaml` that is cut at a line's end is still YAML, and would take defaults."""
-    before, written = dict(_flattened(stored)), dict(_flattened(draft.data))
+    before, written = dict(flattened(stored)), dict(flattened(draft.data))
     if not before or list(before)[-1] in written:
         return
     try:
-        now = dict(_flattened(draft.config().as_data()))
+        now = dict(flattened(draft.config().as_data()))
     except UsageError:
         now = {}
     lost = [key for key in before if key not in written and now.get(key) != before[key]]
@@ -95,7 +95,7 @@ def _foundation(config: Config) -> dict[str, Any]:
     first = task_sections(data)[config.first_task]
     # A user's options may freeze layers, say. The weights' shapes show whether they still fit.
     model = {key: value for key, value in data["model"].items() if key != "options"}
-    return _with_consequences(dict(_flattened({"model": model, "data": first["data"]})))
+    return _with_consequences(dict(flattened({"model": model, "data": first["data"]})))
 
 
 def _refuse(
@@ -115,7 +115,7 @@ def _refuse(
 
 def _compared(config: Config) -> dict[str, Any]:
     flat: dict[str, Any] = {"tasks": ", ".join(config.tasks or ()) or None}
-    flat |= _with_consequences(dict(_flattened(config.as_data())))
+    flat |= _with_consequences(dict(flattened(config.as_data())))
     flat["optimizer.momentum in use"] = flat["optimizer.type"] == "muon" or bool(
         flat.get("optimizer.momentum")
     )
@@ -134,14 +134,6 @@ def _with_consequences(flat: dict[str, Any]) -> dict[str, Any]:
             flat[f"{vectors} given"] = True
             flat[f"{vectors} learnt"] = not value and flat[f"{vectors}.gradient_scale"] > 0
     return flat
-
-
-def _flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in data.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _shown(value: Any) -> str:

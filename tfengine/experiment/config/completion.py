@@ -57,6 +57,8 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
             sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
         if recipe.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
+        if all(config.recipe(each).default_lowercase for each in config.all_tasks):
+            _lowercase(sections["data"], stated["data"])
     if "method" not in _keys(written.get("decode")):
         data["decode"]["method"] = first_recipe.decode_methods[0]
     for section in ("decode", "eval"):
@@ -80,6 +82,20 @@ def _fill(
 ) -> None:
     stated = _keys(written.get(section))
     data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
+
+
+def _lowercase(data: dict[str, Any], stated: Mapping[str, Any]) -> None:
+    """A supplied vocabulary is left alone, since it may hold a word only with its capitals."""
+    written = {"tokenizer": stated.get("tokenizer"), **(stated.get("tokenizers") or {})}
+    section = data["tokenizers"] or data
+    for name in data["tokenizers"] or ["tokenizer"]:
+        tokenizer = {"type": section[name]} if isinstance(section[name], str) else section[name]
+        if (
+            tokenizer
+            and not tokenizer.get("vocabulary")
+            and "lowercase" not in _keys(written.get(name))
+        ):
+            section[name] = tokenizer | {"lowercase": True}
 
 
 def _keys(section: Any) -> set[str]:

@@ -13,12 +13,12 @@ _KEPT = re.compile(
     r"|optimizer\.(weight_decay_on|adam_weight_decay|scale_updates)"
     r"|eval\.(every|metrics|bleu_tokenize|loss_breaks_ties)"
     r"|decode\.max_length(_ratio)?"
-    r"|(tasks\..+\.)?(metrics|objective\.(standardize|mean|deviation)"
+    r"|(tasks\..+\.)?(metrics|objective\.(offset|scale)"
     r"|data\.(train|dev)(\..+)?\.(as_written|grouped)"
     r"|data\.tokenizers?(\..+)?\.(lowercase|normalize))"
 )
 # Another key has displaced these if they are null, as `max_epochs` does `max_steps`.
-_DISPLACED = {("train", "max_steps"), ("eval", "every")}
+DISPLACED = {("train", "max_steps"), ("eval", "every")}
 _OTHER_SPLITS = {"dataset", "given", "stream"}
 
 
@@ -35,7 +35,7 @@ def keep_defaults(
             if isinstance(now, dict) and _kind(now) == _kind(before):
                 keep_defaults(now, before, is_stated, key)
         elif _KEPT.fullmatch(".".join(key)) and not is_stated(key):
-            is_displaced = key in _DISPLACED and None in (now, before)
+            is_displaced = key in DISPLACED and None in (now, before)
             data.update({} if is_displaced else {name: before})
 
 

@@ -12,7 +12,8 @@ from tfengine.core.imports import main_script
 from tfengine.core.paths import expanded
 from tfengine.data.files.options import SplitOptions
 from tfengine.experiment.config.completion import completed, with_optimizer_type
-from tfengine.experiment.config.kept import keep_defaults
+from tfengine.experiment.config.effects import check_every_key_acts
+from tfengine.experiment.config.kept import DISPLACED, keep_defaults
 from tfengine.experiment.config.mistakes import explain, nearest
 from tfengine.experiment.config.objects import Objects
 from tfengine.experiment.config.overrides import Keys, Overrides, apply_override, parse_overrides
@@ -42,6 +43,7 @@ class Draft:
                 self.folder = self._file.absolute().parent
         self.inherited_folders: list[str] = []
         self.earlier: Mapping[str, Any] = {}  # the stored config of the run that this continues
+        self.inherited: Mapping[str, Any] = {}  # that of the run which `init_from` names
         self._overridden: list[Keys] = []
         for keys, value in parse_overrides(overrides):
             apply_override(
@@ -63,9 +65,11 @@ class Draft:
                 section[keys[-1]] = self._anchored(keys, section[keys[-1]])
             data = completed(Config.model_validate(data), self.data).as_data()
             keep_defaults(data, self.earlier, self.states)
-            return Config.model_validate(data)
+            config = Config.model_validate(data)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
+        check_every_key_acts(config, self.earlier or self.inherited)
+        return config
 
     def states(self, keys: Keys) -> bool:
         """Whether the file or an override gives this key a value."""
@@ -73,6 +77,11 @@ class Draft:
         for key in keys:
             value = value.get(key) if isinstance(value, dict) else None
         return value is not None
+
+    def leaves_open(self, *keys: str) -> bool:
+        """Whether this key's default is still to be derived from the data."""
+        is_new = not self.earlier or (keys in DISPLACED and self.earlier[keys[0]][keys[1]] is None)
+        return is_new and not self.states(keys)
 
     def path(self, keys: Keys, text: str) -> Path:
         """The absolute path for a key, which starts from wherever that key was written."""

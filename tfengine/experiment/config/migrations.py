@@ -26,7 +26,7 @@ def _from_format_1(data: dict[str, Any]) -> None:
     data["train"]["allow_padding_leak"] = True
     for task in task_sections(data).values():
         if task["objective"]["type"] == "squared_error":
-            task["objective"]["standardize"] = False
+            task["objective"] |= {"offset": 0.0, "scale": 1.0}
         section = task["data"]
         tokenizers = [section["tokenizer"], *(section["tokenizers"] or {}).values()]
         for tokenizer in filter(None, tokenizers):

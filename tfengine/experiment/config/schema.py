@@ -1,7 +1,10 @@
 """Every key of a config. Each section's options live beside the code that reads them."""
 
+import functools
 import hashlib
 import json
+import operator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -158,17 +161,30 @@ class Config(Options):
         return hashlib.sha256(json.dumps(data).encode()).hexdigest()[:16]
 
     def changed(self, changes: dict[str, Any]) -> "Config":
-        """The keys are a section and one of its options, such as `schedule.decay_steps`."""
+        """Returns a copy with new values for dotted keys, such as `schedule.decay_steps`."""
         data = self.as_data()
         for key, value in changes.items():
-            section, option = key.split(".")
-            data[section][option] = value
+            # A task's name may hold a dot.
+            tasks = [name for name in self.tasks or () if key.startswith(self.prefix(name))]
+            task = max(tasks, key=len, default=None)
+            *sections, option = key.removeprefix(self.prefix(task) if task else "").split(".")
+            root = data["tasks"][task] if task else data
+            functools.reduce(operator.getitem, sections, root)[option] = value
         return Config.model_validate(data)
 
 
 def task_sections(data: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """In a config's plain data, the mapping that holds each task's `data` and `batching`."""
     return data.get("tasks") or {ONLY_TASK: data}
+
+
+def flattened(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yields each value of a config's plain data, with its dotted key."""
+    for key, value in data.items():
+        if isinstance(value, Mapping):
+            yield from flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def _without_nulls(value: Any) -> Any:

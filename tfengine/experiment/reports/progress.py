@@ -17,7 +17,10 @@ _SKIPS = ("nonfinite", "noisy")
 
 
 class Progress:
-    def __init__(self, board_folder: Path, step: int, last_step: int | None) -> None:
+    def __init__(self, board_folder: Path, step: int, last_step: int | None, unit: str) -> None:
+        """`unit` is what the speed counts: `tokens` of the targets, or `examples`."""
+        self._unit = unit
+        self._counted = "target_tokens" if unit == "tokens" else unit
         self._board = Board(board_folder)
         self._last_step = last_step
         self._recent: deque[tuple[float, int]] = deque(maxlen=_RECENT_UPDATES)  # time, tokens
@@ -44,7 +47,7 @@ class Progress:
         self._board.close()
 
     def updated(self, update: Update) -> None:
-        tokens = sum(tally.counts["target_tokens"] for tally in update.tallies.values())
+        tokens = sum(tally.counts[self._counted] for tally in update.tallies.values())
         self._recent.append((update.time, tokens))
         if self._bar.disable or len(self._recent) < 2:
             return
@@ -52,18 +55,18 @@ class Progress:
         speed = sum(count for _, count in list(self._recent)[1:]) / self._recent_seconds()
         status = [
             f"loss {_figure(means.get('loss', means.get(OBJECTIVE)))}",
-            f"{speed:,.0f} tokens/s",
+            f"{speed:,.0f} {self._unit}/s",
         ]
         text = "  ".join(status + self._time_left(update.step))
         self._bar.update(self._row, completed=update.step, description=text)
 
     def logged(self, record: Record) -> None:
-        step, speed = record["step"], record["target_tokens"] / max(record["seconds"], 1e-9)
+        step, speed = record["step"], record[self._counted] / max(record["seconds"], 1e-9)
         tasks = record.get("tasks", {})
         curves = {k: v for k, v in record.items() if isinstance(v, float) and k != "seconds"}
         for name, figures in tasks.items():
             curves |= {f"{name}/{k}": v for k, v in figures.items() if isinstance(v, float)}
-        self._board.scalars(step, curves | {"tokens_per_second": speed})
+        self._board.scalars(step, curves | {f"{self._unit}_per_second": speed})
         if not self._bar.disable:
             return
         losses = [
@@ -76,7 +79,7 @@ class Progress:
             *(losses or [f"loss {_figure(record['loss'])}"]),
             *([f"reward {_figure(record['reward'])}"] if "reward" in record else []),
             f"rate {record['learning_rate']:.2e}",
-            f"{speed:,.0f} tokens/s",
+            f"{speed:,.0f} {self._unit}/s",
             f"{record['clipped_steps']} clipped",
             *(f"{record[f'{kind}_steps']} {kind}" for kind in _SKIPS if record[f"{kind}_steps"]),
             *self._time_left(step),

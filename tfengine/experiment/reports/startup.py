@@ -14,7 +14,6 @@ from tfengine.experiment import phases
 from tfengine.experiment.material import Material
 from tfengine.experiment.preparation import Prepared
 from tfengine.training.learner import Learner
-from tfengine.training.schedules import Descent
 
 _SHARE_WORTH_A_WARNING = 0.1
 _MOST_BATCHES_COUNTED = 5_000
@@ -42,6 +41,7 @@ def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
         *(row for task in prepared.materials for row in _task_rows(prepared, task)),
         ("vocabulary", "; ".join(prepared.parts.vocabularies.describe())),
         ("model", f"{parameters:,} parameters"),
+        *_length_rows(prepared),
     ]
     width = max(len(label) for label, _ in rows)
     return [f"{label:<{width}}  {text}" for label, text in rows]
@@ -72,14 +72,21 @@ def warnings(prepared: Prepared) -> Iterator[str]:
     for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
         if start == end:
             yield f"train.max_steps ends the run before the task {task} begins. Raise it."
-    if isinstance(config.schedule, Descent) and (floor_step := config.schedule.decay_steps):
-        steps = phases.expected_steps(config, prepared.materials)
-        if steps is None or steps > floor_step:
-            yield (
-                f"The learning rate reaches its floor of {config.schedule.min_learning_rate:g} at "
-                f"schedule.decay_steps={floor_step}, and the run goes on past that. To keep "
-                f"learning, add --set schedule.decay_steps={steps or 'STEPS'}."
-            )
+
+
+def _length_rows(prepared: Prepared) -> Iterator[tuple[str, str]]:
+    config, first = prepared.config, prepared.config.first_task
+    if steps := phases.expected_steps(config, prepared.materials):
+        epochs = steps / phases.steps_per_epoch(config, first, prepared.materials[first])
+        has_one_phase = len(phases.leaders(config)) == 1
+        yield "length", f"{steps:,} steps" + (f", or {epochs:,.1f} epochs" if has_one_phase else "")
+    chosen = [
+        f"{key}={'[' + ', '.join(value) + ']' if isinstance(value, list) else value}"
+        for key, value in prepared.chosen.items()
+        if value is not None
+    ]
+    for index, text in enumerate(chosen):
+        yield "" if index else "chosen", text
 
 
 def _unseen_labels(name: str, corpus: Corpus, indices: np.ndarray) -> str:

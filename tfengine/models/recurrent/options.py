@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tfengine.core.options import NonNegativeFloat, Options, PositiveInt, Share
+from tfengine.core.options import NonNegativeFloat, Options, PositiveInt, Share, needing
 
 Decoder = Literal["conditional", "two_layer", "bi_scale"]
 
@@ -22,6 +22,9 @@ class RecurrentOptions(Options):
     layer_norm: bool = False
     dropout: Share = 0.1  # on embeddings, and before the last projection
 
+    def unused(self) -> dict[str, str]:
+        return needing("a decoder of two layers", self.decoder != "conditional", "query")
+
 
 class CharacterOptions(RecurrentOptions):
     type: Literal["character"] = "character"  # type: ignore[assignment]
@@ -37,3 +40,8 @@ class PlanningOptions(RecurrentOptions):
     commitment_penalty: NonNegativeFloat = 3e-5
     repeat: bool = False
     planner_layer_norm: bool = False
+
+    def unused(self) -> dict[str, str]:
+        return super().unused() | needing(
+            "estimator: gumbel", self.estimator == "gumbel", "learn_temperature"
+        )
