@@ -52,6 +52,19 @@ def test_a_bad_file_is_named_with_its_line(tmp_path, content, message):
         read(tmp_path, content)
 
 
+@pytest.mark.parametrize("word", ["猫" * 40, "a" + "я" * 60, "😀" * 30])
+def test_a_word_that_word2vec_cut_inside_a_character_is_passed_over(tmp_path, word):
+    content = b"3 2\nthe 1 2\n" + word.encode()[:98] + b" 9 9\ncat 3 4\n"
+    assert read(tmp_path, content).values.tolist() == [[3, 4], [1, 2]]
+    options = VectorOptions(file=tmp_path / "vectors.txt", extra_words=3)
+    assert first_words(options, "key") == ["the", "cat"]
+
+
+def test_another_encoding_is_not_taken_for_cut_words(tmp_path):
+    with pytest.raises(UsageError, match=r":2: .*not valid UTF-8.*key\.encoding"):
+        read(tmp_path, "the 1 2\ncafé 3 4\n".encode("latin-1"))
+
+
 def test_binary_word2vec_is_refused_with_the_way_out(tmp_path):
     with pytest.raises(UsageError, match="binary=False"):
         read(tmp_path, b"1 2\n", "news.bin.gz")

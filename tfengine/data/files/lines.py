@@ -14,15 +14,19 @@ MAX_LINE_CHARACTERS = 5_000_000
 
 
 def read_lines(
-    path: Path, encoding: str | None = None, option: str | None = "encoding"
+    path: Path, encoding: str | None = None, option: str | None = "encoding", errors: str = "strict"
 ) -> Iterator[str]:
     """A file's lines, without their endings. `option` is the key that sets `encoding`, if any."""
     with _open(Path(path)) as stream:
-        yield from stream_lines(stream, str(path), encoding, option)
+        yield from stream_lines(stream, str(path), encoding, option, errors)
 
 
 def stream_lines(
-    stream: BinaryIO, name: str, encoding: str | None = None, option: str | None = "encoding"
+    stream: BinaryIO,
+    name: str,
+    encoding: str | None = None,
+    option: str | None = "encoding",
+    errors: str = "strict",
 ) -> Iterator[str]:
     """Like `read_lines`, for a pipe: each line is yielded as soon as it has arrived."""
     if encoding is not None:
@@ -32,7 +36,7 @@ def stream_lines(
             raise UsageError(f"{option}: {error}") from None
     splitter = _Splitter()
     try:
-        for piece in text_pieces(stream, name, encoding, option):
+        for piece in text_pieces(stream, name, encoding, option, errors):
             yield from splitter.feed(piece)
         yield from splitter.finish()
     except UnreadableError as error:

@@ -49,7 +49,7 @@ def codec_name(encoding: str) -> str:
 
 
 def text_pieces(
-    stream: BinaryIO, name: str, encoding: str | None, option: str | None
+    stream: BinaryIO, name: str, encoding: str | None, option: str | None, errors: str = "strict"
 ) -> Iterator[str]:
     """Yields all the text that comes before a fault, and then raises UnreadableError."""
     try:
@@ -62,7 +62,7 @@ def text_pieces(
         codec = _choose_codec(head, encoding)
         if not codec.startswith("utf"):
             pieces = _warn_of_utf8(pieces, f"{name} looks like UTF-8, but {option} is {encoding}")
-        yield from _decode(pieces, codec, option)
+        yield from _decode(pieces, codec, option, errors)
     except EOFError:
         raise UnreadableError("the gzip data is cut off; copy or download it again") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -134,8 +134,8 @@ def _warn_of_utf8(pieces: Iterator[bytes], doubt: str) -> Iterator[bytes]:
     yield from pieces
 
 
-def _decode(pieces: Iterator[bytes], codec: str, option: str | None) -> Iterator[str]:
-    decoder = codecs.getincrementaldecoder(codec)()
+def _decode(pieces: Iterator[bytes], codec: str, option: str | None, errors: str) -> Iterator[str]:
+    decoder = codecs.getincrementaldecoder(codec)(errors)
     fix = "save the file as UTF-8" + (f", or set {option} to its encoding" if option else "")
     lets_surrogates_through = codec not in _MARKS.values()
     for piece in chain(pieces, [b""]):

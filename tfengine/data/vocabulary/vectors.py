@@ -10,10 +10,14 @@ import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.lines import read_lines
+from tfengine.data.files.text import SURROGATE
 from tfengine.data.vocabulary.base import VectorOptions
 
 _HEADER = re.compile(r"(\d{1,12}) +(\d{1,6})")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?|nan|inf")
+# word2vec cuts a word at a number of bytes: 58 when it makes phrases, and otherwise 98.
+_SHORTEST_CUT_BYTES = 48
+_CUT_CHARACTER = re.compile("[^\udc80-\udcff]+[\udcc2-\udcf4][\udc80-\udcbf]{0,2}")
 _FORMAT = "Each line is a word and its numbers, with spaces between them."
 
 
@@ -88,7 +92,9 @@ def _entries(options: VectorOptions, key: str) -> Iterator[_Entry]:
                 "If this is the last line, the file is cut off: copy or download it again."
             )
         count += 1
-        yield _Entry(place, " ".join(word), numbers, width)
+        entry = _Entry(place, " ".join(word), numbers, width)
+        if not _is_cut(entry, key):
+            yield entry
     if promised not in (None, count):
         raise UsageError(
             f"{options.file} has {count:,} vectors, and its first line announces {promised:,}. "
@@ -102,7 +108,20 @@ def _lines(options: VectorOptions, key: str) -> Iterator[str]:
             f"{options.file} is in a binary format. Save it as text, as gensim's "
             f"save_word2vec_format(binary=False) does, and set {key} to that."
         )
-    return read_lines(options.file, options.encoding, f"{key}.encoding")
+    return read_lines(options.file, options.encoding, f"{key}.encoding", "surrogateescape")
+
+
+def _is_cut(entry: _Entry, key: str) -> bool:
+    """Says whether the word ends in part of a character. No text has such a word."""
+    if not SURROGATE.search(entry.word):
+        return False
+    size = len(entry.word.encode(errors="surrogateescape"))
+    if size >= _SHORTEST_CUT_BYTES and _CUT_CHARACTER.fullmatch(entry.word):
+        return True
+    raise UsageError(
+        f"{entry.place}: this word is not valid UTF-8. Save the file as UTF-8, or set "
+        f"{key}.encoding to its encoding."
+    )
 
 
 def _vector_of(entry: _Entry) -> np.ndarray:
