@@ -4,6 +4,7 @@ from collections.abc import Iterator
 import pytest
 
 from tfengine.core.console import log
+from tfengine.data.files.splits import SplitOptions, read_rows
 
 
 @pytest.fixture
@@ -13,3 +14,13 @@ def notices(caplog: pytest.LogCaptureFixture) -> Iterator[pytest.LogCaptureFixtu
     with caplog.at_level(logging.INFO, log.name):
         yield caplog
     log.removeHandler(caplog.handler)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content, **options):
+        (tmp_path / name).write_bytes(content.encode())
+        split = SplitOptions(file=tmp_path / name, **options)
+        return [row.texts for row in read_rows(split, list(split.fields), "data.train")]
+
+    return read

@@ -6,10 +6,10 @@ from tfengine.data.files.splits import SplitOptions, read_rows
 
 @pytest.fixture
 def read(tmp_path):
-    def read(source, target, fields=("source", "target")):
+    def read(source, target, fields=("source", "target"), **options):
         (tmp_path / "a.en").write_bytes(source.encode())
         (tmp_path / "a.de").write_bytes(target.encode())
-        split = SplitOptions(source=tmp_path / "a.en", target=tmp_path / "a.de")
+        split = SplitOptions(source=tmp_path / "a.en", target=tmp_path / "a.de", **options)
         return list(read_rows(split, fields, "data.dev"))
 
     return read
@@ -31,9 +31,10 @@ def test_different_counts_name_both_files(read, ending):
         read("a\n" * 100, "A\n" * 99 + ending)
 
 
-def test_a_last_pair_with_an_empty_side_is_returned_with_a_warning(read, notices):
-    assert read("a\nb\n", "A\n\n")[-1] == (2, ("b", ""))
-    assert "a.de is blank from line 2" in notices.text
+def test_a_last_pair_with_an_empty_side_may_hide_a_missing_line(read):
+    with pytest.raises(UsageError, match=r"a\.de is blank from line 2.*data\.dev\.as_written"):
+        read("a\nb\n", "B\n\n")
+    assert read("a\nb\n", "A\n\n", as_written=True)[-1] == (2, ("b", ""))
 
 
 def test_a_missing_field_names_its_key(read):

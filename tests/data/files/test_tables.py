@@ -10,16 +10,6 @@ PLACED = {"source": 0, "target": 1}
 ROWS = [("Yes, well", "good"), ("no", "bad")]
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content, **options):
-        (tmp_path / name).write_bytes(content.encode())
-        split = SplitOptions(file=tmp_path / name, **options)
-        return [row.texts for row in read_rows(split, list(split.fields), "data.train")]
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("name", "content"),
     [
@@ -74,11 +64,6 @@ def test_a_name_above_many_numbers_is_a_header(read):
     assert read("a.tsv", "remark\tstars\n" + "fine\t4\n" * 10, **PLACED) == [("fine", "4")] * 10
 
 
-def test_names_above_sentences_get_a_warning(read, notices):
-    assert len(read("a.tsv", "Welsh\tManx\n" + "a b c\td e f\n" * 3, **PLACED)) == 4
-    assert "may be a header" in notices.text
-
-
 def test_ordinary_first_rows_get_no_remark(read, notices):
     read("a.tsv", "a\ta\n" + "a b c\tc b a\n" * 20, **PLACED)
     read("a.tsv", 'great\tpos\n"Dull" film\tneg\n' + "a fine film\tpos\n" * 5, **PLACED)
@@ -88,13 +73,6 @@ def test_ordinary_first_rows_get_no_remark(read, notices):
 def test_quotes_are_text_in_tsv_and_syntax_in_csv(read):
     assert read("a.tsv", '"a\tb\nc"\t"d" e\n', **PLACED) == [('"a', "b"), ('c"', '"d" e')]
     assert read("a.csv", '"a\r\n\r\n""b""",c\rd\r\n', **PLACED) == [('a\n\n"b"', "c\rd")]
-
-
-def test_a_spreadsheets_quotes_in_tsv_get_a_warning(read, notices):
-    content = 'a\t"say ""b"""\n'
-    read("a.tsv", content, **PLACED)
-    assert "data.train.quoted" in notices.text
-    assert read("a.tsv", content, **PLACED, quoted=True) == [("a", 'say "b"')]
 
 
 def test_commas_are_text_below_a_header_of_one_column(read):
@@ -149,7 +127,7 @@ def test_a_dotted_key_reaches_into_an_object(read):
         ("a.tsv", "a\tb\n", {"text": 2}, "count from 0"),
         ("a.tsv", "Title\na\tb\nc\td\n", PLACED, ":1: .*data.train.header"),
         ("a.tsv", "a\tb\tc\nd\te\nf\tg\n", PLACED, ":1: 3 columns.*data.train.ragged"),
-        ("a.tsv", 'a\tb\n"c\td"\te\n', PLACED, ":2: 3 columns.*data.train.quoted"),
+        ("a.tsv", 'a"\tb\n"c\td"\te\n', PLACED, ":2: 3 columns.*data.train.quoted"),
         ("a.csv", "a,b\nc,d\ne\n", {"text": 0}, ":3: 1 column, but most rows have 2"),
         ("a.csv", "sentence,gold_label\nYes, well,good\n", NAMED, ":2: 3 columns.*double quotes"),
         ("a.csv", 'a,b\nc,"d\ne,f\n', PLACED, ":2: .*never closed.*data.train.quoted"),
@@ -164,7 +142,6 @@ def test_a_dotted_key_reaches_into_an_object(read):
         ("a.jsonl", '{"txt": 1}', {"text": "text"}, ":1: .*did you mean 'txt'"),
         ("a.jsonl", '{"x": 1, "x": 2}', {"text": "x"}, "appears twice"),
         ("a.jsonl", '{"x": {"en": "a"}}', {"text": "x"}, "such as 'x.en'"),
-        ("a.json", '[{"x": 1}]', {"text": "x"}, "jq -c"),
         ("a.jsonl", "3", {"text": "x"}, "expected an object"),
     ],
 )
@@ -188,8 +165,3 @@ def test_an_open_quote_does_not_swallow_a_large_file(read):
 def test_a_table_on_one_line_is_refused(read, columns):
     with pytest.raises(UsageError, match=":1: more columns than the limit"):
         read("a.csv", "a,b," * 6000, **columns)
-
-
-def test_a_possible_title_without_a_header_gets_a_warning(read, notices):
-    assert read("a.csv", "Report,\na,b\n", **PLACED) == [("Report", ""), ("a", "b")]
-    assert "if it is a title" in notices.text

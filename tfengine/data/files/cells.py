@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tfengine.data.files.lines import MAX_LINE_CHARACTERS
+from tfengine.data.files.names import excerpt
 
 
 class Dialect(NamedTuple):
@@ -16,6 +17,14 @@ class Dialect(NamedTuple):
 class Record(NamedTuple):
     line: int
     cells: list[str]
+
+    def at(self, position: int) -> str:
+        """Gives a cell without the spaces around it, or nothing if the row is too short."""
+        return self.cells[position].strip() if position < len(self.cells) else ""
+
+    @property
+    def shown(self) -> str:
+        return ", ".join(map(excerpt, self.cells[:6]))
 
 
 class QuoteError(Exception):

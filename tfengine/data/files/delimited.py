@@ -14,16 +14,16 @@ from tfengine.data.files.options import or_set
 _QUOTED_CELL = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
 
 
-def read_records(head: TableHead, layout: Layout) -> Iterator[Record]:
-    """The rows below the header. Each has a cell at all of `layout.positions`."""
+def read_records(head: TableHead, layout: Layout, after: int = 0) -> Iterator[Record]:
+    """Yields the rows below the header and the line `after`, each with all the wanted cells."""
     dialect, header, width, positions = layout
     last = max(positions, default=0)
     records = head.records(dialect)
-    if not dialect.quoted and head.split.quoted is None:
+    if head.split.as_written and not dialect.quoted and head.split.quoted is None:
         records = _warn_of_quoting(head, records)
     for record in records:
         line, cells = record
-        if header and line <= header.line:
+        if line <= after or (header and line <= header.line):
             continue
         if header and width > 1 and cells == header.cells:
             log.info(f"{head.place(line)}: skipping a repeat of the header")

@@ -4,15 +4,17 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, takewhile, tee
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.cells import Dialect, QuoteError, Record, filled_width, split_cells
 from tfengine.data.files.options import SplitOptions, or_set
+from tfengine.data.files.quoting import MixedQuotesError, are_cells_quoted
 
 MAX_COLUMNS = 10_000
 _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 500_000
+_CHARACTERS_TO_JUDGE_QUOTES = 1_000_000
 _SEPARATORS = (",", ";", "\t", "|")
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r])"?[,;\t ]*', re.IGNORECASE)
 
@@ -45,6 +47,15 @@ class TableHead:
                 characters += len(line)
                 if len(self._sample) >= _SAMPLE_LINES or characters >= _SAMPLE_CHARACTERS:
                     break
+        # None until a TSV table's first quote, before which both readings are the same.
+        self._quoted = self._stated_quoting()
+        if self._quoted is None and any('"' in line for line in self._sample):
+            self._quoted = self._judge_quotes(self._first_line + len(self._sample))
+
+    @property
+    def is_checked(self) -> bool:
+        """Says whether doubtful rows are refused. In prediction, every row gets an answer."""
+        return self.key is not None and not self.split.as_written
 
     def place(self, line: int) -> str:
         return f"{self.split.file}:{line}"
@@ -52,7 +63,7 @@ class TableHead:
     def records(self, dialect: Dialect) -> Iterator[Record]:
         """All the file's rows. This can be called once."""
         try:
-            for record in split_cells(chain(self._sample, self._rest), dialect, self._first_line):
+            for record in self._split(dialect):
                 if len(record.cells) > MAX_COLUMNS:
                     raise UsageError(
                         f"{self.place(record.line)}: more columns than the limit of "
@@ -97,9 +108,56 @@ class TableHead:
             )
         return winners[0]
 
+    def _stated_quoting(self) -> bool | None:
+        if self.split.quoted is not None:
+            return self.split.quoted
+        if self.split.table_format == "csv":
+            return True
+        is_written_by_programs = (self._separator or "\t") in _SEPARATORS
+        return None if is_written_by_programs and not self.split.as_written else False
+
+    def _split(self, dialect: Dialect) -> Iterator[Record]:
+        if self._quoted is not None or dialect.quoted:
+            yield from split_cells(chain(self._sample, self._rest), dialect, self._first_line)
+            return
+        number, first_quoted = self._first_line, []
+
+        def has_no_quote(line: str) -> bool:
+            nonlocal number
+            if '"' in line:
+                first_quoted.append(line)
+                return False
+            number += 1
+            return True
+
+        lines = takewhile(has_no_quote, chain(self._sample, self._rest))
+        yield from split_cells(lines, dialect, self._first_line)
+        if first_quoted:
+            self._rest = chain(first_quoted, self._rest)
+            dialect = dialect._replace(quoted=self._judge_quotes(number))
+            yield from split_cells(self._rest, dialect, number)
+
+    def _judge_quotes(self, next_line: int) -> bool:
+        """Looks ahead, from the line with this number. The sample is evidence too."""
+        self._rest, ahead = tee(self._rest)
+        lines, characters = list(self._sample), 0
+        for line in ahead:
+            lines.append(line)
+            if (characters := characters + len(line) + 1) > _CHARACTERS_TO_JUDGE_QUOTES:
+                break
+        is_whole = characters <= _CHARACTERS_TO_JUDGE_QUOTES
+        try:
+            return are_cells_quoted(lines, self._separator or "\t", is_whole)
+        except MixedQuotesError as error:
+            beyond = error.index - len(self._sample)
+            number = self._first_line + error.index if beyond < 0 else next_line + beyond
+            raise UsageError(
+                f"{self.place(number)}: {error}; quote every cell that holds a quote, or none"
+                f"{or_set(self.key, 'quoted', 'to true or false')}"
+            ) from None
+
     def _usual_dialects(self) -> list[Dialect]:
-        is_csv = self.split.table_format == "csv"
-        quoted = is_csv if self.split.quoted is None else self.split.quoted
+        is_csv, quoted = self.split.table_format == "csv", bool(self._quoted)
         if self._separator:
             return [Dialect(self._separator, quoted and len(self._separator) == 1)]
         return [Dialect(separator, quoted) for separator in (_SEPARATORS if is_csv else "\t")]

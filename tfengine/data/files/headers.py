@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tfengine.data.files.cells import Record
 from tfengine.data.files.names import plain_name
+from tfengine.data.files.values import is_missing, number_or_none
 
 _USUAL_NAME = re.compile(
     r"(source|target|src|tgt|trg|input|output|text|textpair|sentence|sent|label|goldlabel|class"
@@ -19,13 +20,13 @@ _LANGUAGE = re.compile(
 )
 _NAME = re.compile(r"[^\W\d][\w\-]{0,30}( [\w\-()]{1,20}){0,2}")
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{0,30})?([eE][-+]?\d{1,3})?")
-_ENOUGH_ROWS = 10
+ENOUGH_ROWS = 10
 
 
 def is_surely_header(records: Sequence[Record], positions: Sequence[int]) -> bool:
     """The wanted columns bear names that no example would, or a name heads many numbers."""
     for _, _, below in _named_columns(records):
-        if len(below) >= _ENOUGH_ROWS and all(map(_NUMBER.fullmatch, below)):
+        if len(below) >= ENOUGH_ROWS and all(map(_NUMBER.fullmatch, below)):
             return True
     cells = records[0].cells
     names = [plain_name(cells[position]) for position in set(positions) if position < len(cells)]
@@ -42,7 +43,7 @@ def sign_of_header(records: Sequence[Record]) -> str | None:
         if len(below) >= 2 and all(_NUMBER.fullmatch(cell) for cell in below):
             return f"column {position} holds {name!r} here and numbers below"
         repeats = Counter(below)
-        is_label = len(below) >= _ENOUGH_ROWS and min(repeats.values()) > 1
+        is_label = len(below) >= ENOUGH_ROWS and min(repeats.values()) > 1
         if is_label and _USUAL_NAME.search(plain_name(name)):
             return f"column {position} holds {name!r} here and a few repeated values below"
     return None
@@ -55,15 +56,65 @@ def might_be_header(records: Sequence[Record]) -> bool:
         if len(below) < 2 or any(set(name.split()) & set(cell) for cell in words):
             continue
         longer = sum(len(cell) > len(name.split()) + 1 for cell in words)
-        if longer >= 0.8 * len(below) or len(below) >= max(_ENOUGH_ROWS, 4 * len(set(below))):
+        if longer >= 0.8 * len(below) or len(below) >= max(ENOUGH_ROWS, 4 * len(set(below))):
             return True
     return False
+
+
+def is_numbering(records: Sequence[Record]) -> bool:
+    """Says whether the first row is 0, 1, 2, as pandas names columns, above words."""
+    cells = records[0].cells[not records[0].cells[0] :]
+    if len(cells) < 2 or cells != [str(number) for number in range(len(cells))]:
+        return False
+    columns = zip(*(row.cells for row in records[1:]), strict=False)
+    return any(all(map(is_word, column)) for column in columns)
+
+
+def hold_usual_names(record: Record, columns: Mapping[str, int]) -> bool:
+    """Says whether each wanted cell is a phrase such as `Source text (English)`."""
+    cells = [record.cells[position] for position in set(columns.values())]
+    if len(cells) < 2 or not are_short(cells, words=4):
+        return False
+    return all(
+        any(_USUAL_NAME.fullmatch(word) or _LANGUAGE.fullmatch(word) for word in words)
+        for words in (re.findall(r"[^\W_]+", cell.lower()) for cell in cells)
+    )
+
+
+def words_above_numbers(records: Sequence[Record]) -> list[int]:
+    """Finds the columns that have a word in the first row, and only numbers below it."""
+    positions = []
+    for position, name in enumerate(records[0].cells[:100]):
+        cells = (row.cells[position] for row in records[1:] if position < len(row.cells))
+        below = [cell for cell in cells if not is_missing(cell)] if is_word(name) else []
+        if len(below) > 2 and not any(map(is_word, below)):
+            positions.append(position)
+    return positions
+
+
+def is_word(cell: str) -> bool:
+    return not is_missing(cell) and number_or_none(cell) is None
+
+
+def are_names(cells: Sequence[str]) -> bool:
+    return all(_NAME.fullmatch(cell.strip()) for cell in cells if cell.strip())
+
+
+def are_short(cells: Sequence[str], words: int) -> bool:
+    """Says whether no cell is a number, a sentence or longer than this many words."""
+    return not any(
+        len(cell.split()) > words
+        or len(cell) > 10 * words
+        or cell.rstrip().endswith((".", ",", "!", "\u3002"))
+        or number_or_none(cell) is not None
+        for cell in cells
+    )
 
 
 def _named_columns(records: Sequence[Record]) -> list[tuple[int, str, list[str]]]:
     """Each column's first cell and those below it, if all the first cells could be names."""
     names = [cell.strip() for cell in records[0].cells[:100]]
-    if not all(_NAME.fullmatch(name) for name in names if name):
+    if not are_names(names):
         return []
     columns = []
     for position, name in enumerate(names):

@@ -1,20 +1,24 @@
-"""JSON Lines: one object on each line, or one array if the columns are positions."""
+"""Reads JSON records: each an object, or an array if the columns are positions."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain, islice
 from typing import Any
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
+from tfengine.data.files.json_array import numbered_records
 from tfengine.data.files.names import excerpt, matching_positions, suggest
-from tfengine.data.files.options import Column, or_set
+from tfengine.data.files.options import Column, or_as_written, or_set
 from tfengine.data.files.rows import TableRow
 from tfengine.data.files.text import SURROGATE
 
 MAX_JSON_DEPTH = 100
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _MISSING = object()
+_FIELDS_OF_TOKENS = ("text", "text_pair", "source", "target", "tags")
 
 
 class _RecordError(Exception):
@@ -26,10 +30,15 @@ def read_json_rows(
     name: str,
     columns: Mapping[str, Column],
     key: str | None,
+    as_written: bool = False,
 ) -> Iterator[TableRow]:
     """Without a `key`, no config describes the file, and a field's own name serves as well."""
     warned = False
-    for number, line in enumerate(lines, 1):
+    by_key = key is None or any(isinstance(column, str) for column in columns.values())
+    records = enumerate(lines, 1) if as_written else numbered_records(lines, name, by_key)
+    if key and not as_written:
+        records = _unless_a_whole_table(iter(records), name, columns, key)
+    for number, line in records:
         if not line.strip():
             continue
         try:
@@ -43,11 +52,32 @@ def read_json_rows(
                 continue
             cells = dict(enumerate(record)) if isinstance(record, list) else record
             texts = tuple(
-                _field_text(cells, field, column, key) for field, column in columns.items()
+                _field_text(cells, field, column, key, as_written)
+                for field, column in columns.items()
             )
         except _RecordError as error:
             raise UsageError(f"{name}:{number}: {error}") from None
         yield TableRow(number, texts, cells)
+
+
+def _unless_a_whole_table(
+    records: Iterator[tuple[int, str]], name: str, columns: Mapping[str, Column], key: str
+) -> Iterator[tuple[int, str]]:
+    """Refuses a lone record that is a list of rows, or has a list of sentences for each column."""
+    opening = list(islice((each for each in records if each[1].strip()), 2))
+    with suppress(_RecordError):  # Reading the record reports it.
+        if len(opening) == 1 and (record := _parse(opening[0][1], key)):
+            cells = dict(enumerate(record)) if isinstance(record, list) else record
+            values = [_look_up(cells, column) for column in columns.values()]
+            if all(isinstance(value, list) for value in values) and (
+                0 in cells or any(isinstance(item, str) and " " in item for item in values[0])
+            ):
+                raise UsageError(
+                    f"{name}:{opening[0][0]}: the file is one record of lists, which seems to "
+                    "hold every example; put one example on each line, as `jq -c '.[]'` does for "
+                    f"an array{or_as_written(key, 'if it is one example')}"
+                )
+    yield from chain(opening, records)
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -105,10 +135,14 @@ def _without_surrogates(record: Any) -> Any:
     return json.loads(text) if count else None
 
 
-def _field_text(cells: dict[Any, Any], field: str, column: Column, key: str | None) -> str:
+def _field_text(
+    cells: dict[Any, Any], field: str, column: Column, key: str | None, as_written: bool
+) -> str:
     value = _look_up(cells, column)
     if value is _MISSING and key is None:
         value = _look_up(cells, field)
+    if isinstance(value, list) and not as_written:
+        value = _tidied(value, field, key)
     if isinstance(value, str):
         return value
     if value is _MISSING:
@@ -124,6 +158,19 @@ def _field_text(cells: dict[Any, Any], field: str, column: Column, key: str | No
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return " ".join(value)
     return json.dumps(value, ensure_ascii=False)
+
+
+def _tidied(items: list[Any], field: str, key: str | None) -> Any:
+    if field == "label" and len(items) > 1:
+        raise _RecordError(
+            f"the label is a list of {len(items)}, and a classifier takes one label for each "
+            f"example; keep one{or_as_written(key, 'if each list is a class')}"
+        )
+    if field == "label":
+        return items[0] if items else None
+    if field in _FIELDS_OF_TOKENS and all(isinstance(item, str | int | float) for item in items):
+        return [item if isinstance(item, str) else json.dumps(item) for item in items]
+    return items
 
 
 def _look_up(cells: dict[Any, Any], column: Column) -> Any:

@@ -34,7 +34,7 @@ def find_layout(head: TableHead, columns: Mapping[str, Column]) -> Layout:
     records = head.sampled(dialect) or list(islice(head.records(dialect), 1))
     if not records:
         return Layout(dialect, None, 0, [])
-    raise _missing_name(head, columns, _below_titles(records))
+    raise _missing_name(head, columns, below_titles(records))
 
 
 def layout_by_name(
@@ -59,34 +59,68 @@ def layout_by_position(head: TableHead, positions: list[int]) -> Layout:
     dialect = head.likeliest_dialect()
     records = head.sampled(dialect)
     if records and head.split.header is not False:
-        table = _below_titles(records)
+        table = below_titles(records)
+        if not head.split.as_written and _has_group_names(table, positions):
+            table = table[1:]
         if head.split.header or _detect_header(head, table, positions):
             return _with_header(head, dialect, table[0], positions)
-        if table[0] != records[0] and len(records[0].cells) > max(positions, default=0):
+        is_title = table[0] != records[0] and len(records[0].cells) > max(positions, default=0)
+        if is_title and not head.is_checked:
             log.warning(
                 f"{head.place(records[0].line)}: reading {excerpt(records[0].cells[0])} as an "
                 "example, though its other cells are empty; remove the row if it is a title"
             )
-    if records and dialect.quoted and is_spaced(records[0]):
+    if records and _is_spaced(head, dialect, records[: 1 if head.split.as_written else None]):
         dialect = dialect._replace(spaced=True)
         if head.split.separator is None:
-            log.warning(
-                f"{head.place(records[0].line)}: splitting at {dialect.separator!r}, though a "
-                "space follows it; if it is punctuation, put the cell in double quotes"
-            )
+            _doubt_separator(head, dialect, records[0], positions)
     return Layout(dialect, None, usual_width(head.sampled(dialect)), positions)
 
 
-def _below_titles(records: Sequence[Record]) -> Sequence[Record]:
+def below_titles(records: Sequence[Record]) -> Sequence[Record]:
     """Leaves out opening rows that fill only their first cell, above a wider table."""
     opening = enumerate(records[: MAX_TITLE_ROWS + 1])
     return records[next((index for index, row in opening if filled_width(row.cells) > 1), 0) :]
 
 
+def _is_spaced(head: TableHead, dialect: Dialect, rows: Sequence[Record]) -> bool:
+    """Says whether a space belongs to the separator. After a tab, it is a text's indentation."""
+    if not dialect.quoted or (dialect.separator == "\t" and not head.split.as_written):
+        return False
+    return is_spaced(rows[0]) and all(is_spaced(row) for row in rows if any(row.cells[1:]))
+
+
+def _has_group_names(records: Sequence[Record], positions: list[int]) -> bool:
+    """Says whether a row of names, each for some columns, stands above the header."""
+    return (
+        len(records) > 2
+        and headers.are_names(records[0].cells)
+        and headers.are_names(records[1].cells)
+        and not headers.is_surely_header(records, positions)
+        and len(set(positions)) > 1
+        and headers.is_surely_header(records[1:2], positions)
+    )
+
+
+def _doubt_separator(head: TableHead, dialect: Dialect, row: Record, positions: list[int]) -> None:
+    """A split that wants several columns has said that something separates them."""
+    place, separator = head.place(row.line), dialect.separator
+    if not head.is_checked:
+        log.warning(
+            f"{place}: splitting at {separator!r}, though a space follows it; if it is "
+            "punctuation, put the cell in double quotes"
+        )
+    elif set(positions) == {0}:
+        raise UsageError(
+            f"{place}: a space follows each {separator!r}, which may be punctuation; put the cell "
+            f"in double quotes{or_set(head.key, 'separator', f'to {separator!r} if it is not')}"
+        )
+
+
 def _detect_header(head: TableHead, records: Sequence[Record], positions: list[int]) -> bool:
-    place = head.place(records[0].line)
-    shown = ", ".join(map(excerpt, records[0].cells[:6]))
-    if headers.is_surely_header(records, positions):
+    place, shown = head.place(records[0].line), records[0].shown
+    is_numbering = not head.split.as_written and headers.is_numbering(records)
+    if is_numbering or headers.is_surely_header(records, positions):
         undo = f"; if it is an example, set {head.key}.header to false" if head.key else ""
         log.info(f"{place}: taking {shown} as the header{undo}")
         return True
@@ -95,7 +129,7 @@ def _detect_header(head: TableHead, records: Sequence[Record], positions: list[i
         fix = f"set {head.key}.header to true or false"
     if sign := headers.sign_of_header(records):
         raise UsageError(f"{place}: this row may be a header, as {sign}; {fix}")
-    if headers.might_be_header(records):
+    if not head.is_checked and headers.might_be_header(records):
         log.warning(f"{place}: reading {shown} as an example, though it may be a header; {fix}")
     return False
 
@@ -104,9 +138,9 @@ def _with_header(head: TableHead, dialect: Dialect, header: Record, positions: l
     above = [record for record in head.sampled(dialect) if record.line < header.line]
     if above:
         may_be_data = any(filled_width(row.cells) >= filled_width(header.cells) for row in above)
-        report = log.warning if may_be_data else log.info
+        report = log.warning if may_be_data and not head.is_checked else log.info
         report(f"{head.place(header.line)}: this is the header; skipping the lines above it")
-    if dialect.quoted and is_spaced(header):
+    if _is_spaced(head, dialect, [header]):
         dialect = dialect._replace(spaced=True)
         header = next((row for row in head.sampled(dialect) if row.line == header.line), header)
     return Layout(dialect, header, len(header.cells), positions)

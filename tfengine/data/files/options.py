@@ -32,6 +32,11 @@ def or_set(key: str | None, option: str, how: str = "") -> str:
     return f", or set {key}.{option} {how}".rstrip() if key else ""
 
 
+def or_as_written(key: str | None, when: str) -> str:
+    """Names the way out of a refusal, at the end of a message's fix."""
+    return or_set(key, "as_written", f"to true {when}")
+
+
 class SplitOptions(Options):
     """One file for each field, or a table in `file` and a column for each field.
 

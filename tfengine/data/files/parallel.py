@@ -7,17 +7,18 @@ from pathlib import Path
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.files.lines import read_lines
+from tfengine.data.files.options import SplitOptions, or_as_written
 from tfengine.data.files.rows import Row
 
 
 def read_parallel(
-    paths: Sequence[Path], encoding: str | None, key: str, is_last: bool = True
+    paths: Sequence[Path], split: SplitOptions, key: str, is_last: bool = True
 ) -> Iterator[Row]:
     """Every row up to the last that holds any text. Raises if the files differ in length.
 
     A shard that others follow keeps the blank rows at its end, as it would in one long file.
     """
-    files = [_CountedFile(path, encoding, f"{key}.encoding") for path in paths]
+    files = [_CountedFile(path, split.encoding, f"{key}.encoding") for path in paths]
     blank = ("",) * len(files)
     yielded = paired = 0
     lines = zip_longest(*files)
@@ -33,7 +34,7 @@ def read_parallel(
                 yield Row(skipped, blank)
             yield Row(number, texts)
             yielded = number
-    _check_lengths(files, key)
+    _check_lengths(files, key, bool(split.as_written))
     if not is_last:
         yield from (Row(number, blank) for number in range(yielded + 1, paired + 1))
 
@@ -53,17 +54,23 @@ class _CountedFile:
             yield line
 
 
-def _check_lengths(files: Sequence[_CountedFile], key: str) -> None:
+def _check_lengths(files: Sequence[_CountedFile], key: str, as_written: bool) -> None:
     if len({file.last_with_text for file in files}) <= 1:
         return
     if len({file.lines for file in files}) == 1:
         # Either the last pair has an empty side, or a stray blank line hides a missing one.
         short = min(files, key=lambda file: file.last_with_text)
-        log.warning(
+        doubt = (
             f"{short.path} is blank from line {short.last_with_text + 1} on, where another file "
-            f"of {key} still has text. Check that the files line up."
+            f"of {key} still has text"
         )
-        return
+        if as_written:
+            log.warning(f"{doubt}. Check that the files line up.")
+            return
+        raise UsageError(
+            f"{doubt}, so it may lack a line further up; put that back, or remove the last "
+            f"examples from every file{or_as_written(key, 'if the files do line up')}"
+        )
     counts = " and ".join(map(_describe_length, files))
     raise UsageError(
         f"{key}: {counts}; line n of each file must belong to example n, "

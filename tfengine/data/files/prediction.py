@@ -34,7 +34,8 @@ def read_table(
     trained = training.fields if training else {}
     columns = {field: trained.get(field, field) for field in fields}
     if split.table_format == "jsonl":
-        return Table(None, read_json_rows(chain(lines, later), str(split.file), columns, key=None))
+        every, as_written = chain(lines, later), bool(split.as_written)
+        return Table(None, read_json_rows(every, str(split.file), columns, None, as_written))
 
     head = TableHead(iter(lines), split, key=None, later=later)
     own_names = {field: field for field in fields}
@@ -54,8 +55,10 @@ def split_like_training(name: str, form: Format, training: SplitOptions | None) 
     """Describes the table with training's options, as far as they hold for its format."""
     if training and training.file and training.table_format == form:
         return training.model_copy(update={"file": name, "format": form})
-    header = training.header if training else None
-    return SplitOptions.model_construct(file=name, format=form, header=header)
+    header, as_written = (training.header, training.as_written) if training else (None, None)
+    return SplitOptions.model_construct(
+        file=name, format=form, header=header, as_written=as_written
+    )
 
 
 def _names_in_training(training: SplitOptions, fields: Sequence[str]) -> dict[str, str] | None:

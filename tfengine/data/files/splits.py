@@ -12,6 +12,9 @@ from tfengine.data.files.lines import read_lines
 from tfengine.data.files.options import SplitOptions
 from tfengine.data.files.parallel import read_parallel
 from tfengine.data.files.rows import Row, Table, TableRow
+from tfengine.data.files.stray_rows import example_records
+from tfengine.data.files.tagged import as_sentences
+from tfengine.data.files.values import with_plain_numbers
 
 __all__ = [
     "Row",
@@ -30,19 +33,34 @@ def read_rows(
         if field not in split.fields:
             kind = "column" if split.file else "file"
             raise UsageError(f"{key}.{field} is missing; set it to that field's {kind}")
+    rows = _rows(split, fields, key, is_last)
+    if not split.as_written:
+        if "text" in fields and "tags" in fields:
+            text, tags = fields.index("text"), fields.index("tags")
+            rows = as_sentences(rows, text, tags, split.origin("text"), key)
+        for field in ("value", "weight"):
+            if field in fields:
+                rows = with_plain_numbers(rows, fields.index(field), split.origin(field))
+    yield from rows
+
+
+def _rows(split: SplitOptions, fields: Sequence[str], key: str, is_last: bool) -> Iterator[Row]:
     if split.file is None:
         paths = [Path(split.origin(field)) for field in fields]
-        yield from read_parallel(paths, split.encoding, key, is_last)
+        yield from read_parallel(paths, split, key, is_last)
         return
 
     columns = {field: split.fields[field] for field in fields}
     lines = read_lines(Path(str(split.file)), split.encoding, f"{key}.encoding")
     if split.table_format == "jsonl":
-        for row in read_json_rows(lines, str(split.file), columns, key):
+        for row in read_json_rows(lines, str(split.file), columns, key, bool(split.as_written)):
             yield Row(row.line, row.texts)
         return
 
     head = TableHead(lines, split, key)
     layout = find_layout(head, columns)
-    for line, cells in read_records(head, layout):
+    records = (
+        example_records(head, layout, fields) if head.is_checked else read_records(head, layout)
+    )
+    for line, cells in records:
         yield Row(line, tuple([cells[position] for position in layout.positions]))

@@ -1,0 +1,123 @@
+import pytest
+
+from tfengine.core.errors import UsageError
+
+LABELLED = [(f"this is ticket {n} of many", ["spam", "ham"][n % 2]) for n in range(16)]
+NUMBERED = [(text, str(n % 3)) for n, (text, _) in enumerate(LABELLED)]
+PRICED = [(text, f"{n}.5") for n, (text, _) in enumerate(LABELLED)]
+PAIRS = [(text, text.upper()) for text, _ in LABELLED]
+LABEL, VALUE = {"text": 0, "label": 1}, {"text": 0, "value": 1}
+PLACED, HEADER = {"source": 0, "target": 1}, "text\tlabel\n"
+
+
+def tsv(rows):
+    return "".join("\t".join(row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("above", "rows", "below", "columns"),
+    [
+        ("", LABELLED, "Total\t16\n", LABEL),
+        ("", LABELLED, "Gesamt:\t\n", LABEL),
+        ("", NUMBERED, "Grand Total\t15\nMean\t0.9375\n", LABEL),
+        ("", NUMBERED, "Count\t16\n", LABEL),
+        ("", PRICED, "Total\t128\n", VALUE),
+        ("", PAIRS, "TOTAL\t16\n", PLACED),
+        (HEADER + "\t-\n", LABELLED, "", LABEL),
+        (HEADER + "---\t:---:\n", LABELLED, "", LABEL),
+        (HEADER + "string\tint64\n", NUMBERED, "", LABEL),
+        ("text\tvalue\n(free text)\tEUR/m²\n", PRICED, "", VALUE),
+        ("0\t1\n", LABELLED, "", LABEL),
+        ("Details\tValues\n" + HEADER, LABELLED, "", LABEL),
+        ("Tickets of May\t\n\t\n", LABELLED, "", LABEL),
+        ("# Exported: 2024-01-17\n", PAIRS, "", PLACED),
+    ],
+)
+def test_rows_that_are_no_examples_are_left_out(read, notices, above, rows, below, columns):
+    assert read("a.tsv", above + tsv(rows) + below, **columns) == rows
+    assert "a.tsv:" in notices.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "totals", "columns"),
+    [(LABELLED, (8, 8, 16), LABEL), (PRICED, (32, 96, 128), VALUE)],
+)
+def test_subtotals_are_left_out(read, rows, totals, columns):
+    content = "{}Subtotal\t{}\n{}Subtotal\t{}\nTotal\t{}\n"
+    content = content.format(tsv(rows[:8]), totals[0], tsv(rows[8:]), *totals[1:])
+    assert read("a.tsv", content, **columns) == rows
+
+
+@pytest.mark.parametrize(
+    ("above", "rows", "columns"),
+    [
+        ("Kundenanfrage\tRubrik\n", LABELLED, LABEL),
+        ("What did the customer write?\tKind (by hand)\n", LABELLED, LABEL),
+        ("Customer's remark\tStars, 0-2\n", NUMBERED, LABEL),
+        ("Customer's remark\tPrice in €\n", PRICED, VALUE),
+        ("Welsh\tManx\n", PAIRS, PLACED),
+        ("text.en\ttext.cy\n", PAIRS, PLACED),
+    ],
+)
+def test_a_header_of_unusual_names_is_refused_until_the_config_decides(read, above, rows, columns):
+    with pytest.raises(UsageError, match=r"a\.tsv:1: .* may be a header; set data\.train\.header"):
+        read("a.tsv", above + tsv(rows), **columns)
+    assert read("a.tsv", above + tsv(rows), **columns, header=True) == rows
+    assert read("a.tsv", above + tsv(rows), **columns, header=False)[1:] == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "message", "count"),
+    [
+        (HEADER + "Freitext\tKlasse\n" + tsv(LABELLED), LABEL, ":2: .*units", 17),
+        ("source\ttarget\n(en)\t(de)\n" + tsv(PAIRS), PLACED, ":2: .*units", 17),
+        (tsv(PRICED) + "Total\t7\n", VALUE, ":17: .*totals", 17),
+        (tsv([*NUMBERED, ("Total", "99"), *NUMBERED]), LABEL, ":17: .*totals", 33),
+        (tsv(LABELLED[:3]) + HEADER + tsv(LABELLED), {"text": "text"}, ":1: .*on line 4", 16),
+    ],
+)
+def test_a_doubtful_row_is_refused_unless_read_as_written(read, content, columns, message, count):
+    with pytest.raises(UsageError, match=rf"a\.tsv{message}.*data\.train\.as_written"):
+        read("a.tsv", content, **columns)
+    assert len(read("a.tsv", content, **columns, as_written=True)) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns", "message"),
+    [
+        ("a.tsv", "label\ttext\nham\thello\n", LABEL, ":1: .*swap the positions"),
+        ("a.csv", "Report,\na,b\n", {"text": 0}, ":1: 'Report' may be a title"),
+        ("a.csv", "Yes, well\nNo, never\n", {"text": 0}, ":1: .*punctuation.*separator"),
+    ],
+)
+def test_other_doubts_name_their_fix(read, name, content, columns, message):
+    with pytest.raises(UsageError, match=message):
+        read(name, content, **columns)
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [
+        ([*NUMBERED, ("total", "1")], LABEL),
+        ([("average", "2"), *NUMBERED], LABEL),
+        ([*PRICED, ("mean", "-0.7"), ("total", "0.1"), *PRICED], VALUE),
+        ([*PAIRS, ("Total", "Gesamt")], PLACED),
+        ([("Hello", "rare"), *LABELLED * 20, ("Hi there", "rare")], LABEL),
+        ([("Is this the only one of its kind.", "rare"), *LABELLED], LABEL),
+        ([("(2 a)", "(2 b)")] * 4, PLACED),
+        ([("", "spam"), *LABELLED], LABEL),
+    ],
+)
+@pytest.mark.parametrize("header", [None, True])
+def test_examples_that_resemble_such_rows_are_kept(read, rows, columns, header):
+    assert read("a.tsv", "x\ty\n" * bool(header) + tsv(rows), **columns, header=header) == rows
+
+
+def test_indentation_in_the_first_row_is_no_part_of_the_separator(read):
+    rows = [("set x.", "  x = 1"), ("set y.", "y = 2")]
+    assert read("a.csv", tsv(rows).replace("\t", ","), **PLACED) == rows
+
+
+def test_as_written_keeps_every_row(read):
+    rows = [("Kundenanfrage", "Rubrik"), ("", "-"), *LABELLED, ("Total", "16")]
+    assert read("a.tsv", tsv(rows), **LABEL, as_written=True) == rows
