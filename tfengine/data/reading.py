@@ -10,8 +10,10 @@ from tfengine.core.arrays import IN_MEMORY, Arrays, Store
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer
+from tfengine.data import classes
 from tfengine.data.datasets import DatasetOptions, read_cmudict
 from tfengine.data.examples import Examples
+from tfengine.data.files.options import SplitOptions
 from tfengine.data.given import GivenOptions, Stream, StreamOptions
 from tfengine.data.held_out import held_out
 from tfengine.data.loading import load_split
@@ -51,6 +53,15 @@ class Splits:
         for name, split in self.options.dev_splits().items():
             key = f"dev.{name}" if name else "dev"
             sets[name or UNNAMED_DEV] = self._paired(self._read(split, f"{self.key}.{key}"), key)
+        return sets
+
+    def dev_to_score(self, known: Sequence[str] | None) -> dict[str, Examples]:
+        """Gives the dev sets for a model that has the `known` classes, if it has any."""
+        sets = dict(self.dev)
+        for name, split in self.options.dev_splits().items():
+            if known is not None and (field := self._class_field(split)):
+                key, name = f"{self.key}.dev" + (f".{name}" if name else ""), name or UNNAMED_DEV
+                sets[name] = classes.to_score(sets[name], field, known, key)
         return sets
 
     def renewed(self, epoch: int) -> Examples | None:
@@ -99,15 +110,30 @@ class Splits:
         return held_out(self._all, inputs, self.options.dev, self.seed, self.key)
 
     def _read(self, split: TrainSplit, key: str, epoch: int = 1) -> Examples:
-        examples = self.derive(self._as_written(split, key, epoch))
+        examples = self._without_skipped(self.derive(self._whole(split, key, epoch)), split, key)
+        if key != f"{self.key}.train" or not (field := self._class_field(split)):
+            return examples
+        assert isinstance(split, SplitOptions)
+        return classes.to_train_on(examples, field, split, key, self.options.skip_labels != ())
+
+    def _class_field(self, split: TrainSplit) -> str | None:
+        """Names the field of labels or tags, if it is read from files and may be tidied."""
+        if not isinstance(split, SplitOptions) or split.as_written:
+            return None
+        return self.target if self.target in set(self.fields) & {"label", "tags"} else None
+
+    def _without_skipped(self, examples: Examples, split: TrainSplit, key: str) -> Examples:
         if not (unwanted := self.options.skip_labels):
             return examples
+        is_tidied = self._class_field(split) is not None
+        spelling = functools.lru_cache(classes.plain_spelling) if is_tidied else str.strip
+        names = set(map(spelling, unwanted) if is_tidied else unwanted)
 
         def build() -> Iterator[Arrays]:
             for part in examples.parts():
-                yield {"kept": np.array([t.strip() not in unwanted for t in part.texts["label"]])}
+                yield {"kept": np.array([spelling(t) not in names for t in part.texts["label"]])}
 
-        kept = np.flatnonzero(examples.remembered("labels", unwanted, build)["kept"])
+        kept = np.flatnonzero(examples.remembered("labels", [unwanted, is_tidied], build)["kept"])
         skipped = f"{len(examples) - len(kept):,} of {len(examples):,} examples"
         if not len(kept):
             raise UsageError(f"{self.key}.skip_labels skips {skipped} of {key}. Change it.")
@@ -115,7 +141,7 @@ class Splits:
             log.info(f"{key}: skipped {skipped}, labelled {' or '.join(map(repr, unwanted))}.")
         return examples.select(kept)
 
-    def _as_written(self, split: TrainSplit, key: str, epoch: int) -> Examples:
+    def _whole(self, split: TrainSplit, key: str, epoch: int) -> Examples:
         fields = [*self.fields, *([WEIGHT] if WEIGHT in split.fields else [])]
         for name in fields if split.fields else ():
             if name not in split.fields:

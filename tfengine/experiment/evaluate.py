@@ -140,7 +140,7 @@ def _assessment(
     if task != config.first_task:
         parts = dataclasses.replace(parts, config=config.changed({"eval.combine": None}))
     dev = {
-        each: {name: parts.corpus(each, examples) for name, examples in splits[each].dev.items()}
+        each: parts.dev_corpora(each, splits[each])
         for each in (config.all_tasks if task == config.first_task else [task])
     }
     for each in dev:

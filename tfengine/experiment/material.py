@@ -34,7 +34,7 @@ class Material:
 
     @classmethod
     def prepare(cls, parts: Parts, task: str, splits: Splits) -> "Material":
-        dev = {name: parts.corpus(task, examples) for name, examples in splits.dev.items()}
+        dev = parts.dev_corpora(task, splits)
         return cls(*_planned(parts, task, splits, splits.train), dev, splits)
 
     def feed(self, parts: Parts, task: str, last_epoch: int | None) -> Feed:

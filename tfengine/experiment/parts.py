@@ -16,6 +16,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.core.variables import Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
+from tfengine.data.fields import ClassField
 from tfengine.data.given import FEATURES
 from tfengine.data.reading import Splits
 from tfengine.data.schema import Schema
@@ -87,6 +88,11 @@ class Parts:
     def corpus(self, task: str, examples: Examples, schema: Schema | None = None) -> Corpus:
         multiple = self.config.all_tasks[task].batching.pad_to_multiple
         return Corpus.encode(examples, schema or self.schema(task), multiple)
+
+    def dev_corpora(self, task: str, splits: Splits) -> dict[str, Corpus]:
+        target = self.schema(task).target
+        known = target.labels.names if isinstance(target, ClassField) else None
+        return {name: self.corpus(task, each) for name, each in splits.dev_to_score(known).items()}
 
     def network(self) -> Network:
         tasks, main = self.config.all_tasks, self._model(self.config.first_task, None)
