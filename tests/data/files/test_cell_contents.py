@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfengine.core.errors import UsageError
-from tfengine.data.files.splits import SplitOptions, read_rows, read_table_for_prediction
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.splits import SplitOptions, read_rows
 from tfengine.data.files.tagged import items_of
 
 TAGGED, LABELLED = {"text": "text", "tags": "tags"}, {"text": "text", "label": "label"}
@@ -64,7 +65,7 @@ def test_a_json_array_gives_its_records_with_their_lines(tmp_path, indent, lines
     split = SplitOptions(file=path, **LABELLED)
     expected = [(each["text"], str(each["label"])) for each in RECORDS]
     assert list(read_rows(split, list(LABELLED), "key")) == list(zip(lines, expected, strict=True))
-    assert [row.cells for row in read_table_for_prediction(path, split, ["text"]).rows] == RECORDS
+    assert [row.cells for row in read_inputs(path, split, ["text"]).rows] == RECORDS
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,17 @@
 import csv
 import io
+import os
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tfengine.core.errors import UsageError
-from tfengine.data.files.splits import SplitOptions, read_rows, read_table_for_prediction
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.splits import SplitOptions, read_rows
 
 PLACED = {"source": 0, "target": 1}
 FILLER = [(f"row {number}.", "b") for number in range(300)]
@@ -93,5 +98,20 @@ def test_prediction_reads_quotes_as_training_did(tmp_path, read, as_written, tex
     assert read("a.tsv", written([("text", "label"), ('a "b"', "c")]), **options) == [(text, "c")]
     for name in ("train.tsv", "train.csv"):
         training = SplitOptions(file=name, **options)
-        (row,) = read_table_for_prediction(tmp_path / "a.tsv", training, ["text"]).rows
+        (row,) = read_inputs(tmp_path / "a.tsv", training, ["text"]).rows
         assert row.texts == (text,)
+
+
+@pytest.mark.parametrize("before", [0, 300])
+def test_a_quoted_row_from_a_pipe_is_read_without_waiting_for_more(before):
+    reading, writing = os.pipe()
+    training = SplitOptions(file="train.tsv", source="source", target="target")
+    os.write(writing, written([("source", "target"), *FILLER[:before], ('a "b"', "c")]).encode())
+    with ThreadPoolExecutor() as pool:
+        rows = pool.submit(lambda: read_inputs(Path(f"/dev/fd/{reading}"), training, ["source"]))
+        last = pool.submit(lambda: next(islice(rows.result().rows, before, None)))
+        try:
+            assert last.result(timeout=10).texts == ('a "b"',)
+        finally:
+            os.close(writing)
+            os.close(reading)

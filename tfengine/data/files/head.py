@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain, takewhile, tee
 
 from tfengine.core.errors import UsageError
+from tfengine.data.files.arrivals import Arrivals
 from tfengine.data.files.cells import Dialect, QuoteError, Record, filled_width, split_cells
 from tfengine.data.files.options import SplitOptions, or_set
 from tfengine.data.files.quoting import MixedQuotesError, are_cells_quoted
@@ -32,6 +33,7 @@ class TableHead:
         self.split = split
         self.key = key
         self._rest = chain(lines, later)
+        self._pipe = later if isinstance(later, Arrivals) else None
         self._first_line = 1
         self._separator = split.separator
         self._sample: list[str] = []
@@ -133,15 +135,17 @@ class TableHead:
         lines = takewhile(has_no_quote, chain(self._sample, self._rest))
         yield from split_cells(lines, dialect, self._first_line)
         if first_quoted:
-            self._rest = chain(first_quoted, self._rest)
-            dialect = dialect._replace(quoted=self._judge_quotes(number))
-            yield from split_cells(self._rest, dialect, number)
+            dialect = dialect._replace(quoted=self._judge_quotes(number, first_quoted))
+            yield from split_cells(chain(first_quoted, self._rest), dialect, number)
 
-    def _judge_quotes(self, next_line: int) -> bool:
-        """Looks ahead, from the line with this number. The sample is evidence too."""
+    def _judge_quotes(self, next_line: int, taken: Sequence[str] = ()) -> bool:
+        """Judges by the sample, and by the lines from this number on, `taken` and still to come."""
         self._rest, ahead = tee(self._rest)
-        lines, characters = list(self._sample), 0
-        for line in ahead:
+        lines, characters = [*self._sample, *taken], 0
+        # A pipe's writer may be waiting for an answer.
+        while (
+            not (self._pipe and self._pipe.is_paused()) and (line := next(ahead, None)) is not None
+        ):
             lines.append(line)
             if (characters := characters + len(line) + 1) > _CHARACTERS_TO_JUDGE_QUOTES:
                 break

@@ -80,7 +80,7 @@ def _opening_of(lines: Iterator[str], is_live: bool) -> tuple[list[str], Iterato
     if not is_live:
         return list(itertools.islice(lines, _OPENING_LINES)), lines
     arrivals = Arrivals(lines, _OPENING_LINES)
-    return arrivals.burst(), iter(arrivals)
+    return arrivals.burst(), arrivals
 
 
 def _format_of(
