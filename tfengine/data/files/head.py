@@ -32,7 +32,7 @@ class TableHead:
     ) -> None:
         self.split = split
         self.key = key
-        self._rest = chain(lines, later)
+        self._rest: Iterator[str] = chain(lines, later)
         self._pipe = later if isinstance(later, Arrivals) else None
         self._first_line = 1
         self._separator = split.separator
