@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.kills.comparison import compare
-from benchmarks.kills.experiment import write_experiment
+from benchmarks.kills.comparison import compare, describe
+from benchmarks.kills.experiment import FAMILIES, write_experiment
 from benchmarks.kills.killer import Killer
 
 # A start gets about ten steps further before its kill, and more on a fast machine.
@@ -17,6 +17,7 @@ _SPARE_STEPS = 100
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.kills")
+    parser.add_argument("--family", choices=FAMILIES, default="transformer")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--steps", type=int, help="the run's length; by default, enough")
     parser.add_argument("--seed", type=int, default=0, help="for the moments of the kills")
@@ -27,11 +28,12 @@ def main(arguments: Sequence[str]) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     print(f"The runs and their logs are in {folder}.", flush=True)
     steps = given.steps or _SPARE_STEPS + _STEPS_FOR_EACH_KILL * given.kills
-    config = write_experiment(folder, steps)
+    config = write_experiment(folder, given.family, steps)
     Killer(folder / "alone", config, given.seed).train(kills=0)
     killer = Killer(folder / "killed", config, given.seed)
     killer.train(given.kills)
 
+    print(describe(folder / "killed"))
     print(
         "Kills:", *(f"  {count:4} {moment}" for moment, count in killer.moments.items()), sep="\n"
     )

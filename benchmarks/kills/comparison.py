@@ -20,6 +20,14 @@ def compare(run: Path, reference: Path) -> dict[str, bool]:
     }
 
 
+def describe(run: Path) -> str:
+    """What really trained, since the default number of lanes depends on the machine."""
+    config = json.loads((run / "metadata.json").read_text())["config"]
+    lanes = json.loads((_last_checkpoint(run) / "state.json").read_text())["learner"]["lanes"]
+    model, optimizer = (config[section]["type"] for section in ("model", "optimizer"))
+    return f"Model: {model}. Optimizer: {optimizer}. Lanes: {lanes}."
+
+
 def _last_checkpoint(run: Path) -> Path:
     return max((run / "checkpoints").glob("[0-9]*"), key=lambda path: int(path.name))
 

@@ -3,30 +3,35 @@
 import json
 import random
 from pathlib import Path
+from typing import Any
+
+# Each gets its family's default optimizer and lanes.
+FAMILIES: dict[str, dict[str, Any]] = {
+    "transformer": {"layers": 1, "feed_forward": 32, "heads": 2},
+    "recurrent": {},
+    "tree_lstm": {"word_dropout": 0.1},
+}
 
 
-def write_experiment(folder: Path, steps: int) -> Path:
+def write_experiment(folder: Path, family: str, steps: int) -> Path:
     """Writes the data and the config, and returns the config's path."""
-    draw = random.Random(0)
+    draw, has_trees = random.Random(0), family == "tree_lstm"
+    data: dict[str, Any] = {"tokenizer": "words" if has_trees else "characters"}
     for name, count in [("train", 300), ("dev", 40)]:
         words = ["".join(draw.choices("abcdefgh", k=draw.randint(1, 10))) for _ in range(count)]
-        (folder / f"{name}.tsv").write_text("".join(f"{word}\t{word[::-1]}\n" for word in words))
-    columns = {"source": 0, "target": 1, "header": False}
+        if has_trees:
+            file, lines = f"{name}.txt", [_tree(word, draw) for word in words]
+            data[name] = {"tree": file}
+        else:
+            file, lines = f"{name}.tsv", [f"{word}\t{word[::-1]}" for word in words]
+            data[name] = {"file": file, "source": 0, "target": 1, "header": False}
+        (folder / file).write_text("".join(f"{line}\n" for line in lines))
     config = {
-        "model": {"layers": 1, "width": 16, "feed_forward": 32, "heads": 2, "dropout": 0.1},
-        "data": {
-            "train": {"file": "train.tsv", **columns},
-            "dev": {"file": "dev.tsv", **columns},
-            "tokenizer": "characters",
-        },
-        "batching": {"max_tokens": 128},
-        "optimizer": {
-            "type": "adam",
-            "learning_rate": 0.02,
-            "clip_norm": "adaptive",
-            "skip_noisy": True,
-        },
-        "schedule": {"type": "plateau", "factor": 0.9, "patience": 2, "reload_best": True},
+        "model": {"type": family, "width": 16, "dropout": 0.1, **FAMILIES[family]},
+        "data": data,
+        "batching": {"size": 16} if has_trees else {"max_tokens": 128},
+        "optimizer": {"learning_rate": 0.02, "clip_norm": "adaptive", "skip_noisy": True},
+        "schedule": {"type": "plateau", "factor": 0.95, "patience": 2, "reload_best": True},
         "train": {
             "max_steps": steps,
             "update_every": 2,
@@ -34,8 +39,18 @@ def write_experiment(folder: Path, steps: int) -> Path:
             "save_every": 4,
             "keep": 2,
         },
-        "eval": {"every": 10, "lag": 1, "metrics": ["loss"], "traces": 0},
+        # So strict a threshold brings decays among the first steps, where the kills fall.
+        "eval": {"every": 10, "lag": 1, "threshold": 0.7, "metrics": ["loss"], "traces": 0},
     }
     path = folder / "config.yaml"
     path.write_text(json.dumps(config))  # JSON is YAML.
     return path
+
+
+def _tree(letters: str, draw: random.Random) -> str:
+    """A tree of any shape, in which each node is labelled by its number of vowels, modulo 3."""
+    label = sum(letter in "ae" for letter in letters) % 3
+    if len(letters) == 1:
+        return f"({label} {letters})"
+    cut = draw.randrange(1, len(letters))
+    return f"({label} {_tree(letters[:cut], draw)} {_tree(letters[cut:], draw)})"
