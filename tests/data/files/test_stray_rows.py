@@ -1,6 +1,8 @@
 import pytest
 
 from tfengine.core.errors import UsageError
+from tfengine.data.files.inputs import read_inputs
+from tfengine.data.files.options import SplitOptions
 
 LABELLED = [(f"this is ticket {n} of many", ["spam", "ham"][n % 2]) for n in range(16)]
 NUMBERED = [(text, str(n % 3)) for n, (text, _) in enumerate(LABELLED)]
@@ -121,3 +123,66 @@ def test_indentation_in_the_first_row_is_no_part_of_the_separator(read):
 def test_as_written_keeps_every_row(read):
     rows = [("Kundenanfrage", "Rubrik"), ("", "-"), *LABELLED, ("Total", "16")]
     assert read("a.tsv", tsv(rows), **LABEL, as_written=True) == rows
+
+
+FRENCH = [("I ran, and fell.", "Je suis tombé."), ("Go on.", "Continue.")]
+
+
+def predicted(path, **columns):
+    training = SplitOptions(file=f"train{path.suffix}", **columns)
+    return [row.texts[0] for row in read_inputs(path, training, ["source"]).rows]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'source,target\n"I ran, and fell.",Je suis tombé.\nGo on.,Continue.\n',
+        "source;target\nI ran, and fell.;Je suis tombé.\nGo on.;Continue.\n",
+        "```tsv\nsource\ttarget\nI ran, and fell.\tJe suis tombé.\nGo on.\tContinue.\n```\n",
+        "```\nI ran, and fell.\tJe suis tombé.\nGo on.\tContinue.\n```\n",
+    ],
+)
+def test_another_separator_or_a_fence_gives_the_clean_rows(tmp_path, read, content):
+    assert read("a.tsv", content, source=0, target=1) == FRENCH
+    assert predicted(tmp_path / "a.tsv", source=0, target=1) == [source for source, _ in FRENCH]
+
+
+def test_positions_against_the_header_are_refused_and_names_are_not(read):
+    content = "target\tsource\nGo on.\tContinue.\n"
+    with pytest.raises(UsageError, match=r"a\.tsv:1: data\.train\.source is the column named 'tar"):
+        read("a.tsv", content, source=0, target=1)
+    assert read("a.tsv", content, source="target", target="source") == FRENCH[1:]
+    assert read("a.tsv", content, source=0, target=1, as_written=True) == FRENCH[1:]
+
+
+def test_an_empty_column_is_not_taken_for_units(read):
+    rows = [("", label) for label in "abc" for _ in range(6)]
+    content = "text,label\n" + "".join(f",{label}\n" for _, label in rows)
+    assert read("a.csv", content, text="text", label="label") == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "column", "message"),
+    [
+        ("Well, no.\nYes, I do.\n", 0, ":1: a space follows each ','.*add a header"),
+        (
+            "Go on.,Continue.\nsource,target\nRun.,Cours.\n",
+            "source",
+            ":1: this row may be an example",
+        ),
+    ],
+)
+def test_prediction_refuses_to_cut_or_lose_an_input(tmp_path, content, column, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(UsageError, match=message):
+        predicted(tmp_path / "a.csv", source=column, target=1)
+
+
+@pytest.mark.parametrize("mark", ",;")
+def test_prediction_refuses_a_tsv_that_was_saved_as_csv_but_not_prose(tmp_path, mark):
+    path = tmp_path / "a.tsv"
+    path.write_text(tsv(LABELLED).replace("\t", mark))
+    with pytest.raises(UsageError, match=rf"a\.tsv:1: '{mark}' splits every line alike"):
+        predicted(path, **PLACED)
+    path.write_text(prose := tsv(LABELLED).replace("\t", f"{mark} "))
+    assert predicted(path, **PLACED) == prose.splitlines()

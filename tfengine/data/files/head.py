@@ -18,6 +18,7 @@ _SAMPLE_CHARACTERS = 500_000
 _CHARACTERS_TO_JUDGE_QUOTES = 1_000_000
 _SEPARATORS = (",", ";", "\t", "|")
 _EXCEL_SEPARATOR_LINE = re.compile(r'"?sep=([^"\r])"?[,;\t ]*', re.IGNORECASE)
+_OPENING_FENCE = re.compile(r"```(csv|tsv|text)?\s*", re.IGNORECASE)
 
 
 class TableHead:
@@ -37,10 +38,14 @@ class TableHead:
         self._first_line = 1
         self._separator = split.separator
         self._sample: list[str] = []
+        self._is_fenced = False  # as a table that was copied from Markdown is
         characters = 0
         for line in lines:
             if not self._sample and (announced := _EXCEL_SEPARATOR_LINE.fullmatch(line)):
                 self._separator = self._separator or announced[1]
+                self._first_line += 1
+            elif not self._sample and not split.as_written and _OPENING_FENCE.fullmatch(line):
+                self._is_fenced = True
                 self._first_line += 1
             elif not self._sample and not line.strip():
                 self._first_line += 1
@@ -71,7 +76,8 @@ class TableHead:
                         f"{self.place(record.line)}: more columns than the limit of "
                         f"{MAX_COLUMNS:,}; put one example on each line"
                     )
-                yield record
+                if not self._is_closing_fence(record):
+                    yield record
         except QuoteError as error:
             raise UsageError(
                 f"{self.place(error.line)}: {error}; quote the whole cell and double the quotes "
@@ -85,7 +91,8 @@ class TableHead:
             for record in split_cells(self._sample, dialect, self._first_line):
                 if len(record.cells) > MAX_COLUMNS:
                     break
-                records.append(record)
+                if not self._is_closing_fence(record):
+                    records.append(record)
         return records
 
     def possible_dialects(self) -> list[Dialect]:
@@ -109,6 +116,9 @@ class TableHead:
                 f"`sep=;`{or_set(self.key, 'separator')}"
             )
         return winners[0]
+
+    def _is_closing_fence(self, record: Record) -> bool:
+        return self._is_fenced and record.cells == ["```"]
 
     def _stated_quoting(self) -> bool | None:
         if self.split.quoted is not None:

@@ -12,6 +12,9 @@ from typing import Literal, NamedTuple
 
 from tfengine.core.errors import UsageError
 from tfengine.data.files.arrivals import Arrivals
+from tfengine.data.files.cells import Dialect, QuoteError, split_cells
+from tfengine.data.files.head import is_spaced
+from tfengine.data.files.headers import ENOUGH_ROWS
 from tfengine.data.files.lines import read_lines, stream_lines
 from tfengine.data.files.names import matching_positions
 from tfengine.data.files.options import Column, Format, SplitOptions, format_from_name
@@ -51,7 +54,11 @@ def read_inputs(
         lines = read_lines(source, encoding, option)
     opening, later = _opening_of(lines, is_live)
     table = training if training and training.file else None
-    form = form or _format_of(format_from_name(name), opening, table, fields)
+    if form is None:
+        named = format_from_name(name)
+        form = _format_of(named, opening, table, fields)
+        if table and form == "text" and named == "tsv":
+            _refuse_other_separators(opening, name)
     if form == "text":
         rows = _rows_of(itertools.chain(opening, later), fields, name)
         return Inputs(rows, name, fields, False, is_live)
@@ -91,7 +98,8 @@ def _format_of(
     names = {field: each for field, each in trained.items() if isinstance(each, str)}
     if named and (named != "tsv" or names or "id" in trained or (training and training.header)):
         return named
-    lines, like = list(filter(str.strip, opening)), training.table_format if training else None
+    lines = [line for line in opening if line.strip() and not line.startswith("```")]
+    like = training.table_format if training else None
     if not lines:
         return "text"
 
@@ -109,9 +117,27 @@ def _format_of(
         is_split = named or all(separator in line for line in lines[: 1 if form == "tsv" else 2])
         if is_split and names_the_inputs([cell.strip('"') for cell in lines[0].split(separator)]):
             return form
+    if named and any(names_the_inputs(lines[0].replace('"', "").split(mark)) for mark in ",;|"):
+        return named
     # Read as text, the other columns would become part of the input, a label among them.
     is_wider = 2 * sum(line.count("\t") >= len(fields) for line in lines) > len(lines)
     return "tsv" if is_wider and "tsv" in (named, like) else "text"
+
+
+def _refuse_other_separators(opening: list[str], name: str) -> None:
+    """Refuses a TSV file that may have been saved as CSV, since its columns would become text."""
+    if any("\t" in line for line in opening):
+        return
+    for mark in ",;":
+        with contextlib.suppress(QuoteError):
+            rows = list(split_cells(opening, Dialect(mark, quoted=True), 1))
+            widths = {len(row.cells) for row in rows}
+            is_even = len(rows) >= ENOUGH_ROWS and len(widths) == 1 and widths != {1}
+            if is_even and not any(map(is_spaced, rows)):
+                raise UsageError(
+                    f"{name}:{rows[0].line}: {mark!r} splits every line alike, as if it separated "
+                    "columns; name the file .csv if it does, and .txt if each line is one text"
+                )
 
 
 def _keys_in(line: str) -> list[str]:

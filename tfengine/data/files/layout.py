@@ -56,7 +56,7 @@ def layout_by_name(
 
 
 def layout_by_position(head: TableHead, positions: list[int]) -> Layout:
-    dialect = head.likeliest_dialect()
+    dialect = _shown_by_header(head, head.likeliest_dialect(), positions)
     records = head.sampled(dialect)
     if records and head.split.header is not False:
         table = below_titles(records)
@@ -83,6 +83,20 @@ def below_titles(records: Sequence[Record]) -> Sequence[Record]:
     return records[next((index for index, row in opening if filled_width(row.cells) > 1), 0) :]
 
 
+def _shown_by_header(head: TableHead, usual: Dialect, positions: list[int]) -> Dialect:
+    """If the usual separator splits nothing, a row such as `source;target` shows another."""
+    if len(set(positions)) < 2 or head.split.as_written or head.split.header is False:
+        return usual
+    if any(len(row.cells) > 1 for row in head.sampled(usual)):
+        return usual
+    for dialect in head.possible_dialects():
+        first = head.sampled(dialect)[:1]
+        is_wide = bool(first) and len(first[0].cells) > max(positions)
+        if is_wide and headers.is_surely_header(first, positions):
+            return dialect
+    return usual
+
+
 def _is_spaced(head: TableHead, dialect: Dialect, rows: Sequence[Record]) -> bool:
     """Says whether a space belongs to the separator. After a tab, it is a text's indentation."""
     if not dialect.quoted or (dialect.separator == "\t" and not head.split.as_written):
@@ -105,15 +119,16 @@ def _has_group_names(records: Sequence[Record], positions: list[int]) -> bool:
 def _doubt_separator(head: TableHead, dialect: Dialect, row: Record, positions: list[int]) -> None:
     """A split that wants several columns has said that something separates them."""
     place, separator = head.place(row.line), dialect.separator
-    if not head.is_checked:
+    if head.split.as_written:
         log.warning(
             f"{place}: splitting at {separator!r}, though a space follows it; if it is "
             "punctuation, put the cell in double quotes"
         )
     elif set(positions) == {0}:
+        fix = or_set(head.key, "separator", f"to {separator!r} if it is not") or ", or add a header"
         raise UsageError(
             f"{place}: a space follows each {separator!r}, which may be punctuation; put the cell "
-            f"in double quotes{or_set(head.key, 'separator', f'to {separator!r} if it is not')}"
+            f"in double quotes{fix}"
         )
 
 
@@ -138,7 +153,7 @@ def _with_header(head: TableHead, dialect: Dialect, header: Record, positions: l
     above = [record for record in head.sampled(dialect) if record.line < header.line]
     if above:
         may_be_data = any(filled_width(row.cells) >= filled_width(header.cells) for row in above)
-        report = log.warning if may_be_data and not head.is_checked else log.info
+        report = log.warning if may_be_data and head.split.as_written else log.info
         report(f"{head.place(header.line)}: this is the header; skipping the lines above it")
     if _is_spaced(head, dialect, [header]):
         dialect = dialect._replace(spaced=True)

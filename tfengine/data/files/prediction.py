@@ -18,6 +18,7 @@ from tfengine.data.files.names import excerpt
 from tfengine.data.files.options import Column, Format, SplitOptions
 from tfengine.data.files.rows import Table, TableRow
 from tfengine.data.files.shards import shards_of
+from tfengine.data.files.stray_rows import check_rows_above
 
 
 def read_table(
@@ -47,6 +48,8 @@ def read_table(
         if layout is None and training and (headed := _names_in_training(training, fields)):
             layout = layout_by_name(head, headed)
         layout = layout or _layout_by_trained_positions(head, fields, trained)
+    if layout.header and not split.as_written:
+        check_rows_above(head, layout, layout.header, label=None)
     names = column_names(layout.header) if layout.header else None
     return Table(names, _rows(head, layout, names))
 

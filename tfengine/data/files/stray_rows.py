@@ -34,7 +34,8 @@ def example_records(head: TableHead, layout: Layout, fields: Sequence[str]) -> I
     """Yields the table's examples. Some rows can be refused only once all have been read."""
     columns = dict(zip(fields, layout.positions, strict=False))
     if layout.header:
-        _check_header(head, layout, layout.header, columns)
+        _check_order(head, layout.header, columns)
+        check_rows_above(head, layout, layout.header, columns.get("label"))
     records = read_records(head, layout, after=_last_title_line(head, layout))
     opening = list(islice(records, _OPENING_ROWS))
     while layout.header and opening and _holds_units(opening, columns):
@@ -45,17 +46,21 @@ def example_records(head: TableHead, layout: Layout, fields: Sequence[str]) -> I
         yield from examples if is_settled else _with_first_checked(head, layout, examples, columns)
 
 
-def _check_header(head: TableHead, layout: Layout, header: Record, columns: Columns) -> None:
-    """Refuses a header that contradicts the positions, or that has examples above it."""
+def _check_order(head: TableHead, header: Record, columns: Columns) -> None:
+    """Refuses a header that contradicts the positions."""
     named = {field: header.at(position).lower() for field, position in columns.items()}
-    target = named.get("text")
-    is_by_position = isinstance(head.split.fields.get("text"), int)
-    if is_by_position and target in ("label", "tags", "value") and named.get(target) == "text":
-        raise UsageError(
-            f"{head.place(header.line)}: {head.key}.text is the column named {target!r}, and "
-            f"{head.key}.{target} is the one named 'text'; swap the positions, or name the columns"
-        )
-    sampled, label = head.sampled(layout.dialect), columns.get("label")
+    for field, other in named.items():
+        if isinstance(head.split.fields[field], int) and other != field == named.get(other):
+            raise UsageError(
+                f"{head.place(header.line)}: {head.key}.{field} is the column named {other!r}, "
+                f"and {head.key}.{other} is the one named {field!r}; swap the positions, or name "
+                "the columns"
+            )
+
+
+def check_rows_above(head: TableHead, layout: Layout, header: Record, label: int | None) -> None:
+    """Refuses to skip a row above the header that may be an example."""
+    sampled = head.sampled(layout.dialect)
     above = [row for row in sampled if row.line < header.line]
     labels = {row.at(label) for row in sampled[len(above) + 1 :] if label is not None} - {""}
     for row in above:
@@ -113,7 +118,9 @@ def _with_first_checked(
 ) -> Iterator[Record]:
     """Refuses a first row that is like a header, unless its label is some other row's too."""
     opening = list(islice(records, _OPENING_ROWS))
-    if not opening:
+    if not all(any(row.at(position) for row in opening) for position in columns.values()):
+        # An empty column is the greater fault, and is reported when examples are filtered.
+        yield from chain(opening, records)
         return
     first, label = opening[0], columns.get("label")
     are_short = headers.are_short(first.cells, words=3 if layout.header else 8)
