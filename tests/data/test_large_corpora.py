@@ -88,7 +88,8 @@ def test_shards_read_as_one_file_does(tmp_path_factory, rows, data):
     whole = SplitOptions(**runs.write_pairs(folder, "whole", rows))
     expected = Examples.of(read_rows(whole, FIELDS, ""), dict.fromkeys(FIELDS, ""))
     chosen = np.array(data.draw(st.lists(st.integers(0, len(rows) - 1))), np.int64)
-    split = sharded(folder, rows, cuts)
+    # Otherwise a shard that ends in an empty side is refused.
+    split = sharded(folder, rows, cuts) | {"as_written": True}
     for examples in (load(IN_MEMORY, **split), load(**split), load(**split)):
         assert examples.fingerprint == expected.fingerprint
         part, wanted = examples.select(chosen), expected.select(chosen)
@@ -220,10 +221,11 @@ def test_shards_that_cannot_be_paired_are_refused(tmp_path):
 
 def test_a_warm_start_repeats_warnings_under_the_new_name(tmp_path, monkeypatch, messages):
     (tmp_path / "old.tsv").write_text('"a b"\t"c d"\n')
-    load(file=tmp_path / "old.tsv", source=0, target=1, header=False)
+    options = {"source": 0, "target": 1, "header": False, "as_written": True}
+    load(file=tmp_path / "old.tsv", **options)
     forbid_preparing(monkeypatch)
     moved = (tmp_path / "old.tsv").rename(tmp_path / "new.tsv")
-    assert load(file=moved, source=0, target=1, header=False).place(0) == f"{moved}:1"
+    assert load(file=moved, **options).place(0) == f"{moved}:1"
     cold, warm = messages
     assert "old.tsv:1: keeping the quotes" in cold and warm == cold.replace("old.tsv", "new.tsv")
 

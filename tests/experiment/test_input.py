@@ -45,11 +45,11 @@ def test_files_as_people_save_them_train_the_same_model(tmp_path, finished_run):
 
 
 def test_empty_and_long_examples_are_dropped_whole_and_counted(tmp_path, messages):
-    rows = [*runs.pairs(40), ("", "ANT"), (LONG, "ANT"), ("ant", " ")]
+    rows = [*runs.pairs(40), ("", "ANT"), ("ant", " "), (LONG, "ANT")]
     tfengine.train(tmp_path / "run", with_rows(tmp_path, rows))
     report = "\n".join(messages)
     assert "43 examples read, 3 dropped" in report and "2 dropped for an empty field" in report
-    assert re.search(r"1 over data.max_length=256, dropped.* 20000 tokens.*rows.source:42", report)
+    assert re.search(r"1 over data.max_length=256, dropped.* 20000 tokens.*rows.source:43", report)
     (record,) = runs.log(tmp_path / "run")
     tokens = sum(len(target.split()) + 1 for _, target in runs.pairs(40))
     assert (record["examples"], record["target_tokens"]) == (40, tokens)
@@ -70,7 +70,11 @@ def test_long_examples_can_be_cut_instead(tmp_path, messages):
             {"data.max_length": 1},
             "3 examples read and 3 dropped.*max_length=1",
         ),
-        ([("", "ANT"), ("ant", "")], {}, "2 examples read and 2 dropped, 2 with an empty field"),
+        (
+            [("", "ANT"), ("ant", "")],
+            {"data.train.as_written": True},
+            "2 examples read and 2 dropped, 2 with an empty field",
+        ),
         ([("a", "A"), ("a", "A " * 9)], {"batching.max_tokens": 9}, "target:2: 10 tokens exceed"),
         (runs.pairs(5), {"batching.exact": True}, "one full batch of 6"),
         (runs.pairs(5), {"data.dev": {"examples": 5}}, "none to train on"),

@@ -114,7 +114,7 @@ def test_features_come_from_json_lines_and_reach_the_export(tmp_path):
 
     for bad, cause in [
         ('{"x": [[1, 2]], "y": 1}', "2 numbers"),
-        ('{"x": [[1,2,3]], "y": "n/a"}', "n/a"),
+        ('{"x": [[1,2,3]], "y": "a lot"}', "a lot"),
     ]:
         (tmp_path / "data.jsonl").write_text("".join(lines) + bad)
         with pytest.raises(UsageError, match=rf"data\.jsonl:31: .*{cause}"):
