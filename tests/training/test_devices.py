@@ -1,5 +1,7 @@
 """What readies the step for a GPU, tried on the CPU: rare readings, lanes and loss scaling."""
 
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -8,7 +10,7 @@ from tensorflow.python.eager import context
 import tfengine
 from tests.support import runs
 from tests.support.learners import delivery, prepared
-from tfengine.core.runtime import strategy_for
+from tfengine.core.runtime import choose_device, strategy_for
 from tfengine.data.feeds import Feeds
 from tfengine.experiment.learners import build_learner
 from tfengine.training.loss_scale import LossScale
@@ -172,3 +174,51 @@ def test_light_rewriting_changes_no_gradient_and_no_later_call(tmp_path):
     full = differentiator.function(np.float32(1), batch).gradient.flat
     np.testing.assert_allclose(light, full, atol=1e-4)
     assert np.abs(full).max() > 0.1
+
+
+def test_the_cpu_is_kept_to_when_it_is_too_late_to_hide_a_gpu(tmp_path, monkeypatch):
+    """Outside any device's scope, TensorFlow would give a graph to the GPU."""
+    run, scopes = tmp_path / "run", set()
+    options = runs.config(tmp_path, train={"max_steps": 2, "lanes": 2})
+
+    def noting(self, *arguments, plain=context.Context.call_function, **options):
+        scopes.add((threading.current_thread().name.partition("_")[0], self.device_name[-5:]))
+        return plain(self, *arguments, **options)
+
+    monkeypatch.setattr(context.Context, "call_function", noting)
+    monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: ["a GPU"])
+    tfengine.train(run, options, device="cpu")
+    assert scopes == {(thread, "CPU:0") for thread in ("MainThread", "lane", "supervisor")}
+    for call in [
+        lambda: tfengine.evaluate(run, device="cpu"),
+        lambda: tfengine.watch(run, device="cpu"),
+        lambda: list(tfengine.predict(run, ["ant"], device="cpu", results_fn=iter)),
+    ]:
+        scopes.clear()
+        call()
+        assert scopes == {("MainThread", "CPU:0")}
+
+
+def test_a_gpu_that_is_hidden_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["a GPU"])
+    assert choose_device("auto") == "/CPU:0"
+    with pytest.raises(tfengine.UsageError, match="GPUs are hidden"):
+        choose_device("gpu")
+
+
+@pytest.mark.optimised
+def test_training_with_the_graph_optimiser_agrees_with_training_without(tmp_path):
+    """Users have it, and most tests do not."""
+    options = runs.config(
+        tmp_path,
+        model=runs.TRANSFORMER,
+        optimizer={"type": "muon", "epsilon": 1e-4},  # which keeps Adam from magnifying rounding
+        train={"max_steps": 4, "log_every": 1, "lanes": 2},
+    )
+    on, off = tmp_path / "on", tmp_path / "off"
+    tfengine.train(on, options)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    tfengine.train(off, options)
+    runs.assert_close(runs.last_variables(on), runs.last_variables(off), 1e-5)
+    assert runs.log(on) == [pytest.approx(each, rel=1e-5) for each in runs.log(off)]
+    assert runs.scores(on)[4]["metrics"] == pytest.approx(runs.scores(off)[4]["metrics"], rel=1e-5)

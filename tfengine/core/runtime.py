@@ -1,21 +1,26 @@
 """Starting TensorFlow quietly, on the right device."""
 
+import concurrent.futures
 import contextlib
+import functools
 import gc
 import importlib
 import os
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from tfengine.core.errors import UsageError
 from tfengine.core.heap import keep_freed_memory
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 DEVICES = ("auto", "cpu", "gpu")
 
@@ -59,7 +64,12 @@ def choose_device(device: str) -> str:
 
     if device not in DEVICES:
         raise UsageError(f"The device must be one of {', '.join(DEVICES)}, not {device!r}.")
-    gpus = [] if device == "cpu" else tf.config.list_physical_devices("GPU")
+    gpus = [] if device == "cpu" else tf.config.get_visible_devices("GPU")
+    if device == "gpu" and not gpus and tf.config.list_physical_devices("GPU"):
+        raise UsageError(
+            'The GPUs are hidden from this process, by an earlier call with device="cpu" or by '
+            "tf.config.set_visible_devices. Use a new process, or make the call on the GPU first."
+        )
     if device == "gpu" and not gpus:
         raise UsageError(
             "TensorFlow finds no GPU. Install tfengine with its `gpu` extra and check the "
@@ -71,6 +81,49 @@ def choose_device(device: str) -> str:
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
     return "/GPU:0" if gpus else "/CPU:0"
+
+
+def confined_to(device: str) -> contextlib.AbstractContextManager[object]:
+    """Keeps this thread's ops on the CPU, if that is the chosen device and a GPU is still visible.
+
+    Once TensorFlow has started, it is too late to hide a GPU, and ops go there by default.
+    """
+    import tensorflow as tf
+
+    is_needed = device == "/CPU:0" and tf.config.get_visible_devices("GPU")
+    return tf.device(device) if is_needed else contextlib.nullcontext()
+
+
+def on_its_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Runs a function on the device that its keyword argument `device` names."""
+
+    @functools.wraps(function)
+    def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with confined_to(choose_device(str(options.get("device", "auto")))):
+            return function(*arguments, **options)
+
+    return run
+
+
+def advanced_on(device: str, items: Iterator[Result]) -> Iterator[Result]:
+    """Confines the making of each item to `device`, wherever it is asked for."""
+    while True:
+        with confined_to(device):
+            try:
+                item = next(items)
+            except StopIteration:
+                return
+        yield item
+
+
+def thread_pool(threads: int, name: str) -> concurrent.futures.ThreadPoolExecutor:
+    """Makes threads that keep the caller's `tf.device`, which TensorFlow holds for each thread."""
+    import tensorflow as tf
+    from tensorflow.python.eager import context
+
+    device = context.context().device_name
+    enter = (lambda: tf.device(device).__enter__()) if device else None
+    return concurrent.futures.ThreadPoolExecutor(threads, name, enter)
 
 
 def strategy_for(device: str) -> "tf.distribute.Strategy":

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
+from tfengine.core.runtime import thread_pool
 from tfengine.evaluation.assessment import Assessment, Evaluation, Finding
 from tfengine.evaluation.options import DEV
 from tfengine.storage import atomic, records
@@ -36,7 +37,7 @@ class Supervisor:
         self._dev: Assessment | None = None
         self._evaluations: Mapping[str, Evaluation] = {}
         self._jobs: dict[tuple[int, str], concurrent.futures.Future[None]] = {}
-        self._thread = concurrent.futures.ThreadPoolExecutor(1, "supervisor")
+        self._thread = thread_pool(1, "supervisor")
         self._cancelled = threading.Event()
         self._stopping = threading.Event()
         self.best: Record | None = None

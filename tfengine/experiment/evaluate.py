@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.runtime import choose_device
+from tfengine.core.runtime import on_its_device
 from tfengine.evaluation.assessment import Assessment, Finding
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.watcher import POLL_SECONDS, Vigil, Watcher
@@ -29,6 +29,7 @@ from tfengine.storage.watchers import WatcherFolder
 _LATEST_ONLY_SECONDS = 120.0
 
 
+@on_its_device
 def evaluate(
     model_dir: str | os.PathLike[str],
     overrides: Overrides = (),
@@ -39,7 +40,6 @@ def evaluate(
     trust_code: bool = False,
 ) -> Record:
     """The score record of one checkpoint: by default the best. Nothing is stored."""
-    choose_device(device)
     run = RunDirectory(model_dir, trust_code)
     draft = stored_draft(run, overrides)
     config = draft.config()
@@ -50,6 +50,7 @@ def evaluate(
     return assessment(chosen.step).record
 
 
+@on_its_device
 def watch(
     model_dir: str | os.PathLike[str],
     overrides: Overrides = (),
@@ -71,7 +72,6 @@ def watch(
     Once `should_stop` returns true, there is one more poll, so that no last checkpoint is missed.
     """
     callbacks = Callbacks(should_stop, report_loss, report_done)
-    choose_device(device)
     run, vigil = RunDirectory(model_dir, trust_code), Vigil(timeout_seconds)
     folder = run.watcher(name)
     if interval_seconds is None:

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.runtime import choose_device
+from tfengine.core.runtime import on_its_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.schema import Schema
 from tfengine.experiment.config.overrides import Overrides
@@ -25,6 +25,7 @@ from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.run_directory import RunDirectory, local_path
 
 
+@on_its_device
 def export(
     model_dir: str | os.PathLike[str],
     output: str | os.PathLike[str],
@@ -37,7 +38,6 @@ def export(
     trust_code: bool = False,
 ) -> Path:
     """Writes `output`, from the mean of the `average` checkpoints that end at `checkpoint`."""
-    choose_device(device)
     run, folder = RunDirectory(model_dir, trust_code), _empty_folder(output)
     config = stored_config(run, overrides)
     named, task = task, choose_task(config, task)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.runtime import choose_device
+from tfengine.core.runtime import advanced_on, choose_device, on_its_device
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
@@ -137,6 +137,7 @@ def _is_finite(output: Any) -> bool:
     return not (numbers and isinstance(numbers[0], float)) or math.isfinite(sum(numbers))
 
 
+@on_its_device
 def predict(
     model_dir: str | os.PathLike[str],
     inputs: Iterable[Any],
@@ -162,7 +163,7 @@ def predict(
     model = Model.open(model_dir, overrides, checkpoint, task, device, trust_code)
     inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
     rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
-    outputs = model.answer(rows, "inputs")
+    outputs = advanced_on(choose_device(device), model.answer(rows, "inputs"))
     return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfengine.core.console import log
 from tfengine.core.errors import Interrupted, Paused, UsageError
+from tfengine.core.runtime import on_its_device
 from tfengine.evaluation.assessment import Finding
 from tfengine.evaluation.options import DEV
 from tfengine.experiment import cluster, phases, trust
@@ -42,6 +43,7 @@ class Result(NamedTuple):
     best: Record | None  # its step, metric and value
 
 
+@on_its_device
 def train(
     model_dir: str | os.PathLike[str],
     config: ConfigSource | None = None,

@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfengine.core.batch import Batch, Outcome
 from tfengine.core.carry import Carrier
 from tfengine.core.memory import Splitter
+from tfengine.core.runtime import thread_pool
 from tfengine.core.seeds import derive_seed
 from tfengine.data.feeds import Delivery
 from tfengine.training.gradients import Gradient
@@ -35,7 +36,7 @@ class Sharer:
         self.differentiator = differentiator
         self._team = team
         self._lanes = lanes
-        self._threads = concurrent.futures.ThreadPoolExecutor(max(1, lanes - 1), "lane")
+        self._threads = thread_pool(max(1, lanes - 1), "lane")
         self._has_run = False
         self._in_parts = Splitter()
 
