@@ -1,6 +1,7 @@
 """What readies the step for a GPU, tried on the CPU: rare readings, lanes and loss scaling."""
 
 import threading
+import types
 
 import numpy as np
 import pytest
@@ -11,7 +12,6 @@ import tfengine
 from tests.support import runs
 from tests.support.learners import delivery, prepared
 from tfengine.core.runtime import choose_device, strategy_for
-from tfengine.data.feeds import Feeds
 from tfengine.experiment.learners import build_learner
 from tfengine.training.loss_scale import LossScale
 from tfengine.training.step import seeded
@@ -41,23 +41,21 @@ def test_reading_rarely_skips_and_dumps_what_reading_always_does(tmp_path):
         runs.assert_close(runs.variables(rarely / dump), runs.variables(always / dump))
 
 
-def test_no_tensor_is_read_between_readings(tmp_path, monkeypatch):
-    ready = prepared(tmp_path, runs.config(tmp_path))
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
-    feeds = Feeds(main=ready.materials["main"].feed(ready.parts, "main", None))
-    stepper, read, kind = Stepper(learner, feeds, read_every=9), [], type(tf.constant(0))
-    stepper.update({"main": 2}, 0.1)
+def test_no_tensor_is_read_between_readings(tmp_path):
+    """While a graph is traced its tensors have no values, so any way of reading one fails."""
+    ready = prepared(tmp_path, runs.config(tmp_path), {"optimizer.clip_norm": 0.1})
+    work = {"main": [delivery(ready.materials["main"].train, each) for each in ([0, 1], [2])]}
+    unread, read = (build_learner(ready.parts, strategy_for("/CPU:0")) for _ in range(2))
+    stepper = Stepper(unread, types.SimpleNamespace(take=lambda draw: work), read_every=9)
 
-    def noting(tensor, plain=kind._numpy):
-        read.append(tensor.dtype)
-        return plain(tensor)
+    @tf.function(autograph=False)
+    def update_twice():
+        for _ in range(2):
+            stepper.update({"main": 2}, 0.1)
 
-    monkeypatch.setattr(kind, "_numpy", noting)
-    for _ in range(3):
-        stepper.update({"main": 2}, 0.1)
-    assert read == [tf.bool, tf.int64] * 6  # the input pipeline's, which are on the host
-    assert [update.step for update in stepper.read()] == [1, 2, 3, 4] and tf.float32 in read
-    feeds.close()
+    update_twice()
+    assert [read.update(work, 0.1).verdict.kind for _ in range(2)] == ["clipped"] * 2
+    runs.assert_close(unread.variables(), read.variables(), 1e-6)
 
 
 def test_lanes_make_the_update_of_the_whole_batch(tmp_path):
