@@ -108,7 +108,8 @@ class Trained:
         }
         if family.model["type"] == "language_model":
             config["decode"]["method"] = "beam"
-        tfengine.train(self.run, config)
+        with runs.graph_optimiser():
+            tfengine.train(self.run, config)
         for name in family.fields:
             (folder / name).rename(
                 folder / f"{name}.away"
@@ -208,7 +209,8 @@ def a_resume_is_exact(trained):
     for name in trained.family.fields:
         (folder / f"{name}.away").rename(folder / name)
     resumed = shutil.copytree(trained.run, folder / "resumed")
-    tfengine.train(resumed, resume_from=LAST - 3 * EARLY)
+    with runs.graph_optimiser():
+        tfengine.train(resumed, resume_from=LAST - 3 * EARLY)
     runs.assert_close(runs.last_variables(resumed), runs.last_variables(trained.run))
     assert runs.log(resumed) == runs.log(trained.run)
 
@@ -222,7 +224,8 @@ def assert_alike(prediction, other):
             np.testing.assert_allclose(value, other[name], atol=1e-5, rtol=1e-6, err_msg=name)
 
 
-# One of each kind of loop is enough to meet the graph optimiser, which is slow on the large ones.
+# Every family trains with the graph optimiser. It is slow on searches, so only one of each kind of
+# loop answers with it too.
 MARKS = dict.fromkeys(["recurrent", "lstm streams", "tree_lstm"], pytest.mark.optimised)
 MARKS |= dict.fromkeys(["character", "planning", "retrieve_and_edit"], pytest.mark.slow)
 

@@ -1,5 +1,6 @@
 """Small data, configs and runs."""
 
+import contextlib
 import json
 import random
 import subprocess
@@ -124,6 +125,17 @@ def assert_export_answers_alike(run, folder, **options):
             assert values.numpy().astype(str).tolist() == expected
         else:
             np.testing.assert_allclose(values, expected, atol=1e-5)
+
+
+@contextlib.contextmanager
+def graph_optimiser(wanted=True):
+    key = "disable_meta_optimizer"
+    before = tf.config.optimizer.get_experimental_options().get(key, False)
+    tf.config.optimizer.set_experimental_options({key: not wanted})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({key: before})
 
 
 class Crash(BaseException):
