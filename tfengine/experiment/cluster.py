@@ -4,18 +4,25 @@ import contextlib
 import functools
 import json
 import os
+import signal
+import threading
 from collections.abc import Iterator
 
 import tensorflow as tf
+from tensorflow.python.eager import context as eager
 
 from tfengine.core.console import log
-from tfengine.core.errors import RunError, UsageError
+from tfengine.core.errors import Error, RunError, UsageError
 from tfengine.core.runtime import choose_device
+from tfengine.core.waiting import interruptibly
 from tfengine.experiment.placement import Placement
 from tfengine.experiment.preparation import Prepared
-from tfengine.training.team import Team
+from tfengine.experiment.rendezvous import PORT_IS_TAKEN, await_workers
+from tfengine.training.team import Team, reason_in
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+_EVALUATOR = "evaluator"
+_UNEXPLAINED = "Another worker has failed or cannot be reached; its own output may say why."
 _LOST_CONNECTION = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,
@@ -27,15 +34,19 @@ _LOST_CONNECTION = (
 @contextlib.contextmanager
 def joining(device: str) -> Iterator[Team | None]:
     """Yields None where there are no other workers."""
-    if (workers := _workers()) < 2:
+    if len(addresses := _addresses()) < 2:
         yield None
         return
     try:
-        yield Team(_strategy(choose_device(device), workers))
+        team = Team(_strategy(choose_device(device), addresses[0], tuple(addresses[1:])))
+        with _ending_together(team):
+            # Until its first exchange, the others could not learn that a worker has left.
+            interruptibly(lambda: team.exchange(None))
+            yield team
     except _LOST_CONNECTION as error:
         raise RunError(
-            "Another worker has failed or cannot be reached; its own output may say why. Start "
-            "all workers again, and the run resumes from its last checkpoint."
+            f"{reason_in(error) or _UNEXPLAINED}\nStart all workers again, and the run resumes "
+            "from its last checkpoint."
         ) from error
 
 
@@ -50,7 +61,7 @@ def check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> Non
             )
     mine = prepared.identity() | {"checkpoint": prepared.checkpoint and prepared.checkpoint.id}
     mine["devices"] = placement.describe()
-    chiefs, *others = team.exchange(mine)
+    chiefs, *others = interruptibly(lambda: team.exchange(mine))
     for rank, other in enumerate(others, start=1):
         if differing := [key for key in chiefs if other[key] != chiefs[key]]:
             raise UsageError(
@@ -60,27 +71,59 @@ def check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> Non
             )
 
 
-@functools.cache
-def _strategy(device: str, workers: int) -> tf.distribute.Strategy:
-    log.info(f"Waiting for all {workers} workers.")
+@contextlib.contextmanager
+def _ending_together(team: Team) -> Iterator[None]:
+    """Tells the others of an error here, since this process may live on with its port open."""
     try:
-        return tf.distribute.MultiWorkerMirroredStrategy()
-    except RuntimeError:
+        yield
+    except _LOST_CONNECTION as error:
+        team.abandon(reason_in(error) or _UNEXPLAINED)
+        raise
+    except KeyboardInterrupt:
+        team.abandon(f"Worker {team.rank} was stopped by a signal.")
+        raise
+    except BaseException as error:
+        cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        team.abandon(f"Worker {team.rank} has failed: {cause}")
+        raise
+
+
+@functools.cache
+def _strategy(device: str, own: str, others: tuple[str, ...]) -> tf.distribute.Strategy:
+    # Asked before the wait, so that the others do not start to join a worker that cannot.
+    if eager.context()._initialized:
         raise UsageError(
             "Workers must join before TensorFlow runs anything. Call tfengine.train first."
-        ) from None
+        )
+    log.info(f"Waiting for all {len(others) + 1} workers.")
+    await_workers(own, others)
+    try:
+        return tf.distribute.MultiWorkerMirroredStrategy()
     except tf.errors.UnknownError:
-        raise UsageError(
-            "This worker cannot listen on its port in TF_CONFIG. Choose one that is free."
-        ) from None
+        raise UsageError(PORT_IS_TAKEN) from None
+    finally:
+        _restore_sigterm()
 
 
-def _workers() -> int:
+def _restore_sigterm() -> None:
+    """Takes SIGTERM back from TensorFlow, which installs a handler that ignores it as it joins."""
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM) or signal.SIG_DFL)
+
+
+def _addresses() -> list[str]:
+    """Every worker's, this one's first."""
     try:
         described = json.loads(os.environ.get("TF_CONFIG") or "{}")
         if not (jobs := described.get("cluster")):
-            return 1
-        kind, index = described["task"]["type"], described["task"]["index"]
+            return []
+        if (kind := described["task"]["type"]) == _EVALUATOR:
+            raise UsageError(
+                "TF_CONFIG makes this task an evaluator, which does not train. To score the "
+                "checkpoints here, run tfengine_eval with the same --model_dir."
+            )
+        index = int(described["task"]["index"])
+        jobs = {name: job for name, job in jobs.items() if name != _EVALUATOR}
         addresses = [address for job in jobs.values() for address in job]
         is_sound = (
             jobs.keys() <= {"chief", "worker"}
@@ -96,4 +139,5 @@ def _workers() -> int:
             "TF_CONFIG must list each worker's host and port, at most one of them as `chief`, and "
             f"say which of them this is:\n  {_EXAMPLE}"
         )
-    return len(addresses)
+    own = jobs[kind][index]
+    return [own, *(address for address in addresses if address != own)]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tfengine.core.console import log
 from tfengine.core.errors import Interrupted, Paused, UsageError
 from tfengine.core.runtime import on_its_device
+from tfengine.core.waiting import interruptibly
 from tfengine.evaluation.assessment import Finding
 from tfengine.evaluation.options import DEV
 from tfengine.experiment import cluster, phases, trust
@@ -117,7 +118,7 @@ def _lead(
 
 def _follow(run: RunDirectory, ask: Callable[[], Request], device: str, team: Team) -> Result:
     """Reads the run directory once the chief holds it, and never writes there."""
-    kind, end = team.await_order()
+    kind, end = interruptibly(team.await_order)
     if kind == _BEGIN:
         *_, trainer = _get_ready(run, ask(), device, team)
         log.info(f"Training as worker {team.rank}. The chief logs, saves and scores.")

@@ -35,6 +35,7 @@ from tfengine.training.profiler import Profiler
 from tfengine.training.steering import Steering
 from tfengine.training.stepper import READ, UPDATE, Stepper
 from tfengine.training.tasks import Phase
+from tfengine.training.team import WAIT
 from tfengine.training.timetable import Timetable
 
 _INDEX = "index"
@@ -157,7 +158,7 @@ class Trainer:
                     self.learner.copy_from_chief()
                 elif kind == _INDEX and self.indexer:
                     self.indexer.for_training(store=False)
-                else:
+                elif kind != WAIT:
                     return details
 
     def _closing_data(self) -> contextlib.ExitStack:

@@ -114,16 +114,16 @@ class Controller:
         self._leave_if_asked()
         if not self._limit_reached():
             self._steering.act_on_due_scores(
-                self._phase, self._learner, self._supervisor, self._leave_if_asked
+                self._phase, self._learner, self._supervisor, self._while_waiting
             )
         if backlog := self._supervisor.queued_steps()[:-_MOST_STEPS_QUEUED]:
-            self._supervisor.wait(backlog[-1], self._leave_if_asked)
+            self._supervisor.wait(backlog[-1], self._while_waiting)
 
     def drain(self) -> None:
         """Scores the last step too. No score decides anything now, so a run can be extended."""
         self._journal.flush()
         self._supervisor.submit(self._learner.step, [DEV])
-        self._supervisor.wait(self._learner.step, self._leave_if_asked)
+        self._supervisor.wait(self._learner.step, self._while_waiting)
         self._prune()
 
     def _read_updates(self) -> None:
@@ -147,6 +147,10 @@ class Controller:
         ]
         if DEV in self._evaluations:
             self._steering.expect(Point(step, self._epochs))
+
+    def _while_waiting(self) -> None:
+        self._interruptions.ask_other_workers()
+        self._leave_if_asked()
 
     def _prune(self) -> None:
         pinned = self._needed_on_resume | self._steering.pinned() | self._supervisor.pinned()

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from tfengine.core.errors import Interrupted
-from tfengine.training.team import Team
+from tfengine.training.team import WAIT, Team
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `timeout` and `make` pass one signal on twice, to the process and to its group.
@@ -29,6 +29,10 @@ class Interruptions:
     @property
     def out_of_time(self) -> bool:
         return self._deadline is not None and time.monotonic() >= self._deadline
+
+    def ask_other_workers(self) -> None:
+        """Learns of their signals while no update is made, since they speak only in answer."""
+        self._team.order(WAIT)
 
     def raise_if_signalled(self) -> None:
         if self.signal_number is not None:

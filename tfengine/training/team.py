@@ -1,14 +1,24 @@
 """The workers that train one run together, and what passes between them."""
 
 import json
+import re
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+# No public call ends a collective that another worker is waiting in.
+from tensorflow.python.eager import context as eager
+
 # Far from the keys that the strategy gives its own collectives.
 _KEY = 2**24
 _LEAST_MESSAGE_BITS = 8
+# TensorFlow wraps an error's message in text of its own, and cuts a long one.
+_REASON = re.compile(r"<reason>(.*?)</reason>", re.DOTALL)
+_LONGEST_REASON = 300
+
+# The order to do nothing, which only lets the other workers answer.
+WAIT = "wait"
 
 
 class Team:
@@ -65,6 +75,11 @@ class Team:
         kind, details = self.exchange(signal_number)[0]
         return kind, details
 
+    def abandon(self, reason: str) -> None:
+        """Makes each exchange with this worker fail from now on, even one that has begun."""
+        text = reason[:_LONGEST_REASON].encode(errors="backslashreplace").decode()
+        eager.context().abort_collective_ops(tf.errors.ABORTED, f"<reason>{text}</reason>")
+
     def _all_reduce(self, tensors: Any) -> Any:
         def reduce(tensor: tf.Tensor) -> tf.Tensor:
             first = self.rank * self.replicas
@@ -87,3 +102,9 @@ class Team:
                 instance_key=_KEY + kind,
                 ordering_token=[],
             ).numpy()
+
+
+def reason_in(error: tf.errors.OpError) -> str | None:
+    """Finds what the worker that abandoned the team has said."""
+    found = _REASON.search(error.message)
+    return found[1] if found else None
