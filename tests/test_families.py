@@ -23,6 +23,7 @@ PAIRS = {"source": SENTENCES, "target": BACKWARDS}
 SIZES = {"width": 16, "dropout": 0.02}
 BLOCKS = SIZES | {"layers": 1, "feed_forward": 16, "heads": 2}
 EARLY, LAST = 8, 120
+WITHOUT_SEARCH = {"classifier", "tagger", "sentence_pair", "tree_lstm", "retriever"}
 
 
 @dataclasses.dataclass
@@ -104,8 +105,9 @@ class Trained:
             # The default number of lanes, and with it dropout's masks, depends on the machine.
             "train": {"max_steps": LAST, "save_every": EARLY, "keep": 20, "lanes": 1}
             | family.train,
-            "decode": {"beam_size": 1, "length_penalty": 0, "max_length": 7},
         }
+        if family.model["type"] not in WITHOUT_SEARCH:
+            config["decode"] = {"beam_size": 1, "length_penalty": 0, "max_length": 7}
         if family.model["type"] == "language_model":
             config["decode"]["method"] = "beam"
         with runs.graph_optimiser():
