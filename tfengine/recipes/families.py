@@ -86,7 +86,7 @@ _FAMILIES = {
     "language_model": _Family(
         build_language_model, lambda _, data: LanguageModelling((TEXT,), data.window)
     ),
-    "classifier": _Family(Classifier, lambda *_: Classification(("text",))),
+    "classifier": _Family(Classifier, lambda *_: Classification(("text",)), "muon"),
     "tagger": _Family(Tagger, lambda *_: Tagging(("text",))),
     "sentence_pair": _Family(SentencePair, lambda *_: SentencePairs(("text", "text_pair"))),
     "tree_lstm": _Family(TreeLstm, _trees),

@@ -13,11 +13,13 @@ from tfengine.recipes.families import default_optimizer
 from tfengine.training.schedules import Plateau
 
 
-def with_optimizer_type(written: dict[str, Any]) -> dict[str, Any]:
+def with_optimizer_type(written: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """The family chooses the type, which must be known before the section's keys are checked."""
     stated = written.get("optimizer", {})
     if not isinstance(stated, dict) or "type" in stated:
         return written
+    if earlier:
+        return written | {"optimizer": stated | {"type": earlier["optimizer"]["type"]}}
     config = Config.model_validate({key: written[key] for key in written if key != "optimizer"})
     return written | {"optimizer": stated | {"type": default_optimizer(config.model)}}
 

@@ -55,7 +55,7 @@ class Draft:
 
     def config(self) -> Config:
         try:
-            written = Config.model_validate(with_optimizer_type(self.data))
+            written = Config.model_validate(with_optimizer_type(self.data, self.earlier))
             data = written.as_data()
             data["import_folders"] = self._import_folders(written)
             for sections in task_sections(data).values() if self.objects.has_token_lists else ():
