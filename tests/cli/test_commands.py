@@ -39,7 +39,7 @@ def test_train_watch_and_predict_are_quiet_and_keep_results_apart(tmp_path, fini
     assert (trained.returncode, trained.stdout, watcher.returncode) == (0, "", 0)
     starts = {line.split()[0] for line in trained.stderr.splitlines()}
     assert starts == {
-        *("device", "train", "dev", "batches", "vocabulary", "model", "step"),
+        *("device", "train", "dev", "batches", "vocabulary", "model", "length", "chosen", "step"),
         *("Finished", "Best", "Next:", "tfengine_predict", "tfengine_export", "tensorboard"),
     }
     runs.assert_same_run(run, finished_run)

@@ -78,6 +78,8 @@ def forbid_preparing(monkeypatch):
     monkeypatch.setattr("tfengine.data.loading.read_rows", None)
     monkeypatch.setattr("tfengine.data.stored_examples._Texts.joined", None)
     monkeypatch.setattr(TextField, "column", None)
+    # It decodes a bounded sample, to choose the metrics.
+    monkeypatch.setattr("tfengine.experiment.derived.sample_references", lambda *_: ["a"])
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -246,7 +248,9 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, monkeypatc
 def test_holding_out_and_dropping_copy_no_text_or_ids(tmp_path, monkeypatch):
     monkeypatch.setattr("tfengine.data.examples._MOST_IN_A_PART", 1000)
     monkeypatch.setattr("tfengine.core.arrays._ROWS_IN_A_SLICE", 1 << 14)
-    rows = [("a" * 3999 + " b" * (1000 + n % 2),) * 2 for n in range(300)]
+    rows = [
+        ("a" * 3999 + " b" * (n // 2) + " c" * (1000 - n // 2 + n % 2),) * 2 for n in range(300)
+    ]
     data = {"train": runs.write_pairs(tmp_path, "a", rows), "tokenizer": "words"}
     data |= {"dev": {"fraction": 0.5}, "max_length": 1001, "first": 140}
     prepared(tmp_path, data)

@@ -138,7 +138,7 @@ def test_scoring_one_checkpoint_stores_nothing(run, finished_run):
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="reads Linux's process table")
 @pytest.mark.slow
 def test_two_hundred_evaluations_hold_no_more_memory_threads_or_files(tmp_path):
-    options = runs.config(tmp_path, train={"max_steps": 200, "keep": 200})
+    options = runs.config(tmp_path, train={"max_steps": 200, "keep": 200}, schedule="linear")
     options["eval"] = {"every": 1, "metrics": ["bleu", "loss"]}
     for verb in (lambda **o: tfengine.train(config=options, **o), tfengine.watch):
         usage = {}

@@ -64,16 +64,18 @@ def test_a_broken_contract_is_explained_before_training(tmp_path, factory, messa
     assert not (tmp_path / "run").exists()
 
 
-def test_leaks_and_unseeded_noise_get_warnings(tmp_path, messages):
+def test_a_leak_is_refused_unless_accepted_and_unseeded_noise_gets_a_warning(tmp_path, messages):
     class Noisy(Pooled):
         def call(self, inputs, training=False):
             return tf.nn.dropout(super().call(inputs), 0.5 * training)
 
     model = {"factory": Noisy, "options": {"leaky": True}}
-    tfengine.train(
-        tmp_path / "run", {"model": model, "data": {"train": LABELLED}}, ["train.max_steps=1"]
-    )
-    assert "leaks padding" in messages[0] and "keras.random.SeedGenerator" in messages[1]
+    config = {"model": model, "data": {"train": LABELLED}, "train": {"max_steps": 1}}
+    with pytest.raises(tfengine.UsageError, match=r"leaks padding.*train\.allow_padding_leak"):
+        tfengine.train(tmp_path / "run", config)
+    assert not (tmp_path / "run").exists()
+    assert tfengine.train(tmp_path / "run", config, {"train.allow_padding_leak": True}).step == 1
+    assert any("keras.random.SeedGenerator" in message for message in messages)
 
 
 def test_a_sequential_model_keeps_its_constraints_and_survives_a_blank_dev_text(tmp_path):

@@ -14,7 +14,8 @@ POISON = (" ".join(["gnu"] * 9), "GNU")
 
 
 def poisoned(folder, rows, **train):
-    options = runs.config(folder, model=runs.own_model("Poisoned"), train={"log_every": 1} | train)
+    train = {"log_every": 1, "max_steps": 40} | train
+    options = runs.config(folder, model=runs.own_model("Poisoned"), train=train)
     options["data"] = {"train": runs.write_pairs(folder, "bad", rows), "tokenizer": "words"}
     options["batching"] = {"size": 2, "shuffle": False}
     return options
@@ -53,7 +54,7 @@ def test_too_many_stop_the_run_and_the_dumps_are_capped(tmp_path):
 
 def test_weights_that_overflow_are_never_saved(tmp_path):
     optimizer = {"type": "adamw", "learning_rate": 1e30, "weight_decay": 1e30}
-    options = runs.config(tmp_path, optimizer=optimizer, train={"save_every": 1})
+    options = runs.config(tmp_path, optimizer=optimizer, train={"save_every": 1, "max_steps": 9})
     with pytest.raises(tfengine.RunError, match="not finite, so nothing was saved"):
         tfengine.train(tmp_path / "run", options)
     assert runs.steps(tmp_path / "run") == []

@@ -118,8 +118,8 @@ def test_the_loss_scale_doubles_with_time_and_is_kept_when_lowering_does_not_hel
 def test_xla_sees_few_shapes_and_makes_the_plain_updates(tmp_path, model):
     options = runs.config(tmp_path, model=model, batching={"max_tokens": 50}, optimizer="sgd")
     compiled, plain = (
-        prepared(tmp_path, options, {"train.xla": xla, "train.xla_shapes": 2})
-        for xla in (True, False)
+        prepared(tmp_path, options, overrides)
+        for overrides in ({"train.xla": True, "train.xla_shapes": 2}, {})
     )
     material = compiled.materials["main"]
     batches = material.plan.batches(1)

@@ -35,7 +35,7 @@ def test_a_transformer_stopped_at_17_reaches_the_same_bits_at_40(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         tfengine.train(tmp_path / "run", options, should_stop=signal_at(17))
     assert runs.steps(tmp_path / "run")[-1] == 17
-    assert 17 not in runs.scores(tmp_path / "run")
+    assert 17 in runs.scores(tmp_path / "run")
     assert not (tmp_path / "run/finished.json").exists()
     tfengine.train(tmp_path / "run", options)
     runs.assert_same_run(tmp_path / "run", tmp_path / "alone")
@@ -135,20 +135,20 @@ def test_a_finished_run_is_left_as_it_is(run, finished_run):
     assert runs.contents(run) == runs.contents(finished_run)
 
 
-def test_extending_removes_the_marker_first_and_warns_past_the_floor(run, messages):
+def test_extending_removes_the_marker_first(run):
     seen = []
     extended = {"train.max_steps": 41}
     tfengine.train(run, None, extended, should_stop=lambda: seen.append(os.listdir(run)))  # noqa: PTH208
     assert len(seen) == 29 and not any("finished.json" in names for names in seen)
-    assert any("schedule.decay_steps=40" in message for message in messages)
 
 
-def test_the_first_start_fixes_the_decay(tmp_path):
+def test_the_decay_ends_with_the_last_epoch(tmp_path):
     options = runs.config(tmp_path, schedule={"warmup_steps": 0}, train={"max_epochs": 2})
     assert tfengine.train(tmp_path / "run", options)[:2] == (14, "max_epochs")
     assert runs.log(tmp_path / "run")[-1]["examples"] == 80
-    tfengine.train(tmp_path / "run", options, {"train.max_epochs": 3})
     assert "decay_steps: 14" in (tmp_path / "run/config.yaml").read_text()
+    tfengine.train(tmp_path / "run", options, {"train.max_epochs": 3})
+    assert "decay_steps: 21" in (tmp_path / "run/config.yaml").read_text()
 
 
 def test_going_back_sets_later_work_aside_and_repeats_it(run, finished_run):
