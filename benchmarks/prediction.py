@@ -100,8 +100,9 @@ def _trained(run: Path, family: str, split: dict[str, Any]) -> Path:
     return run
 
 
-def _cost(name: str, *words: object, stdin: Any = None, statuses: Sequence[int] = (0,)) -> Cost:
-    command = [sys.executable, "-m", f"tfengine.cli.{name}", "--device", "cpu", *map(str, words)]
+def _cost(*words: object, stdin: Any = None, statuses: Sequence[int] = (0,)) -> Cost:
+    name, *flags = map(str, words)
+    command = [sys.executable, "-m", f"tfengine.cli.{name}", "--device", "cpu", *flags]
     started = time.monotonic()
     with subprocess.Popen(
         command, stdin=stdin, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
