@@ -44,10 +44,11 @@ def test_rows_that_are_no_examples_are_left_out(read, notices, above, rows, belo
     ("rows", "totals", "columns"),
     [(LABELLED, (8, 8, 16), LABEL), (PRICED, (32, 96, 128), VALUE)],
 )
-def test_subtotals_are_left_out(read, rows, totals, columns):
+def test_subtotals_among_the_examples_are_refused(read, rows, totals, columns):
     content = "{}Subtotal\t{}\n{}Subtotal\t{}\nTotal\t{}\n"
     content = content.format(tsv(rows[:8]), totals[0], tsv(rows[8:]), *totals[1:])
-    assert read("a.tsv", content, **columns) == rows
+    with pytest.raises(UsageError, match=r"a\.tsv:9: .*may be a row of totals"):
+        read("a.tsv", content, **columns)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +72,11 @@ def test_a_header_of_unusual_names_is_refused_until_the_config_decides(read, abo
 @pytest.mark.parametrize(
     ("content", "columns", "message", "count"),
     [
-        (HEADER + "Freitext\tKlasse\n" + tsv(LABELLED), LABEL, ":2: .*units", 17),
+        (HEADER + "Text\tClass\n" + tsv(LABELLED), LABEL, ":2: .*units", 17),
         ("source\ttarget\n(en)\t(de)\n" + tsv(PAIRS), PLACED, ":2: .*units", 17),
+        (tsv(PAIRS) + "total\t0\n", PLACED, ":17: .*totals", 17),
+        (tsv(PRICED[:4]) + "Total\t4\n", VALUE, ":5: .*totals", 5),
+        (tsv(LABELLED) + "1.50\ttotal\n", LABEL, ":17: .*totals", 17),
         (tsv(PRICED) + "Total\t7\n", VALUE, ":17: .*totals", 17),
         (tsv([*NUMBERED, ("Total", "99"), *NUMBERED]), LABEL, ":17: .*totals", 33),
         (tsv(LABELLED[:3]) + HEADER + tsv(LABELLED), {"text": "text"}, ":1: .*on line 4", 16),
@@ -104,6 +108,11 @@ def test_other_doubts_name_their_fix(read, name, content, columns, message):
         ([("average", "2"), *NUMBERED], LABEL),
         ([*PRICED, ("mean", "-0.7"), ("total", "0.1"), *PRICED], VALUE),
         ([*PAIRS, ("Total", "Gesamt")], PLACED),
+        ([*PAIRS, ("total", "0"), *PAIRS], PLACED),
+        ([*PRICED[:4], ("Total", "4"), PRICED[4]], VALUE),
+        ([("It is good.", "3"), ("bad", "-2"), ("total", "2"), ("fig", "2")], VALUE),
+        ([row for n in "123" for row in [*LABELLED[:2], (f"{n}.00", "total")]], LABEL),
+        ([*LABELLED, ("16", "total"), ("1.50", "total"), ("2.50", "total")], LABEL),
         ([("Hello", "rare"), *LABELLED * 20, ("Hi there", "rare")], LABEL),
         ([("Is this the only one of its kind.", "rare"), *LABELLED], LABEL),
         ([("(2 a)", "(2 b)")] * 4, PLACED),
@@ -186,3 +195,8 @@ def test_prediction_refuses_a_tsv_that_was_saved_as_csv_but_not_prose(tmp_path, 
         predicted(path, **PLACED)
     path.write_text(prose := tsv(LABELLED).replace("\t", f"{mark} "))
     assert predicted(path, **PLACED) == prose.splitlines()
+
+
+def test_a_rare_class_may_come_first_below_a_header(read):
+    rows = [("hello", "greeting"), *LABELLED * 2]
+    assert read("a.tsv", HEADER + tsv(rows), text="text", label="label") == rows

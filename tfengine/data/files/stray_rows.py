@@ -127,6 +127,7 @@ def _with_first_checked(
     is_odd = are_short and bool(headers.words_above_numbers(opening))
     if layout.header:
         is_odd |= _are_units(first.cells) and not any(_are_units(r.cells) for r in opening[1:])
+        is_odd |= label is not None and headers.hold_usual_names(first, columns)
         doubt = "may be units or more of the header; remove the row"
         doubt += or_as_written(head.key, "if it is an example")
     else:
@@ -136,7 +137,9 @@ def _with_first_checked(
     if is_odd and label is None and len(opening) > 2:
         raise error
     name = "" if label is None else first.at(label).casefold()
-    if label is None or not (is_odd or (are_short and headers.is_word(name))):
+    # A rare class is a sign of a header only while none has been found.
+    may_be_header = not layout.header and are_short and headers.is_word(name)
+    if label is None or not (is_odd or may_be_header):
         yield from chain(opening, records)
         return
     labels = Counter[str]()
