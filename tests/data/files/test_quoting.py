@@ -115,3 +115,10 @@ def test_a_quoted_row_from_a_pipe_is_read_without_waiting_for_more(before):
         finally:
             os.close(writing)
             os.close(reading)
+
+
+def test_a_cell_of_a_lone_column_may_span_lines(read):
+    rows = [("line one\nline two",), ("hi",)]
+    assert read("a.tsv", written([("text",), *rows]), text="text") == rows
+    with pytest.raises(UsageError, match=r"a\.tsv:1: .*one cell or several.*data\.train\.quoted"):
+        read("a.tsv", written(rows), text=0)

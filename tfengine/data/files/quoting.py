@@ -10,8 +10,8 @@ _SHARE_OF_ROWS = 0.9
 
 
 class MixedQuotesError(Exception):
-    def __init__(self, index: int) -> None:
-        super().__init__("this row's quotes are doubled like a spreadsheet's, but others are bare")
+    def __init__(self, index: int, cause: str) -> None:
+        super().__init__(cause)
         self.index = index  # among the lines
 
 
@@ -43,11 +43,18 @@ def are_cells_quoted(lines: Sequence[str], separator: str, is_whole: bool) -> bo
     if enclosed and not any(plain):
         return True
     if 0 < bare <= len(doubled):
-        raise MixedQuotesError(text.count("\n", 0, doubled[0]))
+        cause = "this row's quotes are doubled like a spreadsheet's, but others are bare"
+        raise MixedQuotesError(text.count("\n", 0, doubled[0]), cause)
     if bare or not enclosed:
         return False
     if doubled:
         return True
+    if separator not in text and (tall := [cell for cell in enclosed if "\n" in cell]):
+        # With one column, only a header shows that a program wrote the table.
+        if re.fullmatch(r"\w+", lines[0].strip()):
+            return True
+        cause = "this quote closes on a later line, so the lines may be one cell or several rows"
+        raise MixedQuotesError(text.count("\n", 0, text.index(f'"{tall[0]}"')), cause)
     if any(separator in cell or "\n" in cell for cell in enclosed):
         # A quotation may open in one row and close in another, but it leaves the rows whole.
         return len({line.count(separator) for line in lines if line.strip()}) > 1
