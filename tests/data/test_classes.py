@@ -66,7 +66,9 @@ def test_true_classes_are_left_alone(splits, labels):
     [
         ("label", ["spam ", "ham", "spam", "Spam"], r":5: 'Spam' .* case from 'spam', at .*:2;"),
         ("tags", ["O B-PER", "O o"], ":3: 'o' differs only in letter case"),
-        ("label", ["0", "1", "-1"], r""":4: '-1' may .* data\.skip_labels to \['-1'\]"""),
+        ("label", ["0", "1"] * 7 + ["-1"], r":16: '-1' may .* to \[\] if .*, or to \['-1'\]"),
+        ("label", ["0", "1"] + ["-1"] * 9, ":4: '-1' may stand for"),
+        ("label", ["-1", "0", "1", "nan"], ":5: 'nan' may stand for"),
         ("label", ["pos", "neg", "-1.0"], ":4: '-1.0' may stand for"),
         ("label", ["0", "1", "NA"], ":4: 'NA' may stand for"),
         ("label", ["-1", "-1"], ":2: the file has no labels"),
@@ -134,3 +136,17 @@ def test_a_run_scores_other_spellings_alike_and_refuses_a_file_without_labels(tm
     assert floats == clean and clean["accuracy"] == 50
     with pytest.raises(UsageError, match=r"test\.tsv:2: the file has no labels.*'-1'"):
         tfengine.evaluate(run, {"data.dev": write(tmp_path / "test.tsv", ["-1", "-1"])})
+
+
+def test_three_polarities_are_classes_with_a_notice(splits, monkeypatch):
+    notices = []
+    monkeypatch.setattr("tfengine.data.classes.log.info", notices.append)
+    assert labels_of(splits(["-1", "0", "1"]).train) == ["-1", "0", "1"]
+    assert any("three classes" in notice for notice in notices)
+
+
+def test_skip_labels_of_the_users_make_minus_one_a_class(splits):
+    labels = ["-1", "0", "1", "2"]
+    assert labels_of(splits([*labels, "x"], skip_labels=["x"]).train) == labels
+    with pytest.raises(UsageError, match="'-1' may stand for"):
+        _ = splits(labels, skip_labels=["-"]).train  # the default for sentence pairs

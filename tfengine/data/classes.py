@@ -23,6 +23,8 @@ _EXAMPLES_TO_TELL_AN_ID = 100
 _WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.0+|(\.[0-9]+)?[eE][+-]?[0-9]{1,2})?")
 _NARROW = {0x2212: ord("-")} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _NUMBERS_FOR_NO_LABEL = ("-1", "-100")
+# Outside these shares of the examples, -1 beside 0 and 1 is as likely to mean "no label".
+_SHARES_OF_A_CLASS = (0.1, 0.7)
 _WORDS_FOR_NO_LABEL = ("nan", "NaN", "NULL", "#N/A", "<NA>", "\\N")
 
 
@@ -36,11 +38,11 @@ def plain_spelling(name: str) -> str:
 
 
 def to_train_on(
-    examples: Examples, field: str, split: SplitOptions, key: str, has_unlabelled: bool = True
+    examples: Examples, field: str, split: SplitOptions, key: str, skipped: Sequence[str] | None
 ) -> Examples:
     """Gives each class one spelling, and refuses what may be no class at all.
 
-    With `has_unlabelled` false, the user has said that every label is a class.
+    `skipped` is `data.skip_labels`. If it is empty, the user has said that every label is a class.
     """
     counts = _counts(examples, field)
     if field == "label":
@@ -49,7 +51,16 @@ def to_train_on(
     spellings = defaultdict(list)
     for name, _ in counts.most_common():
         spellings[plain_spelling(name)].append(name)
-    for marker in _markers_among(spellings) if has_unlabelled else ():
+    for marker in _markers_among(spellings) if skipped is None or skipped else ():
+        # Sentence pairs skip `-` by default, which says nothing about their -1.
+        if marker == "-1" and len(spellings) > 1 and set(skipped or ()) - {"-"}:
+            continue
+        if marker == "-1" and field == "label" and _is_polarity(spellings, counts):
+            log.info(
+                f"{key}: reading -1, 0 and 1 as three classes. If -1 means no label, set "
+                f"{_skip_option(key)} to ['-1']."
+            )
+            continue
         raise _unlabelled(examples, field, spellings[marker], len(spellings) == 1, key, True)
     by_letters: dict[str, str] = {}
     for plain, (name, *_) in spellings.items():
@@ -101,6 +112,14 @@ def _markers_among(names: Collection[str]) -> list[str]:
     return [name for name in markers if name in words or not (is_pair or is_scale)]
 
 
+def _is_polarity(spellings: Mapping[str, Sequence[str]], counts: Counter[str]) -> bool:
+    """Says whether the classes are -1, 0 and 1, with as many of -1 as a class would have."""
+    names = {name for name in spellings if name == "-1" or not _is_marker(name, True)}
+    least, most = _SHARES_OF_A_CLASS
+    share = sum(counts[name] for name in spellings["-1"]) / counts.total()
+    return names == {"-1", "0", "1"} and least <= share <= most
+
+
 def _is_marker(name: str, among_numbers: bool) -> bool:
     """Among words, `None` and `NA` are too often classes to be doubted."""
     if name in _NUMBERS_FOR_NO_LABEL or name in _WORDS_FOR_NO_LABEL:
@@ -122,11 +141,15 @@ def _unlabelled(
     cause += "" if in_training else ", and is no class of the model's"
     if field != "label":
         return UsageError(f"{cause}; give every word a tag{or_as_written(key, 'if it is one')}")
-    option = re.sub(r"data\.(train|dev)(\..+)?$", "data.skip_labels", key)
-    return UsageError(
-        f"{cause}; set {option} to ['{names[0]}'] to leave such examples out"
-        + (", or to [] if it is a class" if in_training else "")
-    )
+    fixes = [f"['{names[0]}'] to leave such examples out"]
+    if in_training:
+        # -1 is often a class, and leaving a class out would go unnoticed.
+        fixes.insert(0 if plain_spelling(names[0]) == "-1" else 1, "[] if it is a class")
+    return UsageError(f"{cause}; set {_skip_option(key)} to {', or to '.join(fixes)}")
+
+
+def _skip_option(key: str) -> str:
+    return re.sub(r"data\.(train|dev)(\..+)?$", "data.skip_labels", key)
 
 
 def _refuse_lists(examples: Examples, counts: Collection[str], key: str) -> None:

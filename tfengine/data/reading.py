@@ -114,7 +114,7 @@ class Splits:
         if key != f"{self.key}.train" or not (field := self._class_field(split)):
             return examples
         assert isinstance(split, SplitOptions)
-        return classes.to_train_on(examples, field, split, key, self.options.skip_labels != ())
+        return classes.to_train_on(examples, field, split, key, self.options.skip_labels)
 
     def _class_field(self, split: TrainSplit) -> str | None:
         """Names the field of labels or tags, if it is read from files and may be tidied."""
