@@ -1,3 +1,5 @@
+import io
+
 import pytest
 
 from tfengine.core.errors import UsageError
@@ -102,3 +104,40 @@ def test_a_missing_column_does_not_blame_the_config(read):
     with pytest.raises(UsageError, match="no column 'text'") as caught:
         read("in.csv", "id,body\n7,hello\n", PARALLEL)
     assert ", or set" not in str(caught.value)
+
+
+@pytest.fixture
+def piped(monkeypatch):
+    def piped(content, training):
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content.encode())))
+        return [row.texts[0] for row in read_inputs(None, training, ["text"]).rows]
+
+    return piped
+
+
+@pytest.mark.parametrize("training", [PARALLEL, NAMED, LABEL_FIRST, JSON, None])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"id": 1, "text": "lost, card"}\n{"id": 2, "text": "hi"}\n',
+        '[{"text": "lost, card"}, {"text": "hi"}]',
+        '[\n  {\n    "text": "lost, card"\n  },\n  {"text": "hi"}\n]\n',
+        'id,text\n1,"lost, card"\n2,hi\n',
+        "id;text\n1;lost, card\n2;hi\n",
+        'text\n"lost, card"\nhi\n',
+        "text\nlost, card\nhi\n",
+    ],
+)
+def test_a_piped_table_need_not_have_the_format_of_training(piped, content, training):
+    assert piped(content, training) == ["lost, card", "hi"]
+
+
+@pytest.mark.parametrize("content", ["Text, please\nYes, do\n", '{"a": 1}\n', "[sic] text\n"])
+def test_piped_lines_that_name_no_input_are_text(piped, content):
+    assert piped(content, JSON) == content.splitlines()
+
+
+def test_piped_tabs_are_text_to_a_run_that_reads_as_written(piped):
+    assert piped("good\thello\n", LABEL_FIRST) == ["hello"]
+    as_written = LABEL_FIRST.model_copy(update={"as_written": True})
+    assert piped("good\thello\n", as_written) == ["good\thello"]

@@ -1,15 +1,18 @@
 """Input for prediction, from a file or a pipe: a table, or an example on each line."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
+import re
 import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.files.arrivals import Arrivals
 from tfengine.data.files.cells import Dialect, QuoteError, split_cells
@@ -20,6 +23,7 @@ from tfengine.data.files.names import matching_positions
 from tfengine.data.files.options import Column, Format, SplitOptions, format_from_name
 from tfengine.data.files.prediction import read_table, split_like_training
 from tfengine.data.files.rows import TableRow
+from tfengine.data.files.tagged import sentence_in
 
 InputFormat = Format | Literal["text"]
 
@@ -54,14 +58,23 @@ def read_inputs(
         lines = read_lines(source, encoding, option)
     opening, later = _opening_of(lines, is_live)
     table = training if training and training.file else None
+    as_written = bool(training and training.as_written)
     if form is None:
         named = format_from_name(name)
         form = _format_of(named, opening, table, fields)
+        if form == "text" and not as_written:
+            form = _format_unlike_training(opening, table, fields, name)
         if table and form == "text" and named == "tsv":
             _refuse_other_separators(opening, name)
+
+    def tidied(rows: Iterator[TableRow]) -> Iterator[TableRow]:
+        if as_written or not training or "tags" not in training.fields:
+            return rows
+        return (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
+
     if form == "text":
         rows = _rows_of(itertools.chain(opening, later), fields, name)
-        return Inputs(rows, name, fields, False, is_live)
+        return Inputs(tidied(rows), name, fields, False, is_live)
     split = split_like_training(name, form, training)
     if is_live:
         while (
@@ -72,7 +85,7 @@ def read_inputs(
         columns, rows = read_table(opening, split, table, fields, later)
     else:
         columns, rows = read_table(itertools.chain(opening, later), split, table, fields)
-    return Inputs(rows, name, columns, True, is_live)
+    return Inputs(tidied(rows), name, columns, True, is_live)
 
 
 def status_of(source: Path | None) -> os.stat_result | None:
@@ -91,23 +104,21 @@ def _opening_of(lines: Iterator[str], is_live: bool) -> tuple[list[str], Iterato
 
 
 def _format_of(
-    named: Format | None, opening: list[str], training: SplitOptions | None, fields: Sequence[str]
+    named: Format | None,
+    opening: list[str],
+    training: SplitOptions | None,
+    fields: Sequence[str],
 ) -> InputFormat:
     """Tells lines of text from a table, which may have any name, or as a pipe none."""
     trained = training.fields if training else {}
-    names = {field: each for field, each in trained.items() if isinstance(each, str)}
-    if named and (named != "tsv" or names or "id" in trained or (training and training.header)):
+    has_names = any(isinstance(column, str) for column in trained.values())
+    if named and (named != "tsv" or has_names or "id" in trained or (training and training.header)):
         return named
     lines = [line for line in opening if line.strip() and not line.startswith("```")]
     like = training.table_format if training else None
     if not lines:
         return "text"
-
-    def names_the_inputs(cells: Sequence[str]) -> bool:
-        return all(matching_positions(names.get(f, f), cells) for f in fields) or all(
-            matching_positions(f, cells) for f in fields
-        )
-
+    names_the_inputs = functools.partial(_name_the_inputs, training, fields)
     if like == "jsonl" and names_the_inputs(_keys_in(lines[0])):
         return like
     separators: dict[str, Format] = {"\t": "tsv"}
@@ -121,7 +132,43 @@ def _format_of(
         return named
     # Read as text, the other columns would become part of the input, a label among them.
     is_wider = 2 * sum(line.count("\t") >= len(fields) for line in lines) > len(lines)
-    return "tsv" if is_wider and "tsv" in (named, like) else "text"
+    is_like_tsv = like == "tsv" and not (training and training.as_written)
+    return "tsv" if is_wider and (named or is_like_tsv) else "text"
+
+
+def _format_unlike_training(
+    opening: list[str], training: SplitOptions | None, fields: Sequence[str], name: str
+) -> InputFormat:
+    """Finds a table in any other format, by keys or a header that name the inputs."""
+    lines = [line.strip() for line in opening if line.strip() and not line.startswith("```")]
+    if not lines:
+        return "text"
+    if re.match(r'(\[\s*)?\{\s*"', text := "\n".join(lines)):
+        keys = re.findall(r'"([^"\\\n]{1,100})"\s*:', text)
+        return "jsonl" if _name_the_inputs(training, fields, keys, nested=True) else "text"
+    header = lines[0].replace('"', "")
+    for mark in ",;|":
+        # In prose, a space follows the mark.
+        is_split = all(mark in line for line in lines[:2]) and f"{mark} " not in header
+        if is_split and _name_the_inputs(training, fields, header.split(mark)):
+            return "csv"
+    if not name.lower().endswith(".txt") and _name_the_inputs(training, fields, [header]):
+        log.info(
+            f"{name}: reading {header!r} as a header; if it is an input, pass --input_format text"
+        )
+        return "tsv"
+    return "text"
+
+
+def _name_the_inputs(
+    training: SplitOptions | None, fields: Sequence[str], cells: Sequence[str], nested: bool = False
+) -> bool:
+    trained = [training.fields.get(field) if training else None for field in fields]
+    names = [each if isinstance(each, str) else f for each, f in zip(trained, fields, strict=True)]
+    innermost = [name.rpartition(".")[2] for name in names] if nested else names
+    return any(
+        all(matching_positions(name, cells) for name in each) for each in (names, innermost, fields)
+    )
 
 
 def _refuse_other_separators(opening: list[str], name: str) -> None:
