@@ -93,7 +93,6 @@ def test_other_json_documents_are_refused(read, content, columns, message):
         ("1'234'567", "1234567"),
         ("\uff0d\uff14\uff0e\uff15", "-4.5"),
         ("NA", ""),
-        ("1,234", "1,234"),
         ("about 5", "about 5"),
     ],
 )
@@ -103,7 +102,62 @@ def test_a_value_is_respelt_only_if_it_is_sure(read, cell, text):
     assert read("a.tsv", content, text=0, value=1, as_written=True) == [("a.", cell)]
 
 
-def test_a_point_beside_decimal_commas_may_mark_thousands(read):
-    assert read("a.tsv", "a\t1.234\nb\t2.5\n", text=0, value=1)[0] == ("a", "1.234")
-    with pytest.raises(UsageError, match=r"a\.tsv:1: .*'1\.234'.*line 2"):
-        read("a.tsv", "a\t1.234\nb\t2,5\n", text=0, value=1)
+def values_in(read, cells, separator):
+    rows = [("text", "value"), *(("a b.", f'"{cell}"') for cell in cells)]
+    content = "\n".join(map(separator.join, rows))
+    return [value for _, value in read("a.csv", content, text="text", value="value")]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "values"),
+    [
+        (["250,000", "1,250,000", "700,000"], ",", ["250000", "1250000", "700000"]),
+        (["1,375", "0,125", "2,5"], ";", ["1.375", "0.125", "2.5"]),
+        (["250.000", "NA", "1.250.000"], ";", ["250000", "", "1250000"]),
+        (["1.234", "2,5"], ",", ["1234", "2.5"]),
+        (["1.234", "2.5"], ";", ["1.234", "2.5"]),
+        (["1.234", "950"], ",", ["1.234", "950"]),
+    ],
+)
+def test_a_column_settles_its_decimal_mark(read, cells, separator, values):
+    assert values_in(read, cells, separator) == values
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "cause"),
+    [
+        (["250.000", "950", "700.000"], ";", "no other number"),
+        (["1,234", "950"], ",", "no other number"),
+        (["1,234", "2.5", "2,5"], ",", "line 3 has a decimal point and line 4 a comma"),
+        (["1.234"] * 10_001 + ["2,5"], ",", "line 10003 a comma"),
+    ],
+)
+def test_a_mark_that_nothing_settles_is_refused(read, cells, separator, cause):
+    with pytest.raises(UsageError, match=rf"a\.csv:2: .*thousands or a decimal.*{cause}"):
+        values_in(read, cells, separator)
+
+
+@pytest.mark.parametrize(
+    ("words", "tags", "expected"),
+    [
+        ("['Ann', 'sings']", "['B', 'O']", ("Ann sings", "B O")),
+        ("['Ann', 'sings']", "B O", ("Ann sings", "B O")),
+        ("[Ann, sings]", "[B-PER, O]", ("Ann sings", "B-PER O")),
+        ("Ann , sings", "[NN, ,, VB]", ("Ann , sings", "NN , VB")),
+        ("a b c", "[1. 2. 0.]", ("a b c", "1 2 0")),
+        ("Hi", "[O]", ("Hi", "O")),
+        ("[ 1 ]", "O O O", ("[ 1 ]", "O O O")),
+    ],
+)
+def test_training_and_prediction_read_the_same_words(tmp_path, read, words, tags, expected):
+    assert read("a.csv", f'text,tags\n"{words}","{tags}"\n', **TAGGED) == [expected]
+    for as_written, text in [(None, expected[0]), (True, words)]:
+        training = SplitOptions(file="a.csv", **TAGGED, as_written=as_written)
+        (row,) = read_inputs(tmp_path / "a.csv", training, ["text"]).rows
+        assert (row.texts, row.cells["text"]) == ((text,), words)
+
+
+@pytest.mark.parametrize("tags", ["['O' ... 'O']", "[np.int64(1), np.int64(2)]", "['O', nan]"])
+def test_a_list_that_holds_more_than_tags_is_refused(read, tags):
+    with pytest.raises(UsageError, match=r"a\.csv:2: the tags .* are a list"):
+        read("a.csv", f'text,tags\na b,"{tags}"\n', **TAGGED)

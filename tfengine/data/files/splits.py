@@ -33,34 +33,35 @@ def read_rows(
         if field not in split.fields:
             kind = "column" if split.file else "file"
             raise UsageError(f"{key}.{field} is missing; set it to that field's {kind}")
-    rows = _rows(split, fields, key, is_last)
+    rows, separator = _rows_and_separator(split, fields, key, is_last)
     if not split.as_written:
         if "text" in fields and "tags" in fields:
             text, tags = fields.index("text"), fields.index("tags")
             rows = as_sentences(rows, text, tags, split.origin("text"), key)
         for field in ("value", "weight"):
             if field in fields:
-                rows = with_plain_numbers(rows, fields.index(field), split.origin(field))
+                position, file = fields.index(field), split.origin(field)
+                rows = with_plain_numbers(rows, position, file, key, separator == ";")
     yield from rows
 
 
-def _rows(split: SplitOptions, fields: Sequence[str], key: str, is_last: bool) -> Iterator[Row]:
+def _rows_and_separator(
+    split: SplitOptions, fields: Sequence[str], key: str, is_last: bool
+) -> tuple[Iterator[Row], str | None]:
     if split.file is None:
         paths = [Path(split.origin(field)) for field in fields]
-        yield from read_parallel(paths, split, key, is_last)
-        return
+        return read_parallel(paths, split, key, is_last), None
 
     columns = {field: split.fields[field] for field in fields}
     lines = read_lines(Path(str(split.file)), split.encoding, f"{key}.encoding")
     if split.table_format == "jsonl":
-        for row in read_json_rows(lines, str(split.file), columns, key, bool(split.as_written)):
-            yield Row(row.line, row.texts)
-        return
+        found = read_json_rows(lines, str(split.file), columns, key, bool(split.as_written))
+        return (Row(row.line, row.texts) for row in found), None
 
     head = TableHead(lines, split, key)
     layout = find_layout(head, columns)
     records = (
         example_records(head, layout, fields) if head.is_checked else read_records(head, layout)
     )
-    for line, cells in records:
-        yield Row(line, tuple([cells[position] for position in layout.positions]))
+    rows = (Row(line, tuple([cells[at] for at in layout.positions])) for line, cells in records)
+    return rows, layout.dialect.separator
