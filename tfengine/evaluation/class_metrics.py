@@ -87,9 +87,10 @@ def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
 
 
 def mark_spans(tag_set: Collection[str]) -> bool:
-    """Whether these tags follow a scheme such as BIO, BIOES, BILOU or BMES."""
-    parsed = [_role_and_type(tag) for tag in tag_set if tag not in _OUTSIDE]
-    return all(parsed) and any(role == "B" or name for role, name in filter(None, parsed))
+    """Whether most of these tags follow a scheme such as BIO, BIOES, BILOU or BMES."""
+    inside = [tag for tag in tag_set if tag not in _OUTSIDE]
+    parsed = list(filter(None, map(_role_and_type, inside)))
+    return 2 * len(parsed) > len(inside) and any(role == "B" or name for role, name in parsed)
 
 
 def _role_and_type(tag: str) -> tuple[str, str] | None:
