@@ -248,6 +248,7 @@ def test_a_file_that_changes_while_it_is_read_is_not_cached(tmp_path, monkeypatc
 def test_holding_out_and_dropping_copy_no_text_or_ids(tmp_path, monkeypatch):
     monkeypatch.setattr("tfengine.data.examples._MOST_IN_A_PART", 1000)
     monkeypatch.setattr("tfengine.core.arrays._ROWS_IN_A_SLICE", 1 << 14)
+    monkeypatch.setattr("tfengine.evaluation.references._SAMPLE_SIZE", 4)
     rows = [
         ("a" * 3999 + " b" * (n // 2) + " c" * (1000 - n // 2 + n % 2),) * 2 for n in range(300)
     ]
