@@ -78,8 +78,6 @@ def forbid_preparing(monkeypatch):
     monkeypatch.setattr("tfengine.data.loading.read_rows", None)
     monkeypatch.setattr("tfengine.data.stored_examples._Texts.joined", None)
     monkeypatch.setattr(TextField, "column", None)
-    # It decodes a bounded sample, to choose the metrics.
-    monkeypatch.setattr("tfengine.experiment.derived.sample_references", lambda *_: ["a"])
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])

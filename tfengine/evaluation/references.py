@@ -19,7 +19,8 @@ _OTHER_UNSPACED = ("HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "T
 def sample_references(examples: Examples, field: str) -> list[str]:
     """Returns the texts of a field that are not blank, from evenly spaced examples."""
     indices = np.unique(np.linspace(0, len(examples) - 1, _SAMPLE_SIZE).astype(int))
-    return [text for text in examples.select(indices).texts[field] if text.strip()]
+    texts = (examples.text(index, field) for index in indices.tolist())
+    return [text for text in texts if text.strip()]
 
 
 def bleu_tokenizer(references: Sequence[str]) -> str:
