@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tfengine.core.runtime import start_tensorflow
+from tfengine.runtime.devices import start_tensorflow
 
 _RANK = 10
 _MEASURES: dict[str, Callable[[set[str], set[str]], float]] = {
@@ -32,8 +32,8 @@ def _words(text: str) -> set[str]:
 
 def main(model_dir: str) -> None:
     start_tensorflow()
-    from tfengine.experiment.parts import splits_of
-    from tfengine.experiment.stored import stored_config
+    from tfengine.builders.builder import splits_of
+    from tfengine.builders.stored_run import stored_config
     from tfengine.storage.run_directory import RunDirectory
 
     config = stored_config(RunDirectory(model_dir), ())

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 import tfengine
-from tfengine.core.runtime import start_tensorflow
+from tfengine.runtime.devices import start_tensorflow
 
 start_tensorflow()  # Before any test module imports it.
 
@@ -36,7 +36,7 @@ def graph_optimiser(request):
 @pytest.fixture
 def trusted_model(monkeypatch):
     """For tests that start the same sound model many times, and need no trial of it each time."""
-    monkeypatch.setattr("tfengine.experiment.trainer.check_users_code", lambda *_: None)
+    monkeypatch.setattr("tfengine.api.wiring.check_users_code", lambda *_: None)
 
 
 @pytest.fixture

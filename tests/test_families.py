@@ -9,10 +9,10 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
+from tfengine.builders.evaluators import Replica
+from tfengine.builders.stored_run import opening, parts_for, stored_config
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
-from tfengine.experiment.assessments import Replica
-from tfengine.experiment.stored import opening, parts_for, stored_config
 from tfengine.storage.run_directory import RunDirectory
 
 SENTENCES = ["ant", "bee cat", "cat ant dog", "dog fox bee ant eel", "eel bee", "fox ant cat"]

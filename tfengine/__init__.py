@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 from tfengine.core.errors import Error, RunError, UsageError
 
 if TYPE_CHECKING:
-    from tfengine.data.grouping import epochs, group_by_batches
-    from tfengine.data.padding import batches
-    from tfengine.experiment.evaluate import evaluate, watch
-    from tfengine.experiment.export import export
-    from tfengine.experiment.predict import predict
-    from tfengine.experiment.train import train
+    from tfengine.api.evaluate import evaluate, watch
+    from tfengine.api.train import train
+    from tfengine.data.batching.grouping import epochs, group_by_batches
+    from tfengine.data.batching.padding import batches
     from tfengine.graphs.batcher import DynamicBatcher
     from tfengine.graphs.calls import Operation
     from tfengine.graphs.language import GraphLanguage
+    from tfengine.inference.export import export
+    from tfengine.inference.predict import predict
 
 __all__ = [
     "DynamicBatcher",
@@ -42,14 +42,14 @@ _HOMES = {
     "DynamicBatcher": "graphs.batcher",
     "GraphLanguage": "graphs.language",
     "Operation": "graphs.calls",
-    "batches": "data.padding",
-    "epochs": "data.grouping",
-    "group_by_batches": "data.grouping",
-    "evaluate": "experiment.evaluate",
-    "export": "experiment.export",
-    "predict": "experiment.predict",
-    "train": "experiment.train",
-    "watch": "experiment.evaluate",
+    "batches": "data.batching.padding",
+    "epochs": "data.batching.grouping",
+    "group_by_batches": "data.batching.grouping",
+    "evaluate": "api.evaluate",
+    "export": "inference.export",
+    "predict": "inference.predict",
+    "train": "api.train",
+    "watch": "api.evaluate",
 }
 
 

@@ -44,7 +44,7 @@ def move_cursor(run: Path, batch: int) -> None:
 
 
 def _move_cursor(run: Path, batch: int) -> None:
-    from tfengine.core.runtime import start_tensorflow
+    from tfengine.runtime.devices import start_tensorflow
 
     start_tensorflow()
     import tensorflow as tf

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfengine.core.runtime import start_tensorflow
+from tfengine.runtime.devices import start_tensorflow
 
 _PARTS = ("chains", "inference", "treebank")
 

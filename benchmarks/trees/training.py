@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.trees.timing import Job, Ratio, matrix_products, rates, ratio
-from tfengine.core.runtime import choose_device, strategy_for
+from tfengine.builders.preparation import prepare, request
+from tfengine.builders.train_step import build_learner
+from tfengine.config.schema import ONLY_TASK
+from tfengine.data.batching.loader import Delivery, Feed
+from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
-from tfengine.data.feeds import Delivery, Feed
-from tfengine.data.plans import BatchingOptions
-from tfengine.experiment.config.schema import ONLY_TASK
-from tfengine.experiment.learners import build_learner
-from tfengine.experiment.preparation import prepare, request
+from tfengine.runtime.devices import choose_device, strategy_for
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.learner import Learner
 

@@ -3,9 +3,9 @@ import pytest
 import tfengine
 from tests.support import runs
 from tfengine import UsageError
+from tfengine.data.cache.store import Cache, CacheOptions
 from tfengine.data.options import DataOptions
-from tfengine.data.reading import Splits
-from tfengine.storage.cache import Cache, CacheOptions
+from tfengine.data.splits import Splits
 
 
 def write(path, labels, field="label"):

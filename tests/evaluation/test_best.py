@@ -46,7 +46,7 @@ def test_the_checkpoint_at_a_stop_is_scored_and_leaves_no_trace_on_a_resume(
     else:
         with monkeypatch.context() as patch:
             is_late = property(lambda _: next(steps) == 7)
-            patch.setattr("tfengine.training.interruptions.Interruptions.out_of_time", is_late)
+            patch.setattr("tfengine.runtime.signals.Interruptions.out_of_time", is_late)
             assert tfengine.train(run, config).best["step"] == 7
     assert runs.scores(run)[7]["metrics"] == tfengine.evaluate(run, checkpoint=7)["metrics"]
     assert tfengine.evaluate(run)["step"] == 7

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.support import runs
-from tests.support.learners import prepared
+from tests.support.steps import prepared
 
 CLASSES = 1000
 

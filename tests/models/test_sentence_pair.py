@@ -3,9 +3,9 @@ import tensorflow as tf
 
 from tests.support.networks import affine, disturbed, lstm, spec
 from tfengine.data.examples import Examples
-from tfengine.data.spelling import SpelledField
-from tfengine.data.vocabulary.tokens import Words
+from tfengine.data.tokenizers.tokens import Words
 from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
+from tfengine.tasks.spelling import SpelledField
 
 FIELD = SpelledField(Words(["a", "dog", "runs"]))
 TEXTS = {"text": ["a dög runs", "dog"], "text_pair": ["a dog", "a poodle runs off"]}

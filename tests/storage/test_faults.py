@@ -16,7 +16,7 @@ from tests.support import runs
 from tfengine import RunError, UsageError
 from tfengine.storage import tensors
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.archive import Archive
+from tfengine.training.checkpointer import Archive
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 

@@ -9,7 +9,7 @@ import sys
 import time
 
 from tfengine.cli import train as command
-from tfengine.core.runtime import start_tensorflow
+from tfengine.runtime.devices import start_tensorflow
 
 
 def before(owner, name, action):
@@ -34,10 +34,10 @@ def fail(*_):
 
 def main(mishap):
     start_tensorflow()
+    from tfengine.api import train
     from tfengine.evaluation.supervisor import Supervisor
-    from tfengine.experiment import train
+    from tfengine.runtime.process_group import Team
     from tfengine.training.sharing import Sharer
-    from tfengine.training.team import Team
 
     teams, batches = [], itertools.count(1)
     before(Team, "order", lambda team, *_: teams.append(team))

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tfengine.core.memory import Splitter
+from tfengine.runtime.out_of_memory import Splitter
 
 POISON = (" ".join(["gnu"] * 9), "GNU")
 

@@ -54,7 +54,7 @@ def test_a_failing_command_stops_the_run(tmp_path):
 
 TRAINER = """
 import sys
-from tfengine.data.regeneration import RegenerateOptions, Regenerator
+from tfengine.data.readers.regeneration import RegenerateOptions, Regenerator
 regenerator = Regenerator(RegenerateOptions(command=sys.argv[1:]), "data.regenerate")
 regenerator.start(1)
 print("begun", file=sys.stderr)

@@ -10,9 +10,9 @@ from tensorflow.python.eager import context
 
 import tfengine
 from tests.support import runs
-from tests.support.learners import delivery, prepared
-from tfengine.core.runtime import choose_device, strategy_for
-from tfengine.experiment.learners import build_learner
+from tests.support.steps import delivery, prepared
+from tfengine.builders.train_step import build_learner
+from tfengine.runtime.devices import choose_device, strategy_for
 from tfengine.training.loss_scale import LossScale
 from tfengine.training.step import seeded
 from tfengine.training.stepper import Stepper

@@ -5,9 +5,9 @@ import tensorflow as tf
 from pydantic import TypeAdapter
 
 from tests.support import runs
-from tests.support.learners import prepared
-from tfengine.core.runtime import strategy_for
-from tfengine.experiment.learners import build_learner
+from tests.support.steps import prepared
+from tfengine.builders.train_step import build_learner
+from tfengine.runtime.devices import strategy_for
 from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.optimizers import Muon, OptimizerOptions
 from tfengine.training.step import Optimizer

@@ -6,10 +6,10 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.learners import delivery, prepared
+from tests.support.steps import delivery, prepared
 from tfengine import UsageError
-from tfengine.core.runtime import strategy_for
-from tfengine.experiment.learners import build_learner
+from tfengine.builders.train_step import build_learner
+from tfengine.runtime.devices import strategy_for
 from tfengine.training.regimens import Alternating, SameBatch
 
 pytestmark = pytest.mark.usefixtures("trusted_model")

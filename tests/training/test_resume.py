@@ -9,7 +9,7 @@ import pytest
 import tfengine
 from tests.support import runs
 from tfengine.core.errors import UsageError
-from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.evaluator import Assessment
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 

@@ -8,9 +8,9 @@ from tensorflow.python.framework import kernels
 
 import tfengine
 from tests.support import runs
-from tests.support.learners import delivery, prepared
-from tfengine.core.runtime import strategy_for
-from tfengine.experiment.learners import build_learner
+from tests.support.steps import delivery, prepared
+from tfengine.builders.train_step import build_learner
+from tfengine.runtime.devices import strategy_for
 
 SGD = {"type": "sgd", "learning_rate": 0.5, "clip_norm": None}
 
@@ -133,7 +133,7 @@ def test_two_devices_reach_the_weights_of_one(tmp_path):
     """One batch of each epoch has a single example, which leaves a device idle."""
     data = {"train": runs.write_pairs(tmp_path, "odd", runs.pairs(37)), "tokenizer": "words"}
     config = runs.config_file(tmp_path, model=runs.own_model("Bigram", dropout=0.0), data=data)
-    script = "import sys, tests.support.learners as l; l.train_on_two_devices(*sys.argv[1:])"
+    script = "import sys, tests.support.steps as l; l.train_on_two_devices(*sys.argv[1:])"
     one, two = tmp_path / "one", tmp_path / "two"
     words = [sys.executable, "-c", script, two, config]
     done = subprocess.run(words, cwd=runs.ROOT, capture_output=True, text=True)

@@ -10,7 +10,7 @@ from absl import flags
 
 from tfengine.core.console import log, printable
 from tfengine.core.errors import Error, Interrupted, UsageError
-from tfengine.core.runtime import DEVICES, own_the_process, start_tensorflow
+from tfengine.runtime.devices import DEVICES, own_the_process, start_tensorflow
 
 FINISHED, FAILED, REFUSED, PAUSED = 0, 1, 2, 75
 _SIGNALLED = 128

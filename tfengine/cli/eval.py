@@ -32,7 +32,7 @@ command.define(
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
-    from tfengine.experiment import evaluate
+    from tfengine.api import evaluate
     from tfengine.storage.records import to_json
 
     common = {"task": given.task, "device": given.device, "trust_code": given.trust_code}

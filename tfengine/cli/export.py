@@ -20,7 +20,7 @@ flags.mark_flag_as_required("output", command.flags)
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
-    from tfengine.experiment.export import export
+    from tfengine.inference.export import export
 
     export(
         given.model_dir,

@@ -39,8 +39,8 @@ command.define(
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
-    from tfengine.experiment.predict import Model
-    from tfengine.experiment.predict_files import predict_file
+    from tfengine.inference.predict import Model
+    from tfengine.inference.predict_files import predict_file
 
     model = Model.open(
         given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code

@@ -30,7 +30,7 @@ command.define(
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
-    from tfengine.experiment import dry_run, replay, train
+    from tfengine.api import dry_run, replay, train
 
     run = (given.model_dir, given.config, given.set)
     options = {

@@ -12,10 +12,10 @@ from tfengine.core.arrays import Arrays, packed, unpacked
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
-from tfengine.data.files.names import excerpt
-from tfengine.data.files.options import SplitOptions, or_as_written
-from tfengine.data.files.tagged import items_of
-from tfengine.data.files.values import is_missing, number_or_none
+from tfengine.data.readers.names import excerpt
+from tfengine.data.readers.options import SplitOptions, or_as_written
+from tfengine.data.readers.tagged import items_of
+from tfengine.data.readers.values import is_missing, number_or_none
 
 # A smaller set may well have one example of each class.
 _EXAMPLES_TO_TELL_AN_ID = 100

@@ -11,13 +11,13 @@ from tfengine.core.arrays import slices
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
 from tfengine.core.spec import PAD_ID, START_ID
+from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.encoding import encoded, thinned, weights_of
 from tfengine.data.examples import Examples
 from tfengine.data.fields import ClassField
-from tfengine.data.plans import BatchingOptions, BatchPlan
 from tfengine.data.schema import Schema
-from tfengine.data.vocabulary.labels import UNSEEN
+from tfengine.data.tokenizers.labels import UNSEEN
 
 
 @dataclass(frozen=True, eq=False)

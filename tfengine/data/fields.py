@@ -14,8 +14,8 @@ from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of, numbers_of
-from tfengine.data.vocabulary.base import Vocabulary
-from tfengine.data.vocabulary.labels import Labels
+from tfengine.data.tokenizers.base import Vocabulary
+from tfengine.data.tokenizers.labels import Labels
 
 
 class Field(Protocol):

@@ -7,10 +7,10 @@ import numpy as np
 
 from tfengine.core.arrays import release
 from tfengine.core.errors import UsageError
+from tfengine.data.batching.sampler import BatchPlan
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
 from tfengine.data.options import DataOptions
-from tfengine.data.plans import BatchPlan
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,13 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from tfengine.core.options import Name, NonNegativeFloat, Options, PositiveInt, Share
-from tfengine.data.datasets import DatasetOptions
-from tfengine.data.files.options import SplitOptions
-from tfengine.data.given import GivenOptions, StreamOptions
-from tfengine.data.prototypes import PrototypeOptions
-from tfengine.data.regeneration import RegenerateOptions
-from tfengine.data.vocabulary.base import TokenizerOptions
+from tfengine.core.options import Name, NonNegativeFloat, Options, PositiveFloat, PositiveInt, Share
+from tfengine.data.readers.datasets import DatasetOptions
+from tfengine.data.readers.in_memory import GivenOptions, StreamOptions
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.regeneration import RegenerateOptions
+from tfengine.data.tokenizers.base import TokenizerOptions
 
 UNNAMED_DEV = "dev"
 
@@ -82,6 +81,11 @@ DevSplits = Annotated[
         custom_error_message="expected files, a table, a fraction, or a name for each of several",
     ),
 ]
+
+
+class PrototypeOptions(Options):
+    max_distance: Annotated[PositiveFloat, Field(le=1)] = 0.5
+    per_text: PositiveInt = 1
 
 
 class DataOptions(Options):

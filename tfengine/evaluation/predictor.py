@@ -7,11 +7,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.memory import Splitter
+from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
-from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
+from tfengine.runtime.out_of_memory import Splitter
 
 # Scoring and prediction both sort this many examples at a time, so both form the same batches.
 EXAMPLES_AT_ONCE = 10_000

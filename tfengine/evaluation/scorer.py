@@ -11,15 +11,15 @@ import tensorflow as tf
 
 from tfengine.core.batch import Outcome
 from tfengine.core.carry import CARRY, Carrier
-from tfengine.core.memory import Splitter
 from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.tally import Tally
+from tfengine.data.batching.sampler import BatchingOptions
+from tfengine.data.batching.windows import windows_to_score
 from tfengine.data.corpus import Corpus
-from tfengine.data.plans import BatchingOptions
 from tfengine.data.schema import Schema
-from tfengine.data.windows import windows_to_score
 from tfengine.evaluation.metrics import Evidence, Metric
 from tfengine.evaluation.predictor import Prediction, Predictor
+from tfengine.runtime.out_of_memory import Splitter
 
 Trace = dict[str, str]  # an example's inputs, its `reference` and the model's `output`
 

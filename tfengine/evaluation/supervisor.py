@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
-from tfengine.core.runtime import thread_pool
-from tfengine.evaluation.assessment import Assessment, Evaluation, Finding
+from tfengine.evaluation.evaluator import Assessment, Evaluation, Finding
 from tfengine.evaluation.options import DEV
+from tfengine.runtime.devices import thread_pool
 from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record

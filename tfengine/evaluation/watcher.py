@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tfengine.core.console import log
 from tfengine.core.errors import RunError
-from tfengine.evaluation.assessment import Assessment, Finding
+from tfengine.evaluation.evaluator import Assessment, Finding
 from tfengine.storage.checkpoints import Checkpoint, Lineage, MissingCheckpointError
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory

@@ -1,20 +1,20 @@
 """Everything that happens between two updates."""
 
 from tfengine.core.errors import Paused
-from tfengine.data.feeds import Feeds
+from tfengine.data.batching.loader import Feeds
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.supervisor import Supervisor
-from tfengine.training.archive import Archive
-from tfengine.training.decisions import Point
+from tfengine.runtime.signals import Interruptions
+from tfengine.training.checkpointer import Archive
 from tfengine.training.dumps import Dumps
-from tfengine.training.interruptions import Interruptions
-from tfengine.training.journal import Journal
 from tfengine.training.learner import Learner, Work, counted
+from tfengine.training.metrics_logger import Journal
+from tfengine.training.plateau import Point
 from tfengine.training.profiler import Profiler
+from tfengine.training.specs import Phase
 from tfengine.training.steering import Steering
 from tfengine.training.stepper import Stepper
-from tfengine.training.tasks import Phase
-from tfengine.training.timetable import Timetable
+from tfengine.training.triggers import Timetable
 
 TOLD_TO_STOP = "should_stop"
 

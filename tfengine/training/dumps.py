@@ -8,7 +8,7 @@ from tfengine.core.errors import RunError
 from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import write_checkpoint
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.archive import Archive
+from tfengine.training.checkpointer import Archive
 from tfengine.training.guard import Guard
 from tfengine.training.learner import Update
 

@@ -12,7 +12,8 @@ import tensorflow as tf
 from tfengine.core.batch import Total
 from tfengine.core.tally import Tally
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
-from tfengine.data.feeds import Delivery
+from tfengine.data.batching.loader import Delivery
+from tfengine.runtime.process_group import Team
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import Record
 from tfengine.training.gradients import Gradient, Packing
@@ -21,9 +22,8 @@ from tfengine.training.loss_scale import LossScale
 from tfengine.training.optimizers import UpdateRule
 from tfengine.training.options import TrainOptions
 from tfengine.training.sharing import Sharer
+from tfengine.training.specs import Task
 from tfengine.training.step import Differentiator, Optimizer
-from tfengine.training.tasks import Task
-from tfengine.training.team import Team
 
 Work = Mapping[str, Sequence[Delivery]]  # the batches of one update, by task
 Logged = dict[str, list[Mapping[str, Total]]]  # by task, then for each share of its batches

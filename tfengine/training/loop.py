@@ -2,8 +2,8 @@
 
 from tfengine.training.controller import Controller
 from tfengine.training.learner import Learner
+from tfengine.training.specs import Phase
 from tfengine.training.stepper import Stepper
-from tfengine.training.tasks import Phase
 
 
 def run_phase(phase: Phase, learner: Learner, stepper: Stepper, controller: Controller) -> str:

@@ -10,13 +10,13 @@ import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome
 from tfengine.core.carry import Carrier
-from tfengine.core.memory import Splitter
-from tfengine.core.runtime import thread_pool
 from tfengine.core.seeds import derive_seed
-from tfengine.data.feeds import Delivery
+from tfengine.data.batching.loader import Delivery
+from tfengine.runtime.devices import thread_pool
+from tfengine.runtime.out_of_memory import Splitter
+from tfengine.runtime.process_group import Team
 from tfengine.training.gradients import Gradient
 from tfengine.training.step import Derivative, Differentiator, seeded
-from tfengine.training.team import Team
 
 
 class _Share(NamedTuple):

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from pydantic import TypeAdapter
 
 from tfengine.core.console import log
-from tfengine.evaluation.assessment import Assessment
+from tfengine.evaluation.evaluator import Assessment
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.supervisor import Supervisor
 from tfengine.storage.checkpoints import CheckpointFolder, MissingCheckpointError
 from tfengine.storage.records import Record
-from tfengine.training.decisions import ControllerState, Decision, Point, Rules, decide
 from tfengine.training.learner import Learner
+from tfengine.training.plateau import ControllerState, Decision, Point, Rules, decide
 from tfengine.training.schedules import Plateau, Schedule
-from tfengine.training.tasks import Phase
+from tfengine.training.specs import Phase
 
 _STATE = TypeAdapter(ControllerState)
 

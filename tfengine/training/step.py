@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from tfengine.core.batch import Batch, Outcome
 from tfengine.core.errors import RunError
-from tfengine.core.memory import cause_of
 from tfengine.core.protocols import Objective
 from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
+from tfengine.runtime.grappler import lightly_rewritten
+from tfengine.runtime.out_of_memory import cause_of
 from tfengine.training.gradients import Gradient, Packing
 from tfengine.training.optimizers import Part, UpdateRule
-from tfengine.training.rewriting import lightly_rewritten
 
 OPTIMIZER_PREFIX = "optimizer/"
 _SEEDS_PER_SHARE = 2**16

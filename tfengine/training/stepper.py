@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.data.feeds import Feeds
+from tfengine.data.batching.loader import Feeds
 from tfengine.training.learner import Learner, Logged, Update, Work
 
 # Orders to the other workers.

@@ -1,0 +1,25 @@
+"""A learner without the loop around it."""
+
+import numpy as np
+import tensorflow as tf
+
+import tfengine
+from tfengine.builders.preparation import prepare, request
+from tfengine.data.batching.loader import Delivery
+from tfengine.storage.run_directory import RunDirectory
+
+
+def prepared(folder, options, overrides=()):
+    run = RunDirectory(folder / "unused")
+    return prepare(run, request(run, options, overrides, None))
+
+
+def delivery(corpus, indices):
+    return Delivery.of(corpus, np.array(indices))
+
+
+def train_on_two_devices(run, config):
+    """Needs a process in which TensorFlow has not started its devices."""
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    tfengine.train(run, config, {"train.read_every": 3}, device="cpu")

@@ -1,0 +1,113 @@
+"""Checking a config, its data and its model, without leaving a run behind."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfengine.api.reports import startup
+from tfengine.api.wiring import Trainer
+from tfengine.builders.model_checks import padding_leak
+from tfengine.builders.placement import Placement
+from tfengine.builders.preparation import Prepared, prepare, request
+from tfengine.builders.task_data import Material
+from tfengine.config.loading import ConfigSource
+from tfengine.config.overrides import Overrides
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.data.batching.loader import Delivery
+from tfengine.data.corpus import Corpus
+from tfengine.evaluation.metrics import row_key
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.learner import Learner
+
+
+def dry_run(
+    model_dir: str | os.PathLike[str],
+    config: ConfigSource | None = None,
+    overrides: Overrides = (),
+    *,
+    resume_from: int | None = None,
+    device: str = "auto",
+    trust_code: bool = False,
+) -> Iterator[str]:
+    """Yields the lines of a report, and raises at the first check that fails."""
+    run = RunDirectory(model_dir, trust_code)
+    asked = request(run, config, overrides, resume_from)
+    placement = Placement.choose(asked.config, device)
+    prepared = prepare(run, asked)
+    trainer = Trainer(run, prepared, placement)
+    learner = trainer.learner
+    yield from startup.summary(prepared, learner, placement.describe())
+    for warning in startup.warnings(prepared):
+        log.warning(warning)
+    for task in prepared.materials:
+        yield from _data_report(prepared, task)
+    yield "\nVariables"
+    weights = learner.network.weights()
+    width = max(map(len, weights))
+    for name, weight in weights.items():
+        shape = " x ".join(map(str, weight.shape)) or "scalar"
+        yield f"  {name:<{width}}  {shape:>14}  {weight.shape.num_elements():>12,}"
+    yield "\nChecks"
+    if trainer.indexer:
+        trainer.indexer.for_training(store=False)
+    trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
+    for task, material in prepared.materials.items():
+        yield f"  {_run_largest_batch(learner, task, material)}"
+        if prepared.config.train.allow_padding_leak:
+            continue
+        if leak := padding_leak(trainer.replica.scorer(task), material.planned, placement.device):
+            raise UsageError(leak)
+        yield "  padding: a batch's loss equals the sum of its examples' losses"
+    yield "\nThe dry run passed, and left no run behind."
+
+
+def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
+    corpus = material.planned
+
+    def size(indices: np.ndarray) -> tuple[int, int]:
+        return corpus.positions(indices), -len(indices)
+
+    indices = max(material.plan.batches(1), key=size)
+    slope = learner.slope({task: [Delivery.of(corpus, indices)]}, step=1)
+    if not math.isfinite(slope.loss) or not math.isfinite(slope.norm):
+        raise UsageError(
+            f"The loss or gradient of the largest batch is not finite. Its first example is at "
+            f"{corpus.place(int(indices[0]))}. Check the model and the data."
+        )
+    shape = f"{len(indices):,} examples, {size(indices)[0]:,} positions"
+    return f"largest batch: {shape}; loss {slope.loss:.4f}, with a finite gradient"
+
+
+def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
+    material, title = prepared.materials[task], f" of {task}" if prepared.config.tasks else ""
+    with_unknowns = prepared.config.recipe(task).text_fields
+    yield f"\nLengths{title}, in tokens"
+    yield f"  {'':<24}{'least':>7}{'median':>7}{'mean':>7}{'95%':>7}{'most':>7}{'unknown':>9}"
+    for split, corpus in [("train", material.train), *material.dev.items()]:
+        for name, column in corpus.columns.items():
+            least, median, high, most = np.percentile(column.tokens, [0, 50, 95, 100])
+            figures = f"{least:7.0f}{median:7.0f}{column.tokens.mean():7.1f}{high:7.0f}{most:7.0f}"
+            if name in with_unknowns:
+                read = np.minimum(column.tokens, prepared.config.all_tasks[task].data.max_length)
+                whole = prepared.config.all_tasks[task].data.too_long != "truncate"
+                tokens = (column.tokens if whole else read).sum()
+                figures += f"{column.unknowns() / max(1, tokens):9.2%}"
+            yield f"  {split + ' ' + name:<24}{figures}"
+    if material.dev:
+        yield f"\nOverlap{title} between train and dev"
+    for split, corpus in material.dev.items():
+        inputs = _shared(corpus.without_targets(), material.train.without_targets())
+        yield (
+            f"  {split}: {inputs:,} of {len(corpus):,} inputs ({inputs / len(corpus):.1%}) are in "
+            f"train, {_shared(corpus, material.train):,} of them with the same target"
+        )
+
+
+def _shared(dev: Corpus, train: Corpus) -> int:
+    """Only the dev set is held in memory."""
+    counts = Counter(map(row_key, dev.examples.rows()))
+    return sum(counts.pop(row_key(row), 0) for row in train.examples.rows())

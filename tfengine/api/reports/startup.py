@@ -1,0 +1,140 @@
+"""The report before training."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from tfengine.builders import phases
+from tfengine.builders.preparation import Prepared
+from tfengine.builders.task_data import Material
+from tfengine.core.console import log
+from tfengine.data.corpus import Corpus
+from tfengine.data.filtering import Census
+from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
+from tfengine.training.learner import Learner
+
+_SHARE_WORTH_A_WARNING = 0.1
+_MOST_BATCHES_COUNTED = 5_000
+
+
+def report(prepared: Prepared, learner: Learner, device: str) -> None:
+    for line in summary(prepared, learner, device):
+        log.info(line)
+    for warning in warnings(prepared):
+        log.warning(warning)
+    if prepared.origin is not None:
+        log.info(f"Starting from the weights of {prepared.origin.checkpoint.path}.")
+    if prepared.checkpoint is not None:
+        log.info(f"Resuming from step {prepared.checkpoint.step}.")
+
+
+def report_set_aside(folder: Path) -> None:
+    log.info(f"The later checkpoints and their scores are set aside in {folder}.")
+
+
+def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
+    parameters = sum(weight.shape.num_elements() for weight in learner.trainable.values())
+    rows = [
+        ("device", device.strip("/")),
+        *(row for task in prepared.materials for row in _task_rows(prepared, task)),
+        ("vocabulary", "; ".join(prepared.parts.vocabularies.describe())),
+        ("model", f"{parameters:,} parameters"),
+        *_length_rows(prepared),
+    ]
+    width = max(len(label) for label, _ in rows)
+    return [f"{label:<{width}}  {text}" for label, text in rows]
+
+
+def warnings(prepared: Prepared) -> Iterator[str]:
+    config = prepared.config
+    for task, material in prepared.materials.items():
+        census, key = material.census, f"{config.prefix(task)}data"
+        dropped = census.read - len(material.train)
+        if dropped > _SHARE_WORTH_A_WARNING * census.read:
+            yield (
+                f"{dropped / census.read:.0%} of {key}.train is dropped. Check its empty fields "
+                f"and {key}.max_length."
+            )
+        for name, corpus in material.dev.items():
+            if len(unseen := corpus.unseen_labels()):
+                yield _unseen_labels(name, corpus, unseen)
+    for use in prepared.parts.vocabularies.uses.values():
+        vectors, rule = use.source.tokenizer.vectors, config.optimizer.type
+        is_undone = not config.optimizer.scale_updates and rule not in ("sgd", "adagrad")
+        if vectors and vectors.gradient_scale not in (0, 1) and is_undone:
+            yield (
+                f"{rule} divides a gradient by its size, which undoes {use.source.key}.vectors."
+                "gradient_scale. Set optimizer.scale_updates to true."
+            )
+    ends = phases.expected_ends(config, prepared.materials)
+    for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
+        if start == end:
+            yield f"train.max_steps ends the run before the task {task} begins. Raise it."
+
+
+def _length_rows(prepared: Prepared) -> Iterator[tuple[str, str]]:
+    config, first = prepared.config, prepared.config.first_task
+    if steps := phases.expected_steps(config, prepared.materials):
+        epochs = steps / phases.steps_per_epoch(config, first, prepared.materials[first])
+        has_one_phase = len(phases.leaders(config)) == 1
+        yield "length", f"{steps:,} steps" + (f", or {epochs:,.1f} epochs" if has_one_phase else "")
+    chosen = [
+        f"{key}={'[' + ', '.join(value) + ']' if isinstance(value, list) else value}"
+        for key, value in prepared.chosen.items()
+        if value is not None
+    ]
+    for index, text in enumerate(chosen):
+        yield "" if index else "chosen", text
+
+
+def _unseen_labels(name: str, corpus: Corpus, indices: np.ndarray) -> str:
+    field, first = corpus.schema.target_name, int(indices[0])
+    labels = dict.fromkeys(corpus.examples.text(int(i), field).strip()[:60] for i in indices)
+    return (
+        f"{len(indices):,} examples of {name} have a label never seen in training, and count as "
+        f"wrong: {', '.join(map(repr, list(labels)[:5]))}. The first is at "
+        f"{corpus.examples.place(first, field)}."
+    )
+
+
+def _task_rows(prepared: Prepared, task: str) -> Iterator[tuple[str, str]]:
+    config, material = prepared.config, prepared.materials[task]
+    data, key = config.all_tasks[task].data, f"{config.prefix(task)}data"
+    label = f"{task} " if config.tasks else ""
+    census = material.census
+    counts = f"{census.read:,} examples read, {census.read - len(material.train):,} dropped"
+    yield f"{label}train", f"{counts}, {len(material.train):,} kept"
+    if census.blank.any():
+        yield "", f"{census.blank.sum():,} dropped for an empty field"
+    yield from _long_rows(census, data, key, "dropped")
+    for name, corpus in material.dev.items():
+        size = f"{len(corpus):,} examples" + " more, held out" * isinstance(data.dev, HeldOut)
+        yield label + ("dev" if name == UNNAMED_DEV else f"dev {name}"), size
+        census = Census.of(corpus, data.max_length)
+        if census.blank.any():
+            yield "", f"{census.blank.sum():,} with an empty field, scored all the same"
+        yield from _long_rows(census, data, key, "scored whole")
+    yield f"{label}batches", _batches(material)
+
+
+def _long_rows(census: Census, data: DataOptions, key: str, fate: str) -> Iterator[tuple[str, str]]:
+    if census.long.any():
+        fate = "truncated" if data.too_long == "truncate" else fate
+        longest = f"the longest has {census.longest} tokens, at {census.longest_place}"
+        yield (
+            "",
+            f"{census.long.sum():,} over {key}.max_length={data.max_length}, {fate}; {longest}",
+        )
+
+
+def _batches(material: Material) -> str:
+    batches, total = material.plan.batches(1), Counter[str]()
+    for indices in batches[:: 1 + len(batches) // _MOST_BATCHES_COUNTED]:
+        total.update(material.planned.tally(indices))
+    size = sum(map(len, batches)) / len(batches)
+    padding = 1 - total["tokens"] / total["padded_tokens"]
+    return (
+        f"{len(batches):,} in an epoch, of {size:,.0f} examples on average; {padding:.1%} padding"
+    )

@@ -1,0 +1,243 @@
+"""Starting or resuming a run."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tfengine.api.callbacks import Callbacks
+from tfengine.api.metadata import Metadata
+from tfengine.api.reports import ends, startup
+from tfengine.api.reports.progress import Progress
+from tfengine.api.reports.scores import ScoreReport
+from tfengine.api.wiring import Trainer
+from tfengine.builders import phases, trust
+from tfengine.builders.placement import Placement
+from tfengine.builders.preparation import Prepared, Request, offering_earlier, prepare, request
+from tfengine.builders.stored_run import is_config_whole
+from tfengine.config.compatibility import earlier_config
+from tfengine.config.loading import ConfigSource
+from tfengine.config.overrides import Overrides
+from tfengine.config.schema import Config
+from tfengine.config.yaml_text import dump_yaml
+from tfengine.core.console import log
+from tfengine.core.errors import Interrupted, Paused, UsageError
+from tfengine.evaluation.evaluator import Finding
+from tfengine.evaluation.options import DEV
+from tfengine.runtime import cluster
+from tfengine.runtime.devices import on_its_device
+from tfengine.runtime.process_group import Team
+from tfengine.runtime.waiting import interruptibly
+from tfengine.storage import atomic, records
+from tfengine.storage.records import Record
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.controller import TOLD_TO_STOP
+from tfengine.training.metrics_logger import Observer
+
+PAUSED = "max_minutes"
+_BEGIN, _END = "begin", "end"  # orders to the other workers
+
+
+class Result(NamedTuple):
+    step: int
+    reason: str  # max_steps, max_epochs, early_stopping, should_stop, or max_minutes (paused)
+    best: Record | None  # its step, metric and value
+
+
+@on_its_device
+def train(
+    model_dir: str | os.PathLike[str],
+    config: ConfigSource | None = None,
+    overrides: Overrides = (),
+    *,
+    resume_from: int | None = None,
+    device: str = "auto",
+    trust_code: bool = False,
+    should_stop: Callable[[], bool] | None = None,
+    report_loss: Callable[[int, float], object] | None = None,
+    report_done: Callable[[], object] | None = None,
+) -> Result:
+    """Trains in `model_dir`, or resumes the run that is there.
+
+    `config` is a path, the name of a shipped config or a dict. `overrides` maps dotted keys to
+    values. `should_stop` is asked after each update. `report_loss` gets the step and the loss of
+    each dev score, or without dev data of each log record. After SIGINT or SIGTERM the run is
+    saved, and then KeyboardInterrupt is raised.
+    """
+    callbacks = Callbacks(should_stop, report_loss, report_done)
+    run, started = RunDirectory(model_dir, trust_code), time.monotonic()
+
+    def ask() -> Request:
+        return request(run, config, overrides, resume_from)
+
+    with cluster.joining(device) as team:
+        if team is None or team.is_chief:
+            result = _lead(run, ask, resume_from, device, team, callbacks, started)
+            if team:
+                team.order(_END, **result._asdict())
+        else:
+            result = _follow(run, ask, device, team)
+    if result.reason != PAUSED:
+        callbacks.report_done()
+    return result
+
+
+def _lead(
+    run: RunDirectory,
+    ask: Callable[[], Request],
+    resume_from: int | None,
+    device: str,
+    team: Team | None,
+    callbacks: Callbacks,
+    started: float,
+) -> Result:
+    with contextlib.ExitStack() as lock:
+        # A new folder is made only once nothing can refuse the run.
+        if existed := run.path.exists():
+            lock.enter_context(run.owning())
+        asked = ask()
+        if resume_from is None and (finished := _finished_as(asked, run)):
+            trust.remember(asked.config.as_data())
+            if not is_config_whole(run):
+                _write_config(run, asked.config)
+            ends.report_finished_before(run, finished)
+            return Result(finished["step"], finished["reason"], run.best())
+        if team:
+            team.order(_BEGIN)
+        placement, prepared, trainer = _get_ready(run, asked, device, team)
+        if not existed:
+            lock.enter_context(run.owning())
+            if run.checkpoints.steps():
+                raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
+        startup.report(prepared, trainer.learner, placement.describe())
+        metadata = Metadata(run, prepared, trainer.learner.step, asked.draft.folder)
+        _set_up(run, prepared, metadata)
+        reason = _run(run, prepared, trainer, metadata, callbacks, started)
+        return _conclude(run, trainer.learner.step, reason)
+
+
+def _follow(run: RunDirectory, ask: Callable[[], Request], device: str, team: Team) -> Result:
+    """Reads the run directory once the chief holds it, and never writes there."""
+    kind, end = interruptibly(team.await_order)
+    if kind == _BEGIN:
+        *_, trainer = _get_ready(run, ask(), device, team)
+        log.info(f"Training as worker {team.rank}. The chief logs, saves and scores.")
+        end = trainer.follow()
+    if "signal_number" in end:
+        raise Interrupted(end["signal_number"])
+    return Result(**end)
+
+
+def _get_ready(
+    run: RunDirectory, asked: Request, device: str, team: Team | None
+) -> tuple[Placement, Prepared, Trainer]:
+    placement = Placement.choose(asked.config, device, team and team.strategy)
+    prepared = prepare(run, asked)
+    if team:
+        _check_all_agree(team, prepared, placement)
+    return placement, prepared, Trainer(run, prepared, placement)
+
+
+def _check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> None:
+    """Each worker has read the config, the data and the run directory for itself."""
+    config = prepared.config
+    for task, options in config.all_tasks.items():
+        if options.data.changes:
+            raise UsageError(
+                f"{config.prefix(task)}data changes from epoch to epoch, and each worker would "
+                "get its own. Train on fixed files, or without TF_CONFIG."
+            )
+    mine = prepared.identity() | {"checkpoint": prepared.checkpoint and prepared.checkpoint.id}
+    mine["devices"] = placement.describe()
+    chiefs, *others = interruptibly(lambda: team.exchange(mine))
+    for rank, other in enumerate(others, start=1):
+        if differing := [key for key in chiefs if other[key] != chiefs[key]]:
+            raise UsageError(
+                f"Worker {rank} and the chief differ in their {' and '.join(differing)}. Give all "
+                "workers the same command and devices, with the data and --model_dir at the same "
+                "paths of a shared filesystem."
+            )
+
+
+def _finished_as(asked: Request, run: RunDirectory) -> Record | None:
+    """The finished marker, unless the config has changed since."""
+    finished, checkpoint = run.finished(), asked.checkpoint
+    if finished is None or checkpoint is None or finished["reason"] == TOLD_TO_STOP:
+        return None
+    last = run.metadata() or {}
+    if "config" not in last:
+        return None
+    if asked.config.fingerprint() != earlier_config(last, run.metadata_file).fingerprint():
+        return None
+    with offering_earlier(run, checkpoint.step):
+        checkpoint.read()
+    return finished
+
+
+def _conclude(run: RunDirectory, step: int, reason: str) -> Result:
+    if reason == PAUSED:
+        ends.report_paused(step)
+    else:
+        records.write_record(run.finished_file, {"step": step, "reason": reason})
+        ends.report_finished(run, step, reason)
+    return Result(step, reason, run.best())
+
+
+def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
+    trust.remember(prepared.config.as_data())
+    atomic.remove(run.finished_file)
+    metadata.write()  # Before any other file, since it marks the folder as a run.
+    if prepared.checkpoint is None:
+        prepared.parts.vocabularies.store(run.vocabulary)
+    elif folder := run.set_aside_after(prepared.checkpoint.step):
+        startup.report_set_aside(folder)
+    if prepared.parts.library:
+        prepared.parts.library.store()
+    _write_config(run, prepared.config)
+
+
+def _write_config(run: RunDirectory, config: Config) -> None:
+    text = dump_yaml(config.as_data())
+    atomic.write_file(run.config_file, text.encode(errors="backslashreplace"))
+
+
+def _run(
+    run: RunDirectory,
+    prepared: Prepared,
+    trainer: Trainer,
+    metadata: Metadata,
+    callbacks: Callbacks,
+    started: float,
+) -> str:
+    config = prepared.config
+    steps = phases.expected_steps(config, prepared.materials)
+    unit = (
+        "tokens" if config.recipe(config.first_task).target_kind in ("text", "tags") else "examples"
+    )
+    with (
+        contextlib.closing(metadata),
+        contextlib.closing(ScoreReport(run.tensorboard)) as scores,
+        Progress(run.tensorboard / "train", trainer.learner.step, steps, unit) as progress,
+    ):
+
+        def announce(name: str, finding: Finding, is_best: bool) -> None:
+            scores.announce(name, finding, is_best)
+            metadata.note_scores(name, finding.record)
+            if name == DEV:
+                callbacks.scored(finding.record)
+
+        observers: list[Observer] = [progress, metadata]
+        if not any(material.dev for material in prepared.materials.values()):
+            observers.append(callbacks)
+        try:
+            return trainer.run(started, observers, announce, callbacks.should_stop)
+        except Paused:
+            return PAUSED
+        except Interrupted as interrupt:
+            ends.report_interrupted(run)
+            trainer.learner.team.order(_END, signal_number=interrupt.signal_number)
+            raise
+        except KeyboardInterrupt:
+            ends.report_interrupted(run)
+            raise

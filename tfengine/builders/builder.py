@@ -1,0 +1,216 @@
+"""From options to objects: what every command builds alike."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfengine.builders.vocabularies import Vocabularies
+from tfengine.config.errors import nearest
+from tfengine.config.schema import Config
+from tfengine.core.errors import UsageError
+from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
+from tfengine.core.spec import ModelSpec
+from tfengine.core.variables import Network
+from tfengine.data.cache.versioning import store_for
+from tfengine.data.corpus import Corpus
+from tfengine.data.examples import Examples
+from tfengine.data.fields import ClassField
+from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.schema import Schema
+from tfengine.data.splits import Splits
+from tfengine.evaluation.metrics import Metric, users_metric
+from tfengine.evaluation.predictor import Answerer, Predictor
+from tfengine.evaluation.references import bleu_tokenizer
+from tfengine.evaluation.scorer import Scorer
+from tfengine.objectives.elementwise import SquaredErrorOptions
+from tfengine.storage.checkpoints import assign
+from tfengine.tasks.families import build_model
+from tfengine.tasks.objectives import build_objective, objective_metrics
+from tfengine.tasks.retrieval_index import Indexer, Library
+
+
+def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
+    store = store_for(config.cache)
+    return {
+        name: Splits(
+            task.data,
+            config.recipe(name).fields,
+            f"{config.prefix(name)}data",
+            config.seed,
+            config.importer,
+            given,
+            config.recipe(name).derive,
+            config.recipe(name).pair,
+            store,
+            config.recipe(name).target,
+        )
+        for name, task in config.all_tasks.items()
+    }
+
+
+def choose_task(config: Config, task: str | None) -> str:
+    if task is not None and task not in config.all_tasks:
+        raise UsageError(f"--task {task}: no such task; {nearest(task, config.all_tasks)}")
+    return task or config.first_task
+
+
+def cannot_generate(purpose: str) -> UsageError:
+    return UsageError(
+        f"{purpose} needs a model that generates text. Give yours the methods start_decoding and "
+        "decode_step."
+    )
+
+
+@dataclass(frozen=True)
+class Parts:
+    config: Config
+    vocabularies: Vocabularies
+    library: Library | None = None
+
+    def schema(self, task: str) -> Schema:
+        data = self.config.all_tasks[task].data
+        cut_at = data.max_length if data.too_long == "truncate" else None
+        return self.config.recipe(task).schema(self._inventories(task), cut_at)
+
+    def served_schema(self, task: str) -> Schema:
+        """With the inputs of prediction and of an export."""
+        schema, like = self.schema(task), self.config.recipe(task).served_inputs(self.config.decode)
+        return dataclasses.replace(
+            schema, inputs={n: schema.inputs[each] for n, each in like.items()}
+        )
+
+    def corpus(self, task: str, examples: Examples, schema: Schema | None = None) -> Corpus:
+        multiple = self.config.all_tasks[task].batching.pad_to_multiple
+        return Corpus.encode(examples, schema or self.schema(task), multiple)
+
+    def dev_corpora(self, task: str, splits: Splits) -> dict[str, Corpus]:
+        target = self.schema(task).target
+        known = target.labels.names if isinstance(target, ClassField) else None
+        return {name: self.corpus(task, each) for name, each in splits.dev_to_score(known).items()}
+
+    def network(self) -> Network:
+        tasks, main = self.config.all_tasks, self._model(self.config.first_task, None)
+        models = {n: self._model(n, main) if t.head else main for n, t in tasks.items()}
+        if prelude := self.config.prelude:
+            models[prelude] = getattr(main, prelude)
+        return Network(models)
+
+    def indexer(self, network: Network) -> Indexer | None:
+        if self.library is None:
+            return None
+        task = self.config.first_task
+        corpus = self.corpus(task, self.library.examples)
+        return Indexer(network.models[task], corpus, self.library.folder)
+
+    def loader(self, network: Network) -> Callable[[Mapping[str, np.ndarray], Path], None]:
+        """Makes a network ready to answer with some weights, which come from that path."""
+        weights, indexer = network.weights(), self.indexer(network)
+
+        def load(values: Mapping[str, np.ndarray], origin: Path) -> None:
+            assign(weights, values, origin)
+            if indexer:
+                indexer.for_answering()
+
+        return load
+
+    def objective(self, network: Network, task: str) -> Objective:
+        config, model = self.config, network.models[task]
+        options = config.objective_of(task)
+        if options.type == "policy_gradient" and not isinstance(model, StepwiseModel):
+            raise cannot_generate("Policy gradient")
+        if options.attention_penalty and not isinstance(model, AttendingModel):
+            raise UsageError(
+                f"{config.prefix(task)}objective.attention_penalty needs a model with the method "
+                "attention(inputs), as the transformer has. Add one, or remove the penalty."
+            )
+        inventories = self.vocabularies.of_task(task)
+        return build_objective(options, inventories, config.decode, config.eval, config.importer)
+
+    def answerer(self, network: Network, task: str) -> Answerer | None:
+        inventories, recipe = self._inventories(task), self.config.recipe(task)
+        return recipe.answerer(network.models[task], inventories, self.config.decode)
+
+    def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
+        answerer, batching = self.answerer(network, task), self.config.all_tasks[task].batching
+        if answerer is None:
+            return None
+        return Predictor(network.models[task], answerer, schema, batching)
+
+    def scorer(self, network: Network, task: str) -> Scorer:
+        return Scorer(
+            network.models[task],
+            self.objective(network, task),
+            self.predictor(network, task, self.schema(task)),
+            self.schema(task),
+            self.config.all_tasks[task].batching,
+        )
+
+    def metrics(
+        self, task: str, names: Sequence[str] | None = None, references: Sequence[str] = ()
+    ) -> list[Metric]:
+        """The `references` choose BLEU's tokenizer, if the config leaves that to each dev set."""
+        config, own = self.config, self.config.eval.custom_metrics
+        tokenize = config.eval.bleu_tokenize or bleu_tokenizer(references)
+        options = config.eval.model_copy(update={"bleu_tokenize": tokenize})
+        offered = {
+            **objective_metrics(config.objective_of(task)),
+            **config.recipe(task).metrics(self.vocabularies.of_task(task), options),
+        }
+        metrics = []
+        for name in dict.fromkeys(names or config.metrics_of(task)):
+            if name in own:
+                function = config.importer(own[name].function, f"eval.custom_metrics.{name}")
+                metrics.append(users_metric(name, function, own[name].higher_is_better))
+            elif name in offered:
+                metrics.append(offered[name]())
+            else:
+                meant = nearest(name, [*offered, *own])
+                raise UsageError(f"eval.metrics: this model has no metric {name!r}; {meant}")
+        if metrics and not metrics[0].applies:
+            raise UsageError(
+                f"eval.metrics: {metrics[0].name} does not apply to these labels, so it cannot "
+                "choose the best model. Put another first."
+            )
+        return [metric for metric in metrics if metric.applies]
+
+    def _inventories(self, task: str) -> dict[str, Any]:
+        inventories, objective = self.vocabularies.of_task(task), self.config.objective_of(task)
+        if isinstance(objective, SquaredErrorOptions):
+            inventories[self.config.recipe(task).target] = objective.standardization
+        return inventories
+
+    def _model(self, task: str, main: keras.Model | None) -> keras.Model:
+        config, encoder = self.config, getattr(main, "encoder", None)
+        if main is not None and encoder is None:
+            raise UsageError(
+                f"tasks.{task}.head goes on the model's encoder. Keep the layers to share in the "
+                "model's attribute `encoder`."
+            )
+        options = config.all_tasks[task].head or config.model
+        key = "model" if main is None else f"tasks.{task}.head"
+        schema = self.schema(task)
+        return build_model(options, self._spec(task), schema, config.importer, key, encoder)
+
+    def _spec(self, task: str) -> ModelSpec:
+        inventories = self.vocabularies.of_task(task)
+        texts = {id(inventories[name]) for name in self.config.recipe(task).text_fields}
+        sizes = {name: inventory.size for name, inventory in inventories.items()}
+        feature_count = sizes.pop(FEATURES, None)
+        names = tuple(self.schema(task).batch_spec().inputs)
+        pretrained = frozenset(
+            field
+            for use in self.vocabularies.uses.values()
+            for user, field in use.fields
+            if user == task and use.source.tokenizer.vectors
+        )
+
+        def ids_of(field: str, text: str) -> list[int]:
+            return inventories[field].encode(tf.constant([text])).values.numpy().tolist()
+
+        return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained, ids_of)

@@ -1,0 +1,51 @@
+"""Where a run trains, and the defaults that follow from that."""
+
+import os
+from typing import NamedTuple, Self
+
+import tensorflow as tf
+
+from tfengine.config.schema import Config
+from tfengine.runtime.devices import choose_device, strategy_for, tune_for_lanes
+from tfengine.runtime.process_group import Team
+
+# Each lane makes a whole gradient from an ever smaller share. Only two cores have been measured.
+_MOST_CORES_FOR_LANES = 4
+
+
+class Placement(NamedTuple):
+    device: str
+    strategy: tf.distribute.Strategy
+    lanes: int
+    read_every: int
+
+    @classmethod
+    def choose(
+        cls, config: Config, device: str, cluster: tf.distribute.Strategy | None = None
+    ) -> Self:
+        """Call it before TensorFlow has run anything, which fixes its threads."""
+        device, train = choose_device(device), config.train
+        on_cpu, cores = device == "/CPU:0", len(os.sched_getaffinity(0))
+        may_choose = on_cpu and cluster is None and "TF_NUM_INTRAOP_THREADS" not in os.environ
+        pays = may_choose and cores <= _MOST_CORES_FOR_LANES and _gains_from_lanes(config)
+        lanes = train.lanes or (cores if pays else 1)
+        if may_choose and lanes >= cores:
+            tune_for_lanes()
+        read_every = train.read_every or (1 if on_cpu else train.log_every)
+        return cls(device, cluster or strategy_for(device), lanes, read_every)
+
+    def describe(self) -> str:
+        team = Team(self.strategy)
+        devices, workers = team.replicas, team.size
+        parts = [self.device.strip("/") if devices == 1 else f"{devices} {self.device[1:4]}s"]
+        parts += [f"in {self.lanes} lanes"] * (self.lanes > 1)
+        parts += [f"on each of {workers} workers"] * (workers > 1)
+        return " ".join(parts)
+
+
+def _gains_from_lanes(config: Config) -> bool:
+    """Other models and objectives may compare the examples of a batch with each other."""
+    return not (config.runs_users_code or config.train.xla) and all(
+        config.recipe(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
+        for task in config.all_tasks
+    )

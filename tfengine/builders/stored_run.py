@@ -1,0 +1,130 @@
+"""Opening a run that has been trained, to score it, predict with it or export it."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from tfengine.builders.builder import Parts
+from tfengine.builders.trust import check_trusted
+from tfengine.builders.vocabularies import Vocabularies
+from tfengine.config.compatibility import check_weights_fit, check_whole
+from tfengine.config.loading import Draft
+from tfengine.config.migrations import stored_config_data
+from tfengine.config.overrides import Overrides
+from tfengine.config.schema import Config
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.core.paths import expanded
+from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
+from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.tasks.retrieval_index import Library
+
+Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
+
+
+def stored_draft(run: RunDirectory, overrides: Overrides) -> Draft:
+    if run.metadata() is None and not run.checkpoints.steps():
+        raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
+    untouched, last = Draft(run.config_file), _last_start(run)
+    check_trusted(untouched.data, run)
+    draft = Draft(run.config_file, overrides)
+    if last:
+        check_whole(untouched, last["config"], run.config_file)
+        draft.earlier = stored_config_data(last)
+    return draft
+
+
+def is_config_whole(run: RunDirectory) -> bool:
+    try:
+        last = _last_start(run) or {"config": {}}
+        check_whole(Draft(run.config_file), last["config"], run.config_file)
+    except UsageError:
+        return False
+    return True
+
+
+def _last_start(run: RunDirectory) -> Record | None:
+    """A record of the config as it last ran. A user may have edited `config.yaml` since."""
+    metadata = run.metadata() or {}
+    if "config" in metadata:
+        return metadata
+    for step in reversed(run.checkpoints.steps()):
+        with (
+            contextlib.suppress(MissingCheckpointError, DamagedError),
+            run.checkpoints.reading(step) as checkpoint,
+        ):
+            return checkpoint.state
+    return None
+
+
+def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
+    return stored_draft(run, overrides).config()
+
+
+def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Parts:
+    check_weights_fit(config, checkpoint)
+    library = Library.load(run.index) if config.recipe(config.first_task).indexed else None
+    return Parts(config, Vocabularies.load(config, run.vocabulary, checkpoint), library)
+
+
+@contextlib.contextmanager
+def opening(
+    run: RunDirectory, which: Which | None, task: str | None = None
+) -> Iterator[Checkpoint]:
+    """Without a choice, the best checkpoint, or the latest while there is no score."""
+    with _offering_others(run), contextlib.ExitStack() as stack:
+        path, checkpoint = _path_of(run, which, task), None
+        while checkpoint is None:
+            try:
+                checkpoint = stack.enter_context(reading(path))
+            except MissingCheckpointError:
+                # A live trainer may have replaced the best or the latest since the choice.
+                former, path = path, _path_of(run, which, task)
+                if path == former:
+                    steps = ", ".join(map(str, run.checkpoints.steps())) or "none"
+                    raise MissingCheckpointError(
+                        f"There is no checkpoint at {path}. Choose best, latest, a path, or one "
+                        f"of this run's steps: {steps}."
+                    ) from None
+        yield checkpoint
+
+
+def _path_of(run: RunDirectory, which: Which | None, task: str | None) -> Path:
+    if which not in (None, "best", "latest"):
+        is_step = isinstance(which, int | str) and str(which).isdecimal()
+        return run.checkpoints.path(int(str(which))) if is_step else expanded(str(which))
+    steps = run.checkpoints.steps()
+    if not steps:
+        raise UsageError(f"{run.path} has no checkpoint yet. Wait for training to save one.")
+    if which != "latest" and task and (step := _best_of_finished_task(run, task, steps[-1])):
+        return run.checkpoints.path(step)
+    best = None if which == "latest" else run.best()
+    if best is None and which == "best":
+        raise UsageError(f"{run.path} has no dev score to call best. Use --checkpoint latest.")
+    if best and not run.scores.path(steps[-1]).exists() and not run.has_trainer():
+        log.warning(
+            f"Taking step {best['step']}, the best that has a score. The trainer stopped before "
+            f"it scored step {steps[-1]}; resume it, or choose --checkpoint latest."
+        )
+    return run.checkpoints.path(best["step"] if best else steps[-1])
+
+
+def _best_of_finished_task(run: RunDirectory, task: str, newest: int) -> int | None:
+    """In a serial regimen, `best.json` is only the current task's."""
+    with (
+        contextlib.suppress(MissingCheckpointError, DamagedError),
+        run.checkpoints.reading(newest) as checkpoint,
+    ):
+        return checkpoint.state["controller"]["earlier_bests"].get(task)
+    return None
+
+
+@contextlib.contextmanager
+def _offering_others(run: RunDirectory) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError as error:
+        steps = ", ".join(map(str, run.checkpoints.steps()))
+        raise DamagedError(f"{error} Restore it, or choose a --checkpoint among {steps}.") from None

@@ -1,0 +1,260 @@
+"""Defaults and rules that span several sections."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from tfengine.config.errors import nearest
+from tfengine.config.schema import Config, task_sections
+from tfengine.core.errors import UsageError
+from tfengine.data.batching.sampler import BATCH_LIMITS
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.schema import ID, WEIGHT
+from tfengine.tasks.families import default_optimizer
+from tfengine.training.schedules import Plateau
+
+
+def with_optimizer_type(written: dict[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """The family chooses the type, which must be known before the section's keys are checked."""
+    stated = written.get("optimizer", {})
+    if not isinstance(stated, dict) or "type" in stated:
+        return written
+    if earlier:
+        return written | {"optimizer": stated | {"type": earlier["optimizer"]["type"]}}
+    config = Config.model_validate({key: written[key] for key in written if key != "optimizer"})
+    return written | {"optimizer": stated | {"type": default_optimizer(config.model)}}
+
+
+def completed(config: Config, written: dict[str, Any]) -> Config:
+    """Checks the whole, and fills in every default that needs no data.
+
+    `written` is the config without defaults.
+    """
+    for task in config.all_tasks:
+        _check_fields(config, task)
+    _check_regimen(config)
+    _check_dev_data(config)
+
+    data = config.as_data()
+    first_recipe = config.recipe(config.first_task)
+    data["eval"]["metrics"] = data["eval"]["metrics"] or list(first_recipe.default_metrics)
+    # The most restricted kind of task chooses, since the tasks share a vocabulary.
+    tokenizer = min((config.recipe(task).tokenizers for task in config.all_tasks), key=len)[0]
+    for task, sections in task_sections(data).items():
+        recipe = config.recipe(task)
+        stated = task_sections(written)[task]
+        sections["objective"] = sections.get("objective") or {"type": recipe.objectives[0]}
+        _fill(sections, stated, recipe.defaults, "data")
+        if sections["objective"]["type"] == recipe.objectives[0]:
+            _fill(sections, stated, recipe.defaults, "objective")
+        batching = sections["batching"] = sections.get("batching") or {}
+        if "batching" in recipe.defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
+            batching |= dict.fromkeys(BATCH_LIMITS) | recipe.defaults["batching"]
+        if sections["data"]["train"].get("fields") == []:
+            sections["data"]["train"]["fields"] = list(recipe.fields)
+        too_long = recipe.default_too_long if recipe.can_truncate else "drop"
+        sections["data"]["too_long"] = sections["data"]["too_long"] or too_long
+        if type(recipe) is not type(first_recipe):
+            sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
+        if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
+            sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
+        if recipe.text_fields and not sections["data"]["tokenizers"]:
+            sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
+        if all(config.recipe(each).default_lowercase for each in config.all_tasks):
+            _lowercase(sections["data"], stated["data"])
+    if "method" not in _keys(written.get("decode")):
+        data["decode"]["method"] = first_recipe.decode_methods[0]
+    for section in ("decode", "eval"):
+        _fill(data, written, first_recipe.defaults, section)
+    if config.tasks:
+        data.setdefault("regimen", {})
+    if config.eval.at_start is None:
+        data["eval"]["at_start"] = config.init_from is not None
+    own_limits = all(task.max_steps or task.max_epochs for task in config.all_tasks.values())
+    if own_limits and "max_steps" not in _keys(written.get("train")):
+        data["train"]["max_steps"] = None
+    _share_tokenizers(config, data)
+    config = Config.model_validate(data)
+    for task in config.all_tasks:
+        _check_fit(config, task)
+    return config
+
+
+def _fill(
+    data: dict[str, Any], written: dict[str, Any], defaults: Mapping[str, Any], section: str
+) -> None:
+    stated = _keys(written.get(section))
+    data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
+
+
+def _lowercase(data: dict[str, Any], stated: Mapping[str, Any]) -> None:
+    """A supplied vocabulary is left alone, since it may hold a word only with its capitals."""
+    written = {"tokenizer": stated.get("tokenizer"), **(stated.get("tokenizers") or {})}
+    section = data["tokenizers"] or data
+    for name in data["tokenizers"] or ["tokenizer"]:
+        tokenizer = {"type": section[name]} if isinstance(section[name], str) else section[name]
+        if (
+            tokenizer
+            and not tokenizer.get("vocabulary")
+            and "lowercase" not in _keys(written.get(name))
+        ):
+            section[name] = tokenizer | {"lowercase": True}
+
+
+def _keys(section: Any) -> set[str]:
+    return set(section) if isinstance(section, dict) else set()
+
+
+def _check_fit(config: Config, task: str) -> None:
+    options, recipe, key = config.all_tasks[task], config.recipe(task), config.prefix(task)
+    if (objective := config.objective_of(task).type) not in recipe.objectives:
+        raise UsageError(
+            f"{key}objective.type is {objective}, which cannot learn the field {recipe.target}. "
+            f"Set it to {' or '.join(recipe.objectives)}."
+        )
+    tokenizer = (options.data.tokenizers or {}).get(recipe.inputs[0], options.data.tokenizer)
+    if tokenizer and tokenizer.type not in recipe.tokenizers:
+        raise UsageError(
+            f"{key}data: this model reads whole words, so set the tokenizer to "
+            f"{' or '.join(recipe.tokenizers)}."
+        )
+    if tokenizer and tokenizer.split_punctuation and not recipe.splits_words:
+        raise UsageError(f"{key}data: this model's words are given. Remove split_punctuation.")
+    if options.data.tokenizers and recipe.needs_shared_vocabulary:
+        raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
+    if options.data.too_long == "truncate" and not recipe.can_truncate:
+        raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
+    if options.data.skip_labels and recipe.target != "label":
+        raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
+    if config.decode.method not in recipe.decode_methods:
+        raise UsageError(f"decode.method: this model takes {' or '.join(recipe.decode_methods)}.")
+    if options.data.window != getattr(recipe, "window", None):
+        raise UsageError(f"{key}data.window is for a language_model. Remove it.")
+    reordered = options.data.sample or options.batching.autobatch or options.batching.exact
+    if options.data.window and (reordered or WEIGHT in options.data.train.fields):
+        raise UsageError(
+            f"{key}data.window reads one continuous text, whole and in order. Remove data.sample, "
+            "the field weight, batching.exact and batching.autobatch."
+        )
+    _check_retrieval(config, task)
+    if options.head is None and recipe != config.recipe(config.first_task):
+        raise UsageError(
+            f"{key}data.train has other fields than the first task, whose model it would share. "
+            f"Give it the same fields, or a {key}head."
+        )
+
+
+def _check_retrieval(config: Config, task: str) -> None:
+    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
+    objective = config.objective_of(task)
+    if data.prototypes and not recipe.pair:
+        raise UsageError(f"{key}data.prototypes is for an editor with the field text. Remove it.")
+    if config.decode.edit == "given" and len(recipe.served_inputs(config.decode)) == len(
+        recipe.inputs
+    ):
+        raise UsageError("decode.edit is for an editor. Remove it.")
+    if recipe.indexed and (config.tasks or data.changes):
+        raise UsageError(
+            "A model that retrieves has one index, of data that stays the same. Remove `tasks`, "
+            "data.regenerate and any stream."
+        )
+    if config.train.prelude_steps and not config.prelude:
+        raise UsageError(
+            "train.prelude_steps is for a model that trains a retriever first. Remove it."
+        )
+    if recipe.prelude and objective.weight_penalty:
+        raise UsageError(
+            "objective.weight_penalty would move the retriever away from its index. Use "
+            "optimizer.weight_decay, which spares the weights that a step does not reach."
+        )
+    by_distance = getattr(config.model, "similarity", None) == "distance"
+    if getattr(objective, "loss", None) == "squared_distance" and not by_distance:
+        raise UsageError("objective.loss: squared_distance needs model.similarity: distance.")
+
+
+def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
+    """A task that names no tokenizer takes those of the first that does."""
+    stating = [n for n, t in config.all_tasks.items() if t.data.tokenizer or t.data.tokenizers]
+    sections = task_sections(data)
+    for task in sections.keys() - stating if stating else ():
+        stated, own = sections[stating[0]]["data"], sections[task]["data"]
+        fields = config.recipe(task).text_fields
+        if fields and stated["tokenizers"]:
+            first = stated["tokenizers"][config.recipe(stating[0]).text_fields[0]]
+            own["tokenizers"] = {name: stated["tokenizers"].get(name, first) for name in fields}
+        else:
+            own["tokenizers"] = None
+        own["tokenizer"] = stated["tokenizer"] if fields else None
+
+
+def _check_fields(config: Config, task: str) -> None:
+    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
+    splits = {"dev" + (f".{name}" if name else ""): s for name, s in data.dev_splits().items()}
+    for name, split in {"train": data.train, **splits}.items():
+        fields = [field for field in split.fields or recipe.fields if field not in (WEIGHT, ID)]
+        _check_names(f"{key}data.{name}", fields, recipe.fields, recipe.needed_fields)
+    if data.tokenizers:
+        _check_names(f"{key}data.tokenizers", data.tokenizers, *[recipe.text_fields] * 2)
+
+
+def _check_names(
+    key: str, given: Collection[str], wanted: Collection[str], needed: Collection[str]
+) -> None:
+    for name in given:
+        if name not in wanted:
+            options = [*SplitOptions.model_fields, "fraction", WEIGHT]
+            close = nearest(name, [*wanted, *options])
+            hint = close if close.endswith("?") else f"this model reads {', '.join(wanted)}."
+            if (name, *wanted) == ("label", "tree"):
+                hint = "for trees without labels of their own, set data.node_labels to false."
+            raise UsageError(f"{key}.{name}: unknown key; {hint}")
+    for name in needed:
+        if name not in given:
+            raise UsageError(f"{key}.{name} is missing; this model reads {', '.join(wanted)}.")
+
+
+def _check_regimen(config: Config) -> None:
+    tasks = config.all_tasks
+    if tasks[config.first_task].head is not None:
+        raise UsageError(
+            f"tasks.{config.first_task}.head: the first task trains `model` itself, and heads go "
+            "on its encoder. Remove this one, or reorder the tasks."
+        )
+    for name, task in tasks.items():
+        if (task.max_steps or task.max_epochs) and not config.is_serial:
+            raise UsageError(
+                f"tasks.{name} has limits of its own, which need regimen.type: serial. Otherwise "
+                "set train.max_steps or train.max_epochs."
+            )
+    if config.regimen is None or config.regimen.weights is None:
+        return
+    weights = config.regimen.weights
+    if config.regimen.type != "alternating":
+        raise UsageError(
+            "regimen.weights are the chances of a draw, which need regimen.type: alternating. To "
+            "weigh a task's loss, set tasks.NAME.weight."
+        )
+    if len(weights) != len(tasks) or (isinstance(weights, dict) and weights.keys() != tasks.keys()):
+        raise UsageError(f"regimen.weights needs one weight for each of {', '.join(tasks)}.")
+    if not (weights[config.first_task] if isinstance(weights, dict) else weights[0]):
+        raise UsageError("regimen.weights: the first task governs the run, so give it a weight.")
+
+
+def _check_dev_data(config: Config) -> None:
+    tasks = config.all_tasks
+    with_dev = [name for name, task in tasks.items() if task.data.dev is not None]
+    if config.first_task in with_dev or (with_dev and config.is_serial):
+        return
+    key = f"{config.prefix(config.first_task)}data.dev"
+    if with_dev:
+        raise UsageError(
+            f"The first task's dev scores govern a run, and only {with_dev[0]} has dev data. Set "
+            f"{key}, or put {with_dev[0]} first."
+        )
+    needing = {
+        "schedule.patience": isinstance(config.schedule, Plateau) and config.schedule.patience,
+        "train.stop_after_misses": config.train.stop_after_misses,
+        "eval.combine": config.eval.combine,
+    }
+    for option, is_set in needing.items():
+        if is_set:
+            raise UsageError(f"{option} acts on dev scores. Set {key}, such as {{fraction: 0.05}}.")

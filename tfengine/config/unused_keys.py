@@ -1,0 +1,57 @@
+"""Refuses keys that would do nothing in this config, so that no one counts on them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tfengine.config.schema import Config, flattened
+from tfengine.core.errors import UsageError
+from tfengine.core.options import Options
+from tfengine.training.schedules import Plateau
+
+# A dotted key, its section, and what it lacks.
+_Unused = tuple[str, Options, str]
+
+
+def check_every_key_acts(config: Config, earlier: Mapping[str, Any]) -> None:
+    """An unused key may keep its default, or the value that `earlier`, a stored config, has."""
+    now, stored = dict(flattened(config.as_data())), dict(flattened(earlier))
+    for key, section, lack in (*_within_sections(config, ""), *_across_sections(config)):
+        name = key.rpartition(".")[2]
+        is_default = getattr(section, name) == type(section).model_fields[name].default
+        if not is_default and now.get(key) != stored.get(key):
+            raise UsageError(f"{key} has no effect without {lack}. Add that, or remove the key.")
+
+
+def _within_sections(section: object, prefix: str) -> Iterator[_Unused]:
+    if isinstance(section, Options):
+        yield from ((prefix + name, section, lack) for name, lack in section.unused().items())
+    if isinstance(section, Options | dict):
+        for name, child in dict(section).items():
+            yield from _within_sections(child, f"{prefix}{name}.")
+
+
+def _across_sections(config: Config) -> Iterator[_Unused]:
+    recipes = {task: config.recipe(task) for task in config.all_tasks}
+    read = {name for recipe in recipes.values() for name in recipe.decode_keys(config.decode)}
+    if config.decode.beam_size == 1:  # That is true of every other way to choose an output.
+        read.add("beam_size")
+    generates = any(recipe.target_kind == "text" for recipe in recipes.values())
+    for name in sorted(type(config.decode).model_fields.keys() - read):
+        method = "beam" if name in ("beam_size", "length_penalty") else "sampling"
+        lack = f"decode.method: {method}" if generates else "a model that generates text"
+        yield f"decode.{name}", config.decode, lack
+    for name in () if generates else ("bleu_tokenize", "multiple_references"):
+        yield f"eval.{name}", config.eval, "a model that generates text"
+    schedule = config.schedule
+    if not (
+        config.train.stop_after_misses or (isinstance(schedule, Plateau) and schedule.patience)
+    ):
+        for name in ("threshold", "grace"):
+            yield f"eval.{name}", config.eval, "train.stop_after_misses or a plateau schedule"
+    for task, options in config.all_tasks.items():
+        key = f"{config.prefix(task)}data"
+        if "tree" not in recipes[task].inputs:
+            yield f"{key}.node_labels", options.data, "the field tree"
+        for name in getattr(options.head, "unused_as_head", ()):
+            if options.head and getattr(options.head, name) != getattr(config.model, name, None):
+                yield f"tasks.{task}.head.{name}", options.head, "layers of the head's own"

@@ -1,0 +1,1 @@
+"""Choosing which examples share a batch, and loading the batches."""

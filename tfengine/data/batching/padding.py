@@ -1,0 +1,106 @@
+"""The batcher on its own, for any `tf.data` pipeline or `keras.Model.fit`."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.seeds import random_generator
+from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.columns import Column, rounded_up
+
+
+def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.data.Dataset:
+    """Padded batches of examples of like length. Each pass over the Dataset is a new epoch.
+
+    An example is a list or an array, or a tuple or dict of those and of scalars. Whatever varies
+    in length is padded with zeros. `batching` takes the keys of a config's `batching` section.
+    """
+    options, examples = BatchingOptions(**batching), list(examples)
+    if not examples:
+        raise ValueError("There are no examples to batch.")
+    paths = list(_paths_in(examples[0]))
+    leaves = {path: _Leaf(examples, path, options.pad_to_multiple) for path in paths}
+    uneven = [leaf for leaf in leaves.values() if leaf.is_uneven] or list(leaves.values())
+    plan = BatchPlan(options, np.stack([leaf.widths() for leaf in uneven], axis=1), seed)
+    first, epochs = plan.batches(1), itertools.count(1)
+    if not first:
+        raise ValueError(
+            f"exact=True needs one full batch, and there are {len(examples)} examples."
+        )
+
+    def generate() -> Iterator[Any]:
+        planned = plan.batches(epoch := next(epochs))
+        # Keras counts on one length for every epoch, which a token budget can miss by a batch.
+        if len(planned) != len(first):
+            planned = _dealt_again(first, plan.widths, random_generator(seed, "again", epoch))
+        for indices in planned:
+            yield _like(examples[0], {path: leaf.batch(indices) for path, leaf in leaves.items()})
+
+    signature = _like(examples[0], {path: leaf.spec for path, leaf in leaves.items()})
+    dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
+    return dataset.apply(tf.data.experimental.assert_cardinality(len(first))).prefetch(2)
+
+
+def _dealt_again(
+    planned: list[np.ndarray], widths: np.ndarray, random: np.random.Generator
+) -> list[np.ndarray]:
+    """Gives batches of the same shapes in a new order, with examples of equal widths swapped."""
+    swapped = np.empty(len(widths), int)
+    swapped[np.lexsort(widths.T)] = np.lexsort([random.random(len(widths)), *widths.T])
+    return [swapped[planned[position]] for position in random.permutation(len(planned))]
+
+
+class _Leaf:
+    """One part of every example."""
+
+    def __init__(self, examples: list[Any], path: tuple[Any, ...], multiple: int) -> None:
+        arrays = [np.asarray(_at(example, path)) for example in examples]
+        self._is_scalar = arrays[0].ndim == 0
+        rows = [array[None] if self._is_scalar else array for array in arrays]
+        lengths = np.array([len(row) for row in rows])
+        # An empty list has no type or further axes of its own to join with.
+        values = np.concatenate([row for row in rows if len(row)] or rows)
+        if values.dtype.kind not in "biuf":
+            raise ValueError(f"Examples must hold numbers, not {values.dtype}. Map text to ids.")
+        values = values.astype(np.float32) if values.dtype == np.float64 else values
+        self._column = Column.of(values, lengths, lengths)
+        self.is_uneven = bool(lengths.min() != lengths.max())
+        self._multiple = multiple if self.is_uneven else 1
+        time = [] if self._is_scalar else [None if self.is_uneven else max(1, lengths[0])]
+        self.spec = tf.TensorSpec([None, *time, *values.shape[1:]], values.dtype)
+
+    def widths(self) -> np.ndarray:
+        return rounded_up(np.maximum(self._column.lengths, 1), self._multiple)
+
+    def batch(self, indices: np.ndarray) -> np.ndarray:
+        padded, _ = self._column.padded(indices, self._multiple)
+        return padded[:, 0] if self._is_scalar else padded
+
+
+def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    if isinstance(value, Mapping):
+        return value.items()
+    return enumerate(value) if isinstance(value, tuple) else None
+
+
+def _paths_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
+    if (children := _children(value)) is None:
+        yield path
+    for key, child in children or ():
+        yield from _paths_in(child, (*path, key))
+
+
+def _at(value: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def _like(value: Any, leaves: Mapping[tuple[Any, ...], Any], path: tuple[Any, ...] = ()) -> Any:
+    if (children := _children(value)) is None:
+        return leaves[path]
+    built = {key: _like(child, leaves, (*path, key)) for key, child in children}
+    return built if isinstance(value, Mapping) else tuple(built.values())

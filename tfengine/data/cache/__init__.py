@@ -1,0 +1,1 @@
+"""Keeping read and tokenised data on disk for later runs."""

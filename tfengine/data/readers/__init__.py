@@ -1,0 +1,1 @@
+"""Reading examples as text, from files, pipes and memory."""

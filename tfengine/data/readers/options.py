@@ -1,0 +1,163 @@
+"""The part of a config that says where one split's fields are."""
+
+import difflib
+from pathlib import Path, PurePath
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, field_validator, model_validator
+
+from tfengine.core.options import Options
+from tfengine.data.readers.text import codec_name
+
+Column = int | str
+Format = Literal["tsv", "csv", "jsonl"]
+
+_FORMATS: dict[str, Format] = {
+    ".tsv": "tsv",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+}
+_SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
+_DELIMITED_KEYS = ("separator", "header", "quoted", "ragged")
+
+
+def format_from_name(path: str | Path) -> Format | None:
+    return _FORMATS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
+
+
+def or_set(key: str | None, option: str, how: str = "") -> str:
+    """The end of a message's fix. Empty for a file that no config describes."""
+    return f", or set {key}.{option} {how}".rstrip() if key else ""
+
+
+def or_as_written(key: str | None, when: str) -> str:
+    """Names the way out of a refusal, at the end of a message's fix."""
+    return or_set(key, "as_written", f"to true {when}")
+
+
+class SplitOptions(Options):
+    """One file for each field, or a table in `file` and a column for each field.
+
+    Wherever it names a file, it may name shards: by a glob, or a list of files and globs.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    file: str | tuple[str, ...] | None = None
+    format: Format | None = None
+    separator: str | None = None
+    header: bool | None = None
+    quoted: bool | None = None
+    ragged: bool | None = None
+    encoding: str | None = None
+    as_written: bool | None = None  # no cell is tidied, and no doubtful row is refused
+
+    @property
+    def fields(self) -> dict[str, Column]:
+        """Each field's path, or its column if the split is a table."""
+        return dict(self.model_extra or {})
+
+    @property
+    def table_format(self) -> Format:
+        return self.format or format_from_name(_listed(self.file or "")[0]) or "tsv"
+
+    def origin(self, field: str) -> str:
+        """The file or files that a field comes from, as the config names them."""
+        names = [str(name) for name in _listed(self.file or self.fields[field])]
+        return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_path_objects(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        plain = {key: _with_plain_paths(value) for key, value in data.items()}
+        if plain.get("file") is not None and not _is_path(plain["file"]):
+            raise ValueError("`file` must be a path, a glob or a list of them")
+        return plain
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        if encoding is not None:
+            codec_name(encoding)
+        return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _check_separator(cls, separator: str | None) -> str | None:
+        if separator is None:
+            return None
+        if not separator or set(separator) & set('\r\n\0"'):
+            raise ValueError("expected the text between two cells, such as ';' or tab")
+        return _SEPARATOR_NAMES.get(separator, separator)
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        if not self.fields:
+            raise ValueError(
+                "names no field; write {source: a.en, target: a.de} "
+                "or {file: pairs.tsv, source: 0, target: 1}"
+            )
+        if self.file is None:
+            self._check_parallel_files()
+        else:
+            self._check_table()
+        return self
+
+    def _check_parallel_files(self) -> None:
+        for field, path in self.fields.items():
+            if not _is_path(path):
+                raise ValueError(
+                    f"{field} is {path!r}, but must be a path, a list of paths, or a column of a "
+                    f"table named by `file`{self._near_miss()}"
+                )
+        self._refuse(("format", *_DELIMITED_KEYS), "is for a table; name one with `file`")
+
+    def _check_table(self) -> None:
+        for field, column in self.fields.items():
+            is_position = type(column) is int and column >= 0
+            if not is_position and not (isinstance(column, str) and column.strip()):
+                raise ValueError(
+                    f"{field} is {column!r}, but must be a column: a position from 0 "
+                    f"or a name{self._near_miss()}"
+                )
+            if self.header is False and not is_position:
+                raise ValueError(
+                    f"{field} names the column {column!r}, but `header` is false; "
+                    "give a position from 0, or remove `header`"
+                )
+        if self.table_format == "jsonl":
+            self._refuse(_DELIMITED_KEYS, "does not apply to JSON Lines; remove it")
+        if self.quoted and len(self.separator or ",") > 1:
+            raise ValueError("`quoted` needs a separator of one character")
+
+    def _refuse(self, keys: tuple[str, ...], reason: str) -> None:
+        for key in keys:
+            if getattr(self, key) is not None:
+                raise ValueError(f"`{key}` {reason}{self._near_miss()}")
+
+    def _near_miss(self) -> str:
+        """A misspelt option is taken for a field, and usually fails as one."""
+        for field in self.fields:
+            if nearest := difflib.get_close_matches(field, type(self).model_fields, 1, 0.75):
+                return f" (for `{field}`, did you mean `{nearest[0]}`?)"
+        return ""
+
+
+def _listed(named: Any) -> list[Any]:
+    return list(named) if isinstance(named, list | tuple) else [named]
+
+
+def _with_plain_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [str(each) if isinstance(each, PurePath) else each for each in value]
+    return str(value) if isinstance(value, PurePath) else value
+
+
+def _is_path(value: object) -> bool:
+    """Or a list of them."""
+    paths = _listed(value)
+    return bool(paths) and all(isinstance(p, str) and p.strip() and "\0" not in p for p in paths)

@@ -1,0 +1,62 @@
+"""What is learnt from fields that are not text: the classes, and the number of features."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from tfengine.core.errors import UsageError
+from tfengine.data.readers.shards import natural_order
+from tfengine.data.tokenizers.base import Inventory
+
+UNSEEN = -1
+
+
+class Labels(Inventory):
+    """Ids count from 0, with none reserved."""
+
+    suffix = ".json"
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = list(names)
+        self.size = len(names)
+        self.content = json.dumps(self.names, ensure_ascii=False, indent=0).encode() + b"\n"
+        self._ids = {name: id_ for id_, name in enumerate(names)}
+
+    @classmethod
+    def learn(cls, names: Iterable[str]) -> Self:
+        """In natural order, so that the labels 0 to 10 are the ids 0 to 10."""
+        return cls(sorted(set(names), key=natural_order))
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> Self:
+        names = _json_of(content)
+        if not isinstance(names, list) or not all(isinstance(each, str) for each in names):
+            raise UsageError(f"{name} is damaged: it is not a JSON list of labels. Restore it.")
+        return cls(names)
+
+    def ids(self, names: Iterable[str]) -> np.ndarray:
+        return np.array([self._ids.get(name, UNSEEN) for name in names], np.int32)
+
+
+class FeatureCount(Inventory):
+    suffix = ".json"
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.content = f"{size}\n".encode()
+
+    @classmethod
+    def parse(cls, content: bytes, name: str) -> Self:
+        size = _json_of(content)
+        if not isinstance(size, int) or size < 1:
+            raise UsageError(f"{name} is damaged: it is not the number of features. Restore it.")
+        return cls(size)
+
+
+def _json_of(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return None

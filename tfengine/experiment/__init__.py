@@ -1,1 +1,0 @@
-"""From a config to a run: train, evaluate, predict and export."""

@@ -1,1 +1,0 @@
-"""A config, from its text to checked options."""

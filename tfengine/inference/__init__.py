@@ -1,0 +1,1 @@
+"""Loading a trained run to predict with it or export it."""

@@ -1,0 +1,115 @@
+"""Prediction from a file or a pipe, to a file or a pipe."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from tfengine.data.batching.grouping import group_by_batches
+from tfengine.data.readers.arrivals import Arrivals
+from tfengine.data.readers.inputs import InputFormat, Inputs, read_inputs
+from tfengine.data.readers.options import Column, format_from_name
+from tfengine.data.readers.rows import TableRow
+from tfengine.data.schema import ID
+from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
+from tfengine.inference.output_files import check_output, writing
+from tfengine.inference.predict import ERROR, Model
+from tfengine.inference.tables import SubmissionWriter, TableWriter, names_beside
+from tfengine.storage import records
+
+_LINE_BREAKS = re.compile(r"[\r\n]")
+
+_Writer = Callable[[TableRow, Prediction], None]
+
+
+def predict_file(
+    model: Model,
+    source: Path | None,
+    output: Path | None,
+    form: str | None = None,
+    encoding: str | None = None,
+    input_form: InputFormat | None = None,
+) -> int:
+    """Writes an output for each input, and returns how many of them hold no answer.
+
+    None stands for standard input or output. A format defaults to what its file is named.
+    """
+    check_output(output, source, model.config)
+    named = format_from_name(output) if output else None
+    form = form or (named if named in ("csv", "jsonl") else "text")
+
+    def read() -> Inputs:
+        return read_inputs(source, model.training_split, model.fields, input_form, encoding)
+
+    given = read()
+    if form == "csv" and given.columns is None and source and not given.is_live:
+        # The header needs every row's keys, and reading twice spares holding the rows.
+        given = read()._replace(columns=columns_in(given.rows))
+    with writing(output) as file:
+        return write_answers(model, given, file, form, itertools.count())
+
+
+def write_answers(
+    model: Model,
+    given: Inputs,
+    file: TextIO,
+    form: str,
+    numbers: Iterator[int],
+    between_batches: Callable[[], None] = lambda: None,
+) -> int:
+    """Writes the outputs, and returns how many hold no answer. `numbers` stand in for ids."""
+    groups = group_by_batches(given.rows, EXAMPLES_AT_ONCE)
+    if given.is_live:
+        groups = iter(Arrivals(given.rows, EXAMPLES_AT_ONCE).burst, [])
+    rows, unanswered = next(groups, []), 0
+    given = given._replace(columns=given.columns or columns_in(rows))
+    write = _writer(model, given, file, form, numbers)
+    while rows:
+        texts = ((row.line, row.texts) for row in rows)
+        for row, answer in zip(
+            rows, model.answer(texts, given.origin, between_batches), strict=True
+        ):
+            unanswered += ERROR in answer
+            write(row, answer if any(map(str.strip, row.texts)) else answer | {model.main: ""})
+        file.flush()
+        rows = next(groups, [])
+    return unanswered
+
+
+def columns_in(rows: Iterable[TableRow]) -> list[Column]:
+    """Lists the columns that any of the rows has, as they first appear."""
+    return list(dict.fromkeys(column for row in rows for column in row.cells))
+
+
+def _writer(
+    model: Model, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
+) -> _Writer:
+    if form == "csv" and (header := model.recipe.submission_header):
+        columns = [*_id_column(model, given), header[0], ID]
+        return SubmissionWriter(file, header, columns, numbers, model.main)
+    if form == "csv":
+        return TableWriter(file, given.origin, given.columns or (), model.outputs, model.classes)
+    if form == "jsonl":
+        return lambda row, answer: print(_as_json(row, answer, given.is_table), file=file)
+    return lambda _, answer: print(_as_line(answer, model.main), file=file)
+
+
+def _id_column(model: Model, given: Inputs) -> list[Column]:
+    split = model.training_split
+    return (
+        [split.fields[ID]] if given.is_table and split and split.file and ID in split.fields else []
+    )
+
+
+def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:
+    cells = row.cells if with_cells else {}
+    own = dict(zip(names_beside(cells, answer), cells.values(), strict=True))
+    return records.to_json(own | answer)
+
+
+def _as_line(answer: Prediction, main: str) -> str:
+    if ERROR in answer:
+        return ""
+    several = [text.replace("\t", " ") for text in answer.get("texts", ())]
+    return _LINE_BREAKS.sub(" ", "\t".join(several) if any(several) else str(answer[main]))

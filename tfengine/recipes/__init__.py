@@ -1,1 +1,0 @@
-"""Each model family's data, model, objective and scorer, wired together."""

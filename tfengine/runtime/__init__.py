@@ -1,0 +1,1 @@
+"""Devices, workers, signals and memory."""

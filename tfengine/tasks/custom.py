@@ -1,0 +1,162 @@
+"""A user's own model: a factory that returns a plain `keras.Model`."""
+
+import weakref
+from collections.abc import Collection
+from typing import Any, Literal
+
+import keras
+import numpy as np
+import tensorflow as tf
+from pydantic import Field, JsonValue
+
+from tfengine.core.errors import UsageError
+from tfengine.core.imports import Importer, ImportPath, blaming
+from tfengine.core.options import Options
+from tfengine.core.spec import ModelSpec
+from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.schema import ID, WEIGHT, Schema
+from tfengine.graphs.schedules import empty_schedule
+from tfengine.tasks.graph_fields import GRAPH
+from tfengine.tasks.graphs import graph_recipe
+from tfengine.tasks.labelling import Classification, Regression, Tagging
+from tfengine.tasks.sequences import Sequences
+from tfengine.tasks.task import Recipe
+
+_TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
+_KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
+_built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
+
+
+class CustomOptions(Options):
+    type: Literal["custom"] = "custom"
+    factory: ImportPath
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    language: ImportPath | None = None  # makes the GraphLanguage of the field `graph`
+
+
+def custom_recipe(
+    options: CustomOptions, fields: Collection[str], importer: Importer, key: str
+) -> Recipe:
+    """The `fields` that the data names under `key` tell the kind of task."""
+    targets = [name for name in fields if name in _KINDS]
+    inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
+    if len(targets) != 1 or not inputs:
+        raise UsageError(
+            f"{key} has the fields {', '.join(fields) or '(none listed)'}. Your own model needs "
+            f"at least one input, and exactly one of {', '.join(_KINDS)} to learn."
+        )
+    if options.language is not None or GRAPH in inputs:
+        return graph_recipe(options.language, inputs, targets[0], importer, key)
+    if targets == [Tagging.target] and inputs == (FEATURES,):
+        raise UsageError(f"{key}: tags go with the words of a text field. Add one.")
+    # Tags follow the first input.
+    return _KINDS[targets[0]](tuple(sorted(inputs, key=lambda n: (n != "text", n == FEATURES))))
+
+
+def build_custom(
+    options: CustomOptions,
+    spec: ModelSpec,
+    schema: Schema,
+    importer: Importer,
+    key: str,
+    encoder: keras.Layer | None,
+) -> keras.Model:
+    """Calls the model once, which makes its variables and shows the shape of its output."""
+    factory, shared = importer(options.factory, f"{key}.factory"), {}
+    if encoder is not None:
+        shared = {"encoder": encoder}
+    with blaming(f"{key}.factory {options.factory}", f"It is called with spec and {key}.options."):
+        model = factory(spec, **options.options, **shared)
+    if not isinstance(model, keras.Model):
+        raise UsageError(
+            f"{key}.factory {options.factory} returned {type(model).__name__}. It must return a "
+            "keras.Model."
+        )
+    specs = schema.batch_spec().inputs
+    if len(specs) == 1 and _takes_a_bare_tensor(model):
+        model = OnlyInput(model, *specs)
+    inputs = {name: _trial_input(each, schema.inputs.get(name)) for name, each in specs.items()}
+    kinds = {name: getattr(each, "dtype", None) for name, each in specs.items()}
+    given = ", ".join(f"{n} ({kind.name if kind else 'a schedule'})" for n, kind in kinds.items())
+    advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
+    with blaming(f"Calling the model of {options.factory}", advice):
+        output = model(inputs, training=False)
+    _check_output(output, spec, schema, options.factory)
+    _check_logits(output, options.factory)
+    _check_fresh(model, encoder, options.factory)
+    return model
+
+
+class OnlyInput(keras.Model):
+    def __init__(self, network: keras.Model, field: str) -> None:
+        super().__init__()
+        self.network = network
+        self.field = field
+        self.encoder = getattr(network, "encoder", None)
+        self.built = True
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        return self.network(inputs[self.field], training=training)
+
+
+def _takes_a_bare_tensor(model: keras.Model) -> bool:
+    """As a Sequential model does, or a functional one that was given a single Input."""
+    return isinstance(model, keras.Sequential) or isinstance(
+        getattr(model, "input", None), keras.KerasTensor
+    )
+
+
+def _trial_input(spec: Any, field: Any) -> Any:
+    if isinstance(spec, dict):
+        batch = field.language.merge([empty_schedule(field.language.layout)] * _TRIAL_ROWS)
+        return {name: tf.constant(batch[name], spec[name].dtype) for name in spec}
+    return tf.ones([_TRIAL_ROWS, _TRIAL_LENGTH, *spec.shape[2:]], spec.dtype)
+
+
+def _check_output(output: object, spec: ModelSpec, schema: Schema, factory: str) -> None:
+    axes = {"batch": _TRIAL_ROWS, "time": _TRIAL_LENGTH}
+    axes = dict(list(axes.items())[: schema.target.spec.shape.rank])
+    wanted, sizes = "one number for each example", [tuple(axes.values())]
+    if classes := spec.vocabulary_sizes.get(schema.target_name):
+        axes[f"spec.vocabulary_sizes[{schema.target_name!r}]"] = classes
+        wanted, sizes = "logits", [tuple(axes.values())]
+    else:
+        sizes.append((_TRIAL_ROWS, 1))
+    found = tuple(output.shape) if isinstance(output, tf.Tensor) else None
+    if found not in sizes:
+        actual = f"the shape {list(found)}" if found is not None else f"a {type(output).__name__}"
+        raise UsageError(
+            f"The model of {factory} must return {wanted}, shaped [{', '.join(axes)}]. For "
+            f"{_TRIAL_ROWS} examples of {_TRIAL_LENGTH} tokens that is {list(sizes[0])}, and it "
+            f"returned {actual}."
+        )
+
+
+def _check_logits(output: tf.Tensor, factory: str) -> None:
+    values = tf.cast(output, tf.float32).numpy()
+    if (
+        values.ndim > 1
+        and values.shape[-1] > 1
+        and values.min() >= 0
+        and np.allclose(values.sum(-1), 1, atol=1e-4)
+    ):
+        raise UsageError(
+            f"The model of {factory} returns probabilities, and must return logits. Remove the "
+            "softmax from its last layer."
+        )
+
+
+def _check_fresh(model: keras.Model, encoder: keras.Layer | None, factory: str) -> None:
+    shared = {id(weight) for weight in encoder.weights} if encoder is not None else set()
+    own = {id(weight): weight for weight in model.trainable_weights if id(weight) not in shared}
+    if not model.trainable_weights:
+        raise UsageError(
+            f"The model of {factory} has no trainable weights. Keep its layers in attributes, "
+            "and make them in __init__ or build."
+        )
+    if any(key in _built for key in own):
+        raise UsageError(
+            f"{factory} returned weights that it had returned before. It must build a new model "
+            "on every call, since scoring loads checkpoints into a copy of its own."
+        )
+    _built.update(own)

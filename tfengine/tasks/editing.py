@@ -1,0 +1,71 @@
+"""A sentence from a similar one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.data.examples import Examples
+from tfengine.data.options import PrototypeOptions
+from tfengine.decoding.noise import KEYS, row_keys
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.models.editor import EDIT_FIELDS
+from tfengine.tasks.prototypes import find_prototypes
+from tfengine.tasks.sequences import Generator, Sequences
+from tfengine.tasks.task import Inventories
+
+PLAIN_TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Editing(Sequences):
+    prototypes: PrototypeOptions | None  # if the splits hold plain text and no pairs
+
+    default_metrics = ("loss",)
+    tokenizers = ("words", "sentencepiece", "characters")
+    needs_shared_vocabulary = True
+    objectives = ("likelihood", "custom")
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return (PLAIN_TEXT,) if self.prototypes else super().fields
+
+    @property
+    def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
+        return self._with_prototypes if self.prototypes else None
+
+    def _with_prototypes(self, examples: Examples, training: Examples, key: str) -> Examples:
+        """Dev sentences too get theirs from the training data."""
+        assert self.prototypes is not None
+        pool = training.texts[PLAIN_TEXT]
+        found = find_prototypes(examples.texts[PLAIN_TEXT], pool, self.prototypes)
+        paired = examples.select(np.repeat(np.arange(len(found)), list(map(len, found))))
+        counts = f"{sum(map(bool, found)):,} of {len(found):,} texts have a prototype"
+        if not len(paired):
+            raise UsageError(f"{key}: {counts}. Raise data.prototypes.max_distance, or add text.")
+        log.info(f"{key}: {counts}, which makes {len(paired):,} pairs. The others are left out.")
+        paired = paired.with_field("source", [pool[n] for each in found for n in each], PLAIN_TEXT)
+        paired = paired.with_field("target", paired.texts[PLAIN_TEXT], PLAIN_TEXT)
+        return paired.only(name for name in paired.texts if name != PLAIN_TEXT)
+
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        return super().decode_keys(decode) | {"edit", "seed"}
+
+    def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
+        shown = dict.fromkeys(EDIT_FIELDS if decode.edit == "given" else (), "source")
+        return super().served_inputs(decode) | shown
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _SeededGenerator(inventories[self.target], decode)
+
+
+class _SeededGenerator(Generator):
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return super().__call__(model, inputs | {KEYS: row_keys(inputs, self.options.seed)})

@@ -1,0 +1,149 @@
+"""A label, a tag for each word, or a number."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.standardization import Standardization
+from tfengine.data.fields import Field, LabelField, TagField, ValueField
+from tfengine.data.tokenizers.labels import Labels
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation import class_metrics, metrics
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.tasks.task import Inventories, MetricMakers, Recipe, input_lengths
+
+
+class Classification(Recipe):
+    target = "label"
+    target_kind = "labels"
+    default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1", "loss")
+    default_too_long = "truncate"
+    default_epochs = 15
+    fewest_steps = 300
+    default_lowercase = True
+
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return LabelField(inventories[self.target])
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _Labeller(inventories[self.target])
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        return _class_metrics(class_metrics.labels, spacing_counts=True)
+
+
+class Tagging(Recipe):
+    target = "tags"
+    target_kind = "tags"
+    default_metrics = ("accuracy", "loss")
+    tokenizers = ("words",)
+    splits_words = False
+    default_epochs = 15
+    fewest_steps = 300
+
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """Most words lie outside any span, so accuracy says little about spans."""
+        has_spans = class_metrics.mark_spans({tag for text in references for tag in text.split()})
+        return ("span_f1", *self.default_metrics) if has_spans else self.default_metrics
+
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return TagField(inventories[self.target], self.inputs[0], cut_at)
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _Tagger(inventories[self.target], self.inputs[0])
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        shared = _class_metrics(class_metrics.tags, spacing_counts=False)
+        return {**shared, "span_f1": class_metrics.span_f1}
+
+
+class Regression(Recipe):
+    target = "value"
+    target_kind = None
+    default_metrics = ("mse", "mae")
+    default_too_long = "truncate"
+    default_epochs = 15
+    default_lowercase = True
+    objectives = ("squared_error", "custom")
+
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return ValueField(inventories.get(self.target, Standardization()))
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _Estimator(inventories.get(self.target, Standardization()))
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        return {
+            "mse": lambda: class_metrics.mean_error("mse", power=2),
+            "mae": lambda: class_metrics.mean_error("mae", power=1),
+        }
+
+
+def _class_metrics(pairs: class_metrics.Pairs, spacing_counts: bool) -> MetricMakers:
+    return {
+        "accuracy": lambda: class_metrics.accuracy(pairs),
+        "macro_f1": lambda: class_metrics.macro_f1(pairs),
+        "exact_match": lambda: metrics.exact_match(spacing_counts),
+        "error_rate": lambda: metrics.error_rate(spacing_counts),
+    }
+
+
+@dataclass(frozen=True)
+class _Labeller:
+    labels: Labels
+    main = "label"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        logits = tf.cast(model(inputs, training=False), tf.float32)
+        return label_outputs(self.labels, logits, tf.equal(input_lengths(inputs), 0))
+
+
+def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> dict[str, tf.Tensor]:
+    classes = tf.constant(labels.names)
+    return {
+        "label": tf.where(blank, "", tf.gather(classes, tf.argmax(logits, axis=1))),
+        "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
+        "probabilities": tf.where(blank[:, None], 0.0, tf.nn.softmax(logits)),
+    }
+
+
+@dataclass(frozen=True)
+class _Tagger:
+    labels: Labels
+    words: str
+    main = "tags"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        logits = tf.cast(model(inputs, training=False), tf.float32)
+        real = tf.not_equal(inputs[self.words], 0)
+        rows, best = tf.where(real)[:, 0], tf.boolean_mask(tf.argmax(logits, axis=2), real)
+        names = tf.gather(tf.constant(self.labels.names), best)
+        log_probabilities = tf.reduce_max(tf.nn.log_softmax(logits), axis=2)
+        return {
+            "tags": tf.strings.unsorted_segment_join(names, rows, tf.shape(logits)[0], " "),
+            "score": tf.reduce_sum(tf.where(real, log_probabilities, 0.0), axis=1),
+        }
+
+
+@dataclass(frozen=True)
+class _Estimator:
+    standardization: Standardization
+    main = "value"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        values = tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])
+        offset, scale = self.standardization
+        values *= scale
+        if offset:  # Beside a large offset, float32 would round the differences away.
+            values = tf.cast(values, tf.float64) + offset
+        return {"value": tf.where(input_lengths(inputs) > 0, values, tf.zeros_like(values))}

@@ -1,0 +1,83 @@
+"""Text on its own: its probability, and how it may go on."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.spec import PAD_ID
+from tfengine.data.schema import Schema
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.objectives.cross_entropy import shifted_right, token_losses
+from tfengine.tasks.sequences import Generator, Sequences
+from tfengine.tasks.task import Inventories, MetricMakers, input_lengths
+
+
+@dataclass(frozen=True)
+class LanguageModelling(Sequences):
+    """The one field is the target in training, and the prompt in prediction."""
+
+    window: int | None
+
+    target = "text"
+    default_metrics = ("perplexity", "loss")
+    objectives = ("likelihood",)
+    decode_methods = ("sampling", "beam", "score")
+
+    @property
+    def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]
+        """A trace would only continue a line that has ended. In a stream, no line is too long."""
+        always = {"objective": {"label_smoothing": 0}, "eval": {"traces": 0}}
+        in_streams = {"data": {"max_length": 2**30}, "decode": {"max_length": 256}}
+        return always | (in_streams if self.window else {})
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return self.inputs
+
+    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
+        return dataclasses.replace(super().schema(inventories, cut_at), window=self.window)
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        scoring = decode.method == "score"
+        return _Reader(
+            self.target, None if scoring else Generator(inventories[self.target], decode)
+        )
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        return {}
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Scores each input as a whole line, and with a generator also continues it."""
+
+    field: str
+    generator: Generator | None
+
+    @property
+    def main(self) -> str:
+        return self.generator.main if self.generator else "log_probability"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        ids = inputs[self.field]
+        real = tf.not_equal(ids, PAD_ID) & (input_lengths(inputs) > 0)[:, None]
+
+        def costs() -> tf.Tensor:
+            losses = token_losses(model, {self.field: shifted_right(ids)}, ids, real, False)
+            rows = tf.where(real)[:, 0]
+            return tf.math.unsorted_segment_sum(
+                losses.negative_log_likelihood, rows, tf.shape(ids)[0]
+            )
+
+        # No model has to cope with an empty batch.
+        cost = tf.cond(tf.reduce_any(real), costs, lambda: tf.zeros(tf.shape(ids)[:1]))
+        scored = {"log_probability": 0 - cost, "tokens": tf.reduce_sum(tf.cast(real, tf.int32), 1)}
+        return (self.generator(model, inputs) if self.generator else {}) | scored

@@ -1,0 +1,136 @@
+"""Outputs that are found among the training examples, as they are or edited."""
+
+import dataclasses
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from tfengine.data.fields import Field, Input
+from tfengine.data.schema import Schema
+from tfengine.data.tokenizers.tokens import Words
+from tfengine.decoding.hypotheses import IMPOSSIBLE
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.models.retrieval.retrieve_and_edit import FOUND
+from tfengine.tasks.copied_words import CopiedField
+from tfengine.tasks.retrieval_metrics import recall_at
+from tfengine.tasks.sequences import Generator, Sequences, ranked_outputs
+from tfengine.tasks.task import Inventories, MetricMakers, input_lengths
+
+
+class Retrieval(Sequences):
+    default_metrics = ("recall_at_10", "mean_rank", "loss")
+    objectives = ("ranking",)
+    decode_methods = ("score",)
+    defaults = MappingProxyType({"batching": {"size": 128}})
+    indexed = True
+
+    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
+        return dataclasses.replace(super().schema(inventories, cut_at), teacher_forced=False)
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _Finder(decode.n_best)
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        recalls = {f"recall_at_{n}": lambda n=n: recall_at(n) for n in (1, 5, 10, 100)}
+        return {**super().metrics(inventories, options), **recalls}
+
+
+@dataclass(frozen=True)
+class _Finder:
+    """The best training outputs, each once, by exact search."""
+
+    n_best: int
+    main = "text"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        index, blank = model.index, tf.equal(input_lengths(inputs), 0)[:, None]
+        scores = tf.matmul(model(inputs, training=False), index["vectors"], transpose_b=True)
+        scores = tf.where(index["distinct"], scores, IMPOSSIBLE)
+        filled = tf.pad(scores, [[0, 0], [0, self.n_best]], constant_values=IMPOSSIBLE)
+        scores, entries = tf.math.top_k(filled, self.n_best)
+        texts = tf.gather(index["target_texts"], tf.minimum(entries, index.size() - 1))
+        texts = tf.where(blank | (scores == IMPOSSIBLE), "", texts)
+        return ranked_outputs(texts, tf.where(blank, 0.0, scores))
+
+
+class Copying(Sequences):
+    tokenizers = ("words",)
+    needs_shared_vocabulary = True
+    objectives = ("likelihood",)
+    defaults = MappingProxyType({"objective": {"label_smoothing": 0}})
+
+    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
+        return CopiedField(inventories[name], True, cut_at)
+
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return CopiedField(inventories[self.target], True, cut_at)
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer:
+        return _Copier(inventories[self.target], decode, self.indexed)
+
+
+class RetrievingAndEditing(Copying):
+    indexed = True
+    prelude = "retriever"
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        offered = super().metrics(inventories, options)
+
+        def retrieved_bleu() -> Metric:
+            """What copying the retrieved output would score."""
+            bleu = offered["bleu"]()
+
+            def compute(evidence: Evidence) -> float:
+                copies = [prediction["retrieved"] for prediction in evidence.predictions]
+                return bleu.compute(evidence._replace(outputs=copies))
+
+            return dataclasses.replace(bleu, name="retrieved_bleu", compute=compute)
+
+        return {**offered, "retrieved_bleu": retrieved_bleu}
+
+
+@dataclass(frozen=True)
+class _Copier(Generator):
+    vocabulary: Words
+    retrieves: bool
+
+    def __call__(self, model: keras.Model, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
+        words, given, beside = [inputs["source_words"]], {"source": inputs["source"]}, {}
+        if self.retrieves:
+            blank = tf.equal(input_lengths(given), 0)
+            # No model has to cope with an empty batch.
+            given[FOUND] = tf.cond(
+                tf.size(blank) > 0,
+                lambda: model.nearest(inputs["source"]),
+                lambda: tf.zeros([0], tf.int32),
+            )
+            texts = [
+                tf.gather(model.index[f"{f}_texts"], given[FOUND]) for f in ("source", "target")
+            ]
+            words += [self.vocabulary.split(each).to_tensor("") for each in texts]
+            beside["retrieved"] = tf.where(blank, "", texts[1])
+        padding = [[0, 0], [0, model.positions]]
+        by_copy_token = [
+            tf.pad(x, padding, constant_values="")[:, : model.positions] for x in words
+        ]
+
+        def spell(ids: tf.RaggedTensor) -> tf.Tensor:
+            rows, size = ids.value_rowids(), self.vocabulary.size
+            copies = tf.maximum(tf.cast(ids.values, tf.int64) - size, 0)
+            places = tf.stack([rows // self.options.n_best, copies], axis=1)
+            copied = tf.gather_nd(tf.concat(by_copy_token, axis=1), places)
+            listed = self.vocabulary.spell(tf.minimum(ids.values, size - 1))
+            spelled = tf.where(ids.values < size, listed, copied)
+            return tf.strings.unsorted_segment_join(spelled, rows, ids.nrows(), " ")
+
+        return self.generate(model, given, spell) | beside

@@ -1,0 +1,99 @@
+"""Keeping a model's index in step with its weights."""
+
+import hashlib
+import time
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
+from tfengine.core.index import IndexedModel
+from tfengine.data.batching.sampler import BatchingOptions
+from tfengine.data.corpus import Corpus
+from tfengine.data.examples import Examples
+from tfengine.storage.index import IndexFolder
+from tfengine.storage.records import DamagedError
+from tfengine.tasks.neighbours import nearest_others
+
+_BATCHING = BatchingOptions(max_tokens=8192)
+
+
+class Library:
+    """The training examples, which the run directory holds so that it needs no data files."""
+
+    def __init__(self, folder: IndexFolder, examples: Examples) -> None:
+        if len(examples) < 2:
+            raise UsageError("A model that retrieves needs at least two training examples.")
+        self.folder = folder
+        self.examples = examples.only(["source", "target"])
+
+    @classmethod
+    def load(cls, folder: IndexFolder) -> Self:
+        record = folder.entries()
+        try:
+            examples = Examples.from_record(record)
+            is_whole = examples.fingerprint == record["fingerprint"]
+        except (KeyError, TypeError, ValueError, AttributeError):
+            is_whole = False
+        if not is_whole:
+            raise DamagedError(f"{folder.entries_file} is damaged: it fails its checksum.")
+        return cls(folder, examples)
+
+    def store(self) -> None:
+        examples = self.examples
+        self.folder.write_entries({"fingerprint": examples.fingerprint, **examples.as_record()})
+
+
+class Indexer:
+    """Fills one model's index."""
+
+    def __init__(self, model: IndexedModel, corpus: Corpus, folder: IndexFolder) -> None:
+        self._model = model
+        self._corpus = corpus
+        self._folder = folder
+        self._key = ""
+        signature = [tf.TensorSpec([None], tf.int64)]
+        self._embed = tf.function(model.index_vectors, input_signature=signature, autograph=False)
+        for field, column in corpus.columns.items():
+            texts = list(corpus.examples.texts[field])
+            model.index.fill(field, texts, column.values, column.lengths)
+        targets = np.array(list(corpus.examples.texts["target"]), object)
+        firsts = np.unique(targets, return_index=True)[1]
+        model.index["distinct"] = np.isin(np.arange(len(targets)), firsts)
+
+    def for_answering(self) -> None:
+        """Call it whenever the weights have been loaded."""
+        if (key := self._current_key()) != self._key:
+            stored = self._folder.arrays(key)
+            self._model.index["vectors"] = stored["vectors"] if stored else self._vectors()
+            self._key = key
+
+    def for_training(self, store: bool) -> None:
+        """Only the trainer may `store`. A resume then finds the same neighbours at once."""
+        if not self._model.needs_neighbours:
+            return
+        key, started = self._current_key(), time.monotonic()
+        if not (arrays := self._folder.arrays(key)):
+            arrays = {
+                "vectors": (vectors := self._vectors()),
+                "neighbours": nearest_others(vectors),
+            }
+            log.info(f"Indexed {len(vectors):,} examples in {time.monotonic() - started:.0f} s.")
+            if store:
+                self._folder.write_arrays(key, arrays)
+        self._model.index["neighbours"] = arrays["neighbours"]
+
+    def _current_key(self) -> str:
+        digest = hashlib.sha256()
+        for column in self._corpus.columns.values():
+            digest.update(column.values.tobytes())
+        for weight in self._model.index_weights():
+            digest.update(weight.numpy().tobytes())
+        return digest.hexdigest()[:16]
+
+    def _vectors(self) -> np.ndarray:
+        batches = self._corpus.plan(_BATCHING).evaluation_batches()
+        vectors = np.concatenate([self._embed(batch).numpy() for batch in batches])
+        return vectors[np.argsort(np.concatenate(batches))]

@@ -1,0 +1,139 @@
+"""Text in, text out."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import ClassVar
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.protocols import StepwiseModel
+from tfengine.core.spec import PAD_ID
+from tfengine.data.fields import Field, TextField
+from tfengine.data.tokenizers.base import Vocabulary
+from tfengine.data.tokenizers.cleaning import Cleaning
+from tfengine.data.tokenizers.tokens import Characters
+from tfengine.decoding.search import DecodeOptions, search
+from tfengine.evaluation import metrics
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.references import suit_bleu
+from tfengine.tasks.task import Inventories, MetricMakers, Recipe, input_lengths
+
+# An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
+SPARE_TOKENS = 10
+_LONGEST_OUTPUT = 256
+
+
+class Sequences(Recipe):
+    target = "target"
+    gains_from_lanes = True
+    target_kind = "text"
+    default_metrics: ClassVar[tuple[str, ...]] = ("bleu", "loss")
+    objectives: ClassVar[tuple[str, ...]] = ("likelihood", "policy_gradient", "custom")
+
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """Corpus BLEU is 0 for short targets, even when every output is right."""
+        if "bleu" not in self.default_metrics or suit_bleu(references, options.bleu_tokenize):
+            return self.default_metrics
+        return ("chrf", "exact_match", *self.default_metrics)
+
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        of_method = {
+            "beam": {"length_penalty", "beam_size"},
+            "sampling": {"length_penalty", "temperature", "top_k", "seed"},
+        }
+        return super().decode_keys(decode) | {"n_best"} | of_method.get(decode.method, set())
+
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+        return TextField(inventories[self.target], True, cut_at)
+
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer | None:
+        if not isinstance(model, StepwiseModel):
+            return None
+        return Generator(inventories[self.target], decode)
+
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        spacing_counts = isinstance(inventories[self.target], Characters)
+        pooled = options.multiple_references
+        makers: MetricMakers = {
+            "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
+            "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize, pooled),
+            "chrf": lambda: metrics.chrf(pooled),
+            "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
+            "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
+        }
+        cleaning = inventories[self.target].cleaning
+        return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
+
+
+def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.Metric:
+    """Nothing restores lost case or spacing, so the references lose theirs too."""
+    metric = make()
+
+    def compute(evidence: metrics.Evidence) -> float:
+        outputs, references = (
+            list(cleaning.all(x)) for x in (evidence.outputs, evidence.references)
+        )
+        return metric.compute(evidence._replace(outputs=outputs, references=references))
+
+    return dataclasses.replace(metric, compute=compute)
+
+
+class Planning(Sequences):
+    objectives = ("likelihood",)  # No other heeds the model's own terms.
+
+
+class IntoCharacters(Sequences):
+    defaults = MappingProxyType(
+        {
+            "data": {"max_length": 1000},
+            "tokenizers": {"source": "sentencepiece", "target": "characters"},
+        }
+    )
+
+
+@dataclass(frozen=True)
+class Generator:
+    """Gives `text` and `score`, and for several outputs also `texts` and `scores`, best first."""
+
+    vocabulary: Vocabulary
+    options: DecodeOptions
+    main = "text"
+
+    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return self.generate(model, inputs, self.vocabulary.decode)
+
+    def generate(
+        self,
+        model: keras.Model,
+        inputs: dict[str, tf.Tensor],
+        spell: Callable[[tf.RaggedTensor], tf.Tensor],
+    ) -> dict[str, tf.Tensor]:
+        lengths = input_lengths(inputs)
+        ids, scores = search(model, inputs, self.options, output_limits(lengths, self.options))
+        rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
+        texts = spell(tf.RaggedTensor.from_tensor(rows, padding=PAD_ID))
+        texts = tf.reshape(texts, [-1, self.options.n_best])
+        return ranked_outputs(texts, tf.where(lengths[:, None] > 0, scores, 0.0))
+
+
+def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
+    """Each is [batch, n_best], the best first."""
+    scores = tf.maximum(scores, tf.float32.min)  # JSON has no minus infinity.
+    several = {"texts": texts, "scores": scores} if scores.shape[1] > 1 else {}
+    return {"text": texts[:, 0], "score": scores[:, 0], **several}
+
+
+def output_limits(lengths: tf.Tensor, options: DecodeOptions) -> tf.Tensor:
+    """The most tokens for each output. A blank input gets a blank output."""
+    limits = tf.fill(tf.shape(lengths), float(options.max_length or _LONGEST_OUTPUT))
+    if options.max_length_ratio is not None:
+        in_proportion = options.max_length_ratio * tf.cast(lengths, tf.float32) + SPARE_TOKENS
+        limits = tf.minimum(limits, in_proportion)
+    return tf.where(lengths > 0, tf.cast(tf.minimum(limits, 2.0**30), tf.int32), 0)

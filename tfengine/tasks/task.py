@@ -1,0 +1,131 @@
+"""What the engine needs to know about a kind of task."""
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from tfengine.core.text import is_token
+from tfengine.data.examples import Examples
+from tfengine.data.fields import FeatureField, Field, Input, TextField
+from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.schema import Schema
+from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.metrics import Metric
+from tfengine.evaluation.options import EvalOptions
+from tfengine.evaluation.predictor import Answerer
+from tfengine.graphs.layout import CALLS
+
+Inventories = Mapping[str, Any]  # by field: a Vocabulary, Labels, FeatureCount or Standardization
+MetricMakers = Mapping[str, Callable[[], Metric]]
+
+
+# A graph costs no more than its nodes, however large it is.
+GRAPH_DEFAULTS = MappingProxyType({"data": {"max_length": 100_000}, "batching": {"size": 32}})
+
+
+@dataclass(frozen=True)
+class Recipe(abc.ABC):
+    inputs: tuple[str, ...]
+
+    target: ClassVar[str]
+    target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
+    default_metrics: ClassVar[tuple[str, ...]]
+    default_too_long: ClassVar[str] = "drop"
+    default_lowercase: ClassVar[bool] = False
+    default_epochs: ClassVar[int] = 20
+    fewest_steps: ClassVar[int] = 1000  # by default, however small the data is
+    gains_from_lanes: ClassVar[bool] = False  # as a built-in model, under likelihood
+    can_truncate: ClassVar[bool] = True
+    # By section, for the keys that a config leaves out.
+    defaults: ClassVar[Mapping[str, Any]] = MappingProxyType({})
+    tokenizers: ClassVar[tuple[str, ...]] = ("sentencepiece", "words", "characters")
+    splits_words: ClassVar[bool] = True  # or the data says where each word ends
+    needs_shared_vocabulary: ClassVar[bool] = False
+    objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
+    decode_methods: ClassVar[tuple[str, ...]] = ("beam", "sampling")  # likewise
+    indexed: ClassVar[bool] = False  # whether its model is an `IndexedModel`
+    prelude: ClassVar[str | None] = None  # an attribute of the model that is trained first, alone
+    submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """Those that are read from a split."""
+        return (*self.inputs, self.target)
+
+    @property
+    def needed_fields(self) -> tuple[str, ...]:
+        """Those that every config must name, even one that reads no split."""
+        return self.fields
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """For each field that has an inventory, what that is."""
+        kinds = {name: FEATURES if name == FEATURES else "text" for name in self.inputs}
+        return kinds | ({self.target: self.target_kind} if self.target_kind else {})
+
+    @property
+    def text_fields(self) -> tuple[str, ...]:
+        return tuple(name for name, kind in self.kinds.items() if kind == "text")
+
+    def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
+        """The default metrics, given a sample of the targets."""
+        return self.default_metrics
+
+    def derive(self, examples: Examples) -> Examples:
+        """Adds the fields that no split names."""
+        return examples
+
+    @property
+    def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
+        """For `Splits`, if examples are made by searching the training data."""
+        return None
+
+    def decode_keys(self, decode: DecodeOptions) -> set[str]:
+        """The options of `decode` that have an effect."""
+        return {"method", "max_length", "max_length_ratio"}
+
+    def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
+        """The inputs of prediction and of an export, each with the input that it is read like."""
+        return {name: name for name in self.inputs}
+
+    def texts_to_learn(self, examples: Examples, field: str) -> Sequence[str]:
+        """What a field's inventory is learnt from."""
+        return examples.texts[field]
+
+    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
+        inputs = {name: self.input_field(name, inventories, cut_at) for name in self.inputs}
+        target = self.target_field(inventories, cut_at)
+        return Schema(inputs, self.target, target, teacher_forced=self.target_kind == "text")
+
+    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
+        if name == FEATURES:
+            return FeatureField(inventories[name].size, cut_at)
+        return TextField(inventories[name], self.target_kind == "text", cut_at)
+
+    @abc.abstractmethod
+    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field: ...
+
+    @abc.abstractmethod
+    def answerer(
+        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
+    ) -> Answerer | None:
+        """None for a model that can be scored but gives no outputs."""
+
+    @abc.abstractmethod
+    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+        """Those that read outputs. The objective offers the rest."""
+
+
+def input_lengths(inputs: Mapping[str, Any]) -> tf.Tensor:
+    """int32 [batch]: the tokens, steps or calls in each row's longest input."""
+    lengths = [each[CALLS] for each in inputs.values() if isinstance(each, Mapping)]
+    for each in inputs.values():
+        if tf.is_tensor(each) and each.shape.rank == 2 and not each.dtype.is_floating:
+            real = each if each.dtype == tf.bool else is_token(each)
+            lengths.append(tf.reduce_sum(tf.cast(real, tf.int32), axis=1))
+    return tf.reduce_max(lengths, axis=0)
