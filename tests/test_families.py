@@ -9,8 +9,8 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tfengine.builders.evaluators import Replica
-from tfengine.builders.stored_run import opening, parts_for, stored_config
+from tfengine.builders.evaluators import EvalModel
+from tfengine.builders.stored_run import builder_for, opening, stored_config
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.storage.run_directory import RunDirectory
@@ -118,19 +118,19 @@ class Trained:
             )  # Answering needs nothing outside the run.
         stored = RunDirectory(self.run)
         with opening(stored, LAST) as checkpoint:
-            self.parts = parts_for(stored, stored_config(stored, ()), checkpoint)
-        self.replica = Replica(self.parts)
-        self.scorer, self.schema = self.replica.scorer("main"), self.parts.schema("main")
+            self.builder = builder_for(stored, stored_config(stored, ()), checkpoint)
+        self.eval_model = EvalModel(self.builder)
+        self.scorer, self.schema = self.eval_model.scorer("main"), self.builder.schema("main")
         self.inputs = family.prompts or {name: family.fields[name] for name in self.schema.inputs}
 
     def load(self, step):
         with opening(RunDirectory(self.run), step) as checkpoint:
-            self.replica.load(checkpoint)
+            self.eval_model.load(checkpoint)
 
     def corpus(self, fields):
         rows = enumerate(zip(*fields.values(), strict=True))
         examples = Examples.of(rows, dict.fromkeys(fields, ""))
-        return self.parts.corpus("main", self.parts.config.recipe("main").derive(examples))
+        return self.builder.corpus("main", self.builder.config.task("main").derive(examples))
 
     def predict(self, inputs):
         return list(self.scorer.predictor(self.corpus(inputs)))
@@ -164,7 +164,7 @@ def stepwise_scores_equal_teacher_forcing(trained):
         corpus = trained.corpus(trained.inputs | {"target": outputs})
         forced = trained.losses(corpus, np.arange(len(corpus))[:, None])
     else:
-        prompts, model = trained.inputs["text"], trained.replica.network.models["main"]
+        prompts, model = trained.inputs["text"], trained.eval_model.network.models["main"]
         corpus = trained.corpus({"text": list(map(" ".join, zip(prompts, outputs, strict=True)))})
         batch = corpus.batch(np.arange(len(corpus)))
         costs = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets, model(batch.inputs))
@@ -202,8 +202,8 @@ def serve(folder, requests):
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         signature = graph.signature_def["serving_default"]
         outputs = {name: each.name for name, each in signature.outputs.items()}
-        feeds = [{v.name: each[k] for k, v in signature.inputs.items()} for each in requests]
-        return [session.run(outputs, feed) for feed in feeds]
+        loaders = [{v.name: each[k] for k, v in signature.inputs.items()} for each in requests]
+        return [session.run(outputs, loader) for loader in loaders]
 
 
 def a_resume_is_exact(trained):

@@ -13,7 +13,7 @@ from benchmarks.trees.timing import Job, Ratio, matrix_products, rates, ratio
 from tfengine.builders.preparation import prepare, request
 from tfengine.builders.train_step import build_learner
 from tfengine.config.schema import ONLY_TASK
-from tfengine.data.batching.loader import Delivery, Feed
+from tfengine.data.batching.loader import DataLoader, Delivery
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
 from tfengine.runtime.devices import choose_device, strategy_for
@@ -30,20 +30,22 @@ def measure_treebank(
     learner, corpus = _learner({"tree": trees}, width)
 
     def job(size: int, updates: int, bucket: bool = False) -> Job:
-        feed = Feed(corpus, corpus.plan(BatchingOptions(size=size, bucket=bucket, exact=True)))
-        feeds.callback(feed.close)
+        loader = DataLoader(
+            corpus, corpus.sampler(BatchingOptions(size=size, bucket=bucket, exact=True))
+        )
+        loaders.callback(loader.close)
 
         def train() -> float:
             taken = []
             for _ in range(updates):
-                taken += (deliveries := feed.take(1))
+                taken += (deliveries := loader.take(1))
                 learner.update({ONLY_TASK: deliveries}, _RATE)
             indices = np.concatenate([each.indices for each in taken])
             return _operations(corpus, indices, width)
 
         return train
 
-    with contextlib.ExitStack() as feeds:
+    with contextlib.ExitStack() as loaders:
         jobs = {
             "single": job(1, min(_SINGLE_UPDATES, 10 * updates)),
             "random": job(batch, updates),
@@ -91,8 +93,8 @@ def _learner(train: Any, width: int) -> tuple[Learner, Corpus]:
     with tempfile.TemporaryDirectory() as folder:
         run = RunDirectory(folder)
         prepared = prepare(run, request(run, config, (), None))
-    learner = build_learner(prepared.parts, strategy_for(choose_device("auto")))
-    return learner, prepared.materials[ONLY_TASK].train
+    learner = build_learner(prepared.builder, strategy_for(choose_device("auto")))
+    return learner, prepared.datasets[ONLY_TASK].train
 
 
 def _operations(corpus: Corpus, indices: np.ndarray, width: int) -> float:

@@ -7,7 +7,7 @@ import pytest
 import tfengine
 from tests.support import runs
 from tfengine.builders.preparation import prepare, request
-from tfengine.config.loading import Draft
+from tfengine.config.loading import RawConfig
 from tfengine.core.errors import UsageError
 from tfengine.storage.run_directory import RunDirectory
 
@@ -113,14 +113,14 @@ def test_no_run_begins_that_would_train_at_a_rate_of_0(tmp_path):
     ],
 )
 def test_a_perfect_model_scores_100_by_the_default_metric(tmp_path, target, metric, tokenizer):
-    from tfengine.evaluation.metrics import Evidence
+    from tfengine.evaluation.metrics import EvalPrediction
 
     run = RunDirectory(tmp_path / "run")
     config = bare([{"source": "a", "target": target}] * 3)
-    parts = prepare(run, request(run, config, (), None)).parts
-    first = parts.metrics("main")[0]
-    assert (first.name, parts.config.eval.bleu_tokenize) == (metric, tokenizer)
-    assert first.compute(Evidence({}, [target], [target])) == pytest.approx(100)
+    builder = prepare(run, request(run, config, (), None)).builder
+    first = builder.metrics("main")[0]
+    assert (first.name, builder.config.eval.bleu_tokenize) == (metric, tokenizer)
+    assert first.compute(EvalPrediction({}, [target], [target])) == pytest.approx(100)
 
 
 def test_dev_sets_in_different_scripts_record_their_own_tokenizers(tmp_path):
@@ -168,7 +168,7 @@ def test_letter_case_does_not_change_a_label(tmp_path, tokenizer):
 
 def test_case_stays_where_it_is_output_or_asked_for(tmp_path):
     def lowercases(config, overrides=()):
-        config = Draft(config, overrides).config()
+        config = RawConfig(config, overrides).config()
         return {task.data.tokenizer.lowercase for task in config.all_tasks.values()}
 
     labels, pairs = bare(labelled(3), "classifier"), bare(translations(3))
@@ -186,10 +186,10 @@ def test_equal_inputs_stay_on_one_side_of_a_held_out_split(tmp_path):
     rows = [{"text": draw.choice([t, t.upper(), f" {t}"]), "label": t[-1]} for t in texts]
     run = RunDirectory(tmp_path / "run")
     asked = request(run, bare(rows, "classifier"), {"data.dev": {"examples": 50}}, None)
-    material = prepare(run, asked).materials["main"]
+    task_data = prepare(run, asked).datasets["main"]
     train, dev = (
         [text.strip().lower() for text in corpus.examples.texts["text"]]
-        for corpus in (material.train, material.dev["dev"])
+        for corpus in (task_data.train, task_data.dev["dev"])
     )
     assert len(dev) == 50 and sorted(train + dev) == sorted(texts)
     assert set(train).isdisjoint(dev)
@@ -218,7 +218,7 @@ def test_equal_inputs_stay_on_one_side_of_a_held_out_split(tmp_path):
 def test_a_key_that_would_do_nothing_is_refused(model, overrides):
     rows = labelled(3) if model == "classifier" else translations(3)
     with pytest.raises(UsageError, match=rf"^{list(overrides)[-1]} has no effect without"):
-        Draft(bare(rows, {"type": model}), overrides).config()
+        RawConfig(bare(rows, {"type": model}), overrides).config()
 
 
 def test_a_stored_key_may_fall_idle(tmp_path):

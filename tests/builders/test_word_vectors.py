@@ -37,14 +37,16 @@ def test_every_family_takes_vectors_and_freezes_them(tmp_path, vectors, name):
         for row in zip(*family.fields.values(), strict=True)
     ]
     data = {"train": rows, "tokenizer": {"vectors": vectors | {"frozen": True}}}
-    parts = prepared(tmp_path, {"model": family.model, "data": data}).parts
+    builder = prepared(tmp_path, {"model": family.model, "data": data}).builder
     if name == "retriever":
         with pytest.raises(UsageError, match="nothing left to learn"):
-            build_learner(parts, strategy_for("/CPU:0"))
-        parts = prepared(tmp_path, {"model": family.model | {"embedding": 16}, "data": data}).parts
-    learner = build_learner(parts, strategy_for("/CPU:0"))
-    load_vectors(parts.vocabularies, learner.network)
-    row = 4 + parts.vocabularies.by_name["shared"].tokens().index("ant")
+            build_learner(builder, strategy_for("/CPU:0"))
+        builder = prepared(
+            tmp_path, {"model": family.model | {"embedding": 16}, "data": data}
+        ).builder
+    learner = build_learner(builder, strategy_for("/CPU:0"))
+    load_vectors(builder.vocabularies, learner.network)
+    row = 4 + builder.vocabularies.by_name["shared"].tokens().index("ant")
     tables = {n: w for n, w in learner.network.weights().items() if n.endswith("/embeddings")}
     assert tables and tables.keys().isdisjoint(learner.trainable)
     for table in tables.values():
@@ -58,7 +60,7 @@ def test_two_vocabularies_of_one_size_are_told_apart(tmp_path, vectors):
         "source": "words",
         "target": {"vectors": vectors | {"frozen": True}},
     }
-    learner = build_learner(prepared(tmp_path, options).parts, strategy_for("/CPU:0"))
+    learner = build_learner(prepared(tmp_path, options).builder, strategy_for("/CPU:0"))
     frozen = learner.network.weights().keys() - learner.trainable.keys()
     assert frozen == {"model/decoder/embedding/embeddings"}
 
@@ -85,11 +87,11 @@ def test_sparse_updates_equal_dense_ones(tmp_path, vectors, monkeypatch, optimiz
     ready = prepared(
         tmp_path, pooled({"type": optimizer, "clip_norm": 0.01}, vectors | {"gradient_scale": 0.1})
     )
-    work = {"main": [delivery(ready.materials["main"].train, each) for each in ([0, 1], [1, 2])]}
+    work = {"main": [delivery(ready.datasets["main"].train, each) for each in ([0, 1], [1, 2])]}
     results = []
     for least_size in (10**9, 1):
         monkeypatch.setattr(learning, "_LEAST_SPARSE_SIZE", least_size)
-        learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
         updates = [learner.update(work, 0.5) for _ in range(3)]
         assert updates[0].verdict.kind == "clipped" and bool(learner.packing.sparse) == (
             least_size == 1
@@ -114,9 +116,9 @@ def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimi
     for scale in (1, 0.1):
         options = pooled(optimizer | {"clip_norm": None}, vectors | {"gradient_scale": scale})
         ready = prepared(tmp_path, options)
-        learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
         before = {name: weight.numpy() for name, weight in learner.trainable.items()}
-        learner.update({"main": [delivery(ready.materials["main"].train, [0, 1])]}, 0.5)
+        learner.update({"main": [delivery(ready.datasets["main"].train, [0, 1])]}, 0.5)
         moves.append({name: w.numpy() - before[name] for name, w in learner.trainable.items()})
     (table,) = learner.network.tables()
     assert np.abs(moves[0][table]).max() > 1e-3
@@ -129,5 +131,5 @@ def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimi
 )
 def test_an_optimizer_that_moves_idle_rows_stays_dense(tmp_path, monkeypatch, optimizer):
     monkeypatch.setattr(learning, "_LEAST_SPARSE_SIZE", 1)
-    parts = prepared(tmp_path, pooled(optimizer)).parts
-    assert not build_learner(parts, strategy_for("/CPU:0")).packing.sparse
+    builder = prepared(tmp_path, pooled(optimizer)).builder
+    assert not build_learner(builder, strategy_for("/CPU:0")).packing.sparse

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import runs
 from tfengine import UsageError
 from tfengine.config.errors import keys_under
-from tfengine.config.loading import Draft, shipped_configs
+from tfengine.config.loading import RawConfig, shipped_configs
 from tfengine.config.schema import Config
 from tfengine.config.yaml_text import dump_yaml
 from tfengine.training.optimizers import Adam, Muon
@@ -20,7 +20,7 @@ KEYS = sorted({".".join(keys) for keys, _ in keys_under(Config)})
 def load(tmp_path):
     def config(text="", *overrides):
         (tmp_path / "c.yaml").write_text(LEAST + text)
-        return Draft(tmp_path / "c.yaml", overrides).config()
+        return RawConfig(tmp_path / "c.yaml", overrides).config()
 
     return config
 
@@ -103,16 +103,16 @@ def test_paths_start_from_where_they_were_written(load, tmp_path, monkeypatch):
     data = load("  tokenizer: {vocabulary: v.model}", "data.train.target=b.de").data
     assert data.train.fields == {"source": f"{tmp_path}/a.en", "target": f"{tmp_path}/here/b.de"}
     assert data.tokenizer.vocabulary == tmp_path / "v.model"
-    shipped = Draft("multi30k_transformer").config().data.train
+    shipped = RawConfig("multi30k_transformer").config().data.train
     assert shipped.origin("source").startswith(f"{tmp_path}/here/")
 
 
 @pytest.mark.parametrize("name", shipped_configs())
 def test_a_shipped_config_reads_back_the_same_once_stored(name, tmp_path):
     overrides = {"init_from": None, "model.type": "transformer"} if "policy" in name else {}
-    config = Draft(name, overrides).config()
+    config = RawConfig(name, overrides).config()
     (tmp_path / "stored.yaml").write_text(dump_yaml(config.as_data()))
-    assert Draft(tmp_path / "stored.yaml").config() == config
+    assert RawConfig(tmp_path / "stored.yaml").config() == config
 
 
 def test_the_manual_names_every_key():
@@ -135,7 +135,7 @@ VALUES = st.recursive(
 def test_any_values_give_a_config_or_a_clear_error(overrides):
     least = {"model": "transformer", "data": {"train": {"source": "a", "target": "b"}}}
     try:
-        assert Draft(least, overrides).config().data
+        assert RawConfig(least, overrides).config().data
     except UsageError as error:
         assert str(error)
 
@@ -145,6 +145,6 @@ def test_any_bytes_give_a_config_or_a_clear_error(tmp_path_factory, content, kep
     path = tmp_path_factory.getbasetemp() / "any.yaml"
     path.write_bytes(LEAST.encode()[:kept] + content)
     try:
-        assert Draft(path).config().data
+        assert RawConfig(path).config().data
     except UsageError as error:
         assert "any.yaml" in str(error) or "data." in str(error)

@@ -9,7 +9,7 @@ import pytest
 import tfengine
 from tests.support import runs
 from tfengine.evaluation import class_metrics
-from tfengine.evaluation.metrics import Evidence
+from tfengine.evaluation.metrics import EvalPrediction
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
@@ -82,5 +82,5 @@ def test_spans_come_back_from_every_scheme(roles):
 
 
 def test_span_f1_of_bmes_tags():
-    evidence = Evidence({}, ["B-LOC M-LOC E-LOC S-PER"], ["S-LOC B-LOC E-LOC S-PER"])
-    assert class_metrics.span_f1().compute(evidence) == 40
+    scored = EvalPrediction({}, ["B-LOC M-LOC E-LOC S-PER"], ["S-LOC B-LOC E-LOC S-PER"])
+    assert class_metrics.span_f1().compute(scored) == 40

@@ -20,8 +20,8 @@ def scoring(tmp_path_factory):
     ]
     options = runs.config(folder, model=runs.own_model("Pooled"), batching={"size": 100})
     ready = prepared(folder, options | {"data": {"train": rows, "tokenizer": "words"}})
-    parts = ready.parts
-    return parts, parts.scorer(parts.network(), "main"), ready.materials["main"].train
+    builder = ready.builder
+    return builder, builder.scorer(builder.network(), "main"), ready.datasets["main"].train
 
 
 def peak_bytes(work):
@@ -35,8 +35,8 @@ def peak_bytes(work):
 
 
 def test_scoring_holds_less_than_a_byte_for_each_example_and_class(scoring):
-    parts, scorer, corpus = scoring
-    metrics = parts.metrics("main", ["accuracy", "loss"])
+    builder, scorer, corpus = scoring
+    metrics = builder.metrics("main", ["accuracy", "loss"])
     assert peak_bytes(lambda: scorer(corpus, metrics)) < len(corpus) * CLASSES
 
 

@@ -11,7 +11,7 @@ from tests.support import runs
 from tfengine import UsageError
 from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.formula import Formula
-from tfengine.evaluation.metrics import Evidence
+from tfengine.evaluation.metrics import EvalPrediction
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
@@ -136,9 +136,9 @@ def test_any_text_is_a_formula_or_a_clear_error(text):
 
 def test_macro_f1_by_hand():
     metric = class_metrics.macro_f1(class_metrics.labels)
-    evidence = Evidence({}, ["a", "a", "a", "b", "b"], ["a", "a", "b", "b", "unseen"])
-    assert metric.compute(evidence) == pytest.approx((80 + 50 + 0) / 3)
-    assert metric.by_class(evidence)["a"] == pytest.approx(
+    scored = EvalPrediction({}, ["a", "a", "a", "b", "b"], ["a", "a", "b", "b", "unseen"])
+    assert metric.compute(scored) == pytest.approx((80 + 50 + 0) / 3)
+    assert metric.by_class(scored)["a"] == pytest.approx(
         {"precision": 200 / 3, "recall": 100, "f1": 80, "examples": 2}
     )
 
@@ -157,14 +157,14 @@ def test_spans(tags, spans):
 
 
 def test_span_f1_needs_both_ends_right():
-    evidence = Evidence({}, ["B-A O B-B", "B-A"], ["B-A I-A B-B", "O"])
-    assert class_metrics.span_f1().compute(evidence) == 200 * 1 / (3 + 2)
+    scored = EvalPrediction({}, ["B-A O B-B", "B-A"], ["B-A I-A B-B", "O"])
+    assert class_metrics.span_f1().compute(scored) == 200 * 1 / (3 + 2)
 
 
 def test_equal_inputs_may_pool_their_references():
     outputs, references = ["a b c d", "a b c d", "x y z w"], ["a b c e", "a b c d", "x y z v"]
-    evidence = Evidence({}, outputs, references, inputs={"source": ["one", "one ", "two"]})
-    assert metrics.error_rate(False, pooled=True).compute(evidence) == 50
-    assert metrics.error_rate(False).compute(evidence) == pytest.approx(200 / 3)
+    scored = EvalPrediction({}, outputs, references, inputs={"source": ["one", "one ", "two"]})
+    assert metrics.error_rate(False, pooled=True).compute(scored) == 50
+    assert metrics.error_rate(False).compute(scored) == pytest.approx(200 / 3)
     expected = sacrebleu.corpus_bleu(outputs[1:], [references[::2], [references[1], None]])
-    assert metrics.bleu("13a", pooled=True).compute(evidence) == expected.score
+    assert metrics.bleu("13a", pooled=True).compute(scored) == expected.score

@@ -15,7 +15,7 @@ from tfengine.storage.run_directory import RunDirectory
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
 
-def outcomes(ledger):
+def outputs(ledger):
     return {each["step"]: each.get("skipped", "metrics" in each) for each in ledger}
 
 
@@ -42,7 +42,7 @@ def test_a_slow_watcher_that_started_first_misses_nothing(tmp_path):
             tfengine.train(run, options)
         finally:
             trained.set()
-        assert outcomes(watching.result()) == dict.fromkeys(range(1, 13), True)
+        assert outputs(watching.result()) == dict.fromkeys(range(1, 13), True)
 
 
 def test_a_restart_repeats_nothing_and_records_what_was_pruned_meanwhile(run):
@@ -52,7 +52,7 @@ def test_a_restart_repeats_nothing_and_records_what_was_pruned_meanwhile(run):
     tfengine.train(run, None, {"train.max_steps": 24, "train.keep": 1})
     ledger = tfengine.watch(run, once=True)
     assert [each["step"] for each in ledger] == [4, 8, 12, 16, 20, 24]
-    assert outcomes(ledger)[16] == "missed" and outcomes(ledger)[24] is True
+    assert outputs(ledger)[16] == "missed" and outputs(ledger)[24] is True
 
 
 def test_polls_that_see_0_5_5_and_9_score_only_5_and_9(tmp_path):
@@ -71,8 +71,8 @@ def test_polls_that_see_0_5_5_and_9_score_only_5_and_9(tmp_path):
 
 def test_latest_only_records_what_it_passes_over(run):
     ledger = tfengine.watch(run, latest_only=True)
-    assert outcomes(ledger) == {4: "latest_only", 8: "latest_only", 12: True}
-    assert outcomes(tfengine.watch(run, once=True)) == {4: True, 8: True, 12: True}
+    assert outputs(ledger) == {4: "latest_only", 8: "latest_only", 12: True}
+    assert outputs(tfengine.watch(run, once=True)) == {4: True, 8: True, 12: True}
 
 
 def test_a_marker_does_not_count_while_a_trainer_may_be_extending_the_run(run):
@@ -115,7 +115,7 @@ def test_one_name_has_one_live_watcher(run):
 def test_a_damaged_checkpoint_gets_an_error_line_and_the_rest_are_scored(run):
     (run / "checkpoints/8/variables.index").write_bytes(b"")
     ledger = tfengine.watch(run)
-    assert outcomes(ledger) == {4: True, 8: False, 12: True} and "damaged" in ledger[1]["error"]
+    assert outputs(ledger) == {4: True, 8: False, 12: True} and "damaged" in ledger[1]["error"]
 
 
 def test_a_watcher_follows_a_run_that_went_back(run):

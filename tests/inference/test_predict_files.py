@@ -22,7 +22,7 @@ from tfengine.data.readers import arrivals
 from tfengine.data.readers.inputs import Inputs
 from tfengine.data.readers.rows import TableRow
 from tfengine.inference import predict_files
-from tfengine.inference.predict import Model
+from tfengine.inference.predict import InferenceModel
 from tfengine.inference.predict_files import predict_file, write_answers
 
 TEXTS = ["ant", "bee cat dog eel", "fox gnu"]
@@ -44,7 +44,7 @@ def classifier(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(classifier):
-    return Model.open(classifier, (), None, None, "cpu")
+    return InferenceModel.open(classifier, (), None, None, "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -221,7 +221,7 @@ def test_a_line_that_is_cut_is_named(classifier, labels, messages):
 
 
 def test_a_long_line_pads_no_other_and_too_long_a_one_is_not_run(finished_run, messages):
-    model, shapes = Model.open(finished_run, (), None, None, "cpu"), []
+    model, shapes = InferenceModel.open(finished_run, (), None, None, "cpu"), []
     function, _ = model._predictor.function, model.outputs
     model._predictor.function = lambda x: shapes.append(x["source"].shape) or function(x)
     texts = [TEXTS[0], LONG, TEXTS[1], " ".join(["bee"] * 2048), TEXTS[2]]
@@ -248,7 +248,7 @@ def test_an_unanswered_line_keeps_its_place_and_gives_status_3(finished_run, tmp
         )
         == 3
     )
-    model = Model.open(finished_run, (), None, None, "cpu")
+    model = InferenceModel.open(finished_run, (), None, None, "cpu")
     first, last = (each["text"] for each in model.answer([(1, ["ant"]), (2, ["bee cat"])], ""))
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert [row["text"] for row in rows] == [first, "", last] and rows[1]["score"] == ""
@@ -259,7 +259,7 @@ def test_an_unanswered_line_keeps_its_place_and_gives_status_3(finished_run, tmp
 
 
 def test_a_label_from_nan_is_no_answer(classifier, labels, tmp_path, messages):
-    model = Model.open(classifier, (), None, None, "cpu")
+    model = InferenceModel.open(classifier, (), None, None, "cpu")
     (word,) = model.corpus([(1, ["hen"])], "").columns["text"].values
     graph = model._predictor.function.get_concrete_function().graph
     table = next(each for each in graph.variables if "embedding" in each.name)

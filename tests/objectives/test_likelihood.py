@@ -55,14 +55,14 @@ def assert_all_close(got, expected):
         np.testing.assert_allclose(value, wanted, rtol=1e-4, atol=1e-4)
 
 
-def outcome(model, ids=IDS, targets=TARGETS, mask=MASK, smoothing=0.1, training=True):
+def output(model, ids=IDS, targets=TARGETS, mask=MASK, smoothing=0.1, training=True):
     objective = Likelihood(LikelihoodOptions(label_smoothing=smoothing))
     return objective(model, Batch({"ids": ids}, targets, mask, None), training)
 
 
 def traced_step(model, smoothing=0.1):
     def loss(*batch):
-        return outcome(model, *batch, smoothing).loss.sum
+        return output(model, *batch, smoothing).loss.sum
 
     return tf.function(
         lambda *batch: loss_and_gradients(model, loss, *batch),
@@ -95,7 +95,7 @@ def test_token_losses_take_negative_weights(kind):
 @both_paths
 def test_only_the_training_loss_is_smoothed(kind):
     model = kind()
-    trained, scored = outcome(model), outcome(model, training=False)
+    trained, scored = output(model), output(model, training=False)
     expected = (plain_loss(model, IDS, TARGETS, MASK, 0), MASK.sum())
     for total in (trained.logged["loss"], scored.logged["loss"], scored.loss):
         assert_all_close(total, expected)
@@ -108,7 +108,7 @@ def test_accuracy_is_a_weighted_percentage(kind):
     model = kind()
     targets = np.argmax(model({"ids": IDS}), axis=-1).astype("int32")
     targets[0] = (targets[0] + 1) % SIZE
-    accuracy = outcome(model, targets=targets, training=False).logged["accuracy"]
+    accuracy = output(model, targets=targets, training=False).logged["accuracy"]
     assert_all_close(accuracy, (100 * MASK[1:].sum(), MASK.sum()))
 
 
@@ -117,10 +117,10 @@ def test_an_all_zero_mask_contributes_nothing(kind):
     model = kind()
     for value in traced_step(model)(IDS, TARGETS, 0 * MASK):
         np.testing.assert_array_equal(value, 0)
-    scored = outcome(model, mask=0 * MASK, training=False)
+    scored = output(model, mask=0 * MASK, training=False)
     assert_all_close([*scored.loss, *scored.logged["accuracy"]], [0] * 4)
 
 
 def test_logits_of_the_wrong_shape_are_an_error():
     with pytest.raises(tf.errors.InvalidArgumentError):
-        outcome(Bigrams(), IDS, TARGETS[:, 0], MASK[:, 0])
+        output(Bigrams(), IDS, TARGETS[:, 0], MASK[:, 0])

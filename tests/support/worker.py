@@ -36,11 +36,11 @@ def main(mishap):
     start_tensorflow()
     from tfengine.api import train
     from tfengine.evaluation.supervisor import Supervisor
-    from tfengine.runtime.process_group import Team
+    from tfengine.runtime.process_group import ProcessGroup
     from tfengine.training.sharing import Sharer
 
     teams, batches = [], itertools.count(1)
-    before(Team, "order", lambda team, *_: teams.append(team))
+    before(ProcessGroup, "order", lambda group, *_: teams.append(group))
     if mishap == "fails at once":
         before(train, "request", fail)
     elif mishap == "fails in an update":
@@ -51,7 +51,9 @@ def main(mishap):
         before(Supervisor, "_score", lambda *_: stall_until(lambda: teams[-1].signal_number))
     elif mishap == "waits for the chief":
         before(
-            Team, "exchange", lambda _, value: isinstance(value, dict) and stall_until(lambda: True)
+            ProcessGroup,
+            "exchange",
+            lambda _, value: isinstance(value, dict) and stall_until(lambda: True),
         )
     try:
         command.run()

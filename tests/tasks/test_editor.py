@@ -9,7 +9,7 @@ import tensorflow as tf
 from tests.support.networks import affine, disturbed
 from tests.support.steps import prepared
 from tfengine.decoding.noise import fold_in
-from tfengine.inference.predict import Model
+from tfengine.inference.predict import InferenceModel
 from tfengine.models.layers.sphere import von_mises_fisher
 from tfengine.tasks.prototypes import PrototypeOptions, find_prototypes
 
@@ -41,14 +41,14 @@ def editor(tmp_path_factory):
     model = {"type": "editor", "width": 4, "layers": 2, "edit": 6, "free_words": ["the", "yak"]}
     options = {"model": model | {"attend_to_edit": True}, "data": {"train": PAIRS}}
     options["decode"] = {"edit": "given", "beam_size": 1, "max_length": 3}
-    parts = prepared(tmp_path_factory.mktemp("editor"), options).parts
-    network = parts.network()
-    return parts, network, disturbed(lambda: network.models["main"])
+    builder = prepared(tmp_path_factory.mktemp("editor"), options).builder
+    network = builder.network()
+    return builder, network, disturbed(lambda: network.models["main"])
 
 
 def test_an_edit_sums_the_sets_of_inserted_and_deleted_words_but_for_free_ones(editor):
-    parts, _, model = editor
-    words = parts.vocabularies.by_name["shared"]
+    builder, _, model = editor
+    words = builder.vocabularies.by_name["shared"]
     source, target = (words.encode(tf.constant([text])).to_tensor() for text in PAIRS[0].values())
     table = dict(zip(words.tokens(), model.embedding.table().numpy()[4:], strict=True))
     expected = [
@@ -72,7 +72,7 @@ def test_a_score_never_sees_the_edit_of_its_target(editor):
 
 
 def test_prediction_applies_the_edit_of_a_given_pair(editor):
-    model = Model(*editor[:2], "main")
+    model = InferenceModel(*editor[:2], "main")
     assert model.fields == ("source", "edit_source", "edit_target")
     edits = [("cat", "dog"), ("a cat eats", "eats a dog"), ("dog", "cat")]
     scores = [
@@ -103,7 +103,7 @@ def test_minhash_finds_nearly_all_that_comparing_all_pairs_does():
 def test_plain_text_is_paired_and_dev_prototypes_come_from_training(tmp_path, messages):
     train, dev = ["a b c d", "a b c e", "x y"], ["a b c d f", "a b c f g h"]
     splits = {name: [{"text": x} for x in each] for name, each in [("train", train), ("dev", dev)]}
-    material = prepared(tmp_path, {"model": "editor", "data": splits}).materials["main"]
-    assert list(material.train.examples.rows()) == [(train[1], train[0]), (train[0], train[1])]
-    assert list(material.dev["dev"].examples.rows()) == [(train[0], dev[0])]
+    task_data = prepared(tmp_path, {"model": "editor", "data": splits}).datasets["main"]
+    assert list(task_data.train.examples.rows()) == [(train[1], train[0]), (train[0], train[1])]
+    assert list(task_data.dev["dev"].examples.rows()) == [(train[0], dev[0])]
     assert any("data.train: 2 of 3 texts have a prototype" in each for each in messages)

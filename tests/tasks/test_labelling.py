@@ -61,7 +61,7 @@ def test_one_imbalanced_csv_of_long_texts(tickets, tmp_path, cli):
 
 
 def test_balanced_classes_weigh_the_same(tickets, tmp_path):
-    batch = prepared(tmp_path, tickets).materials["main"].train.batch(np.arange(150))
+    batch = prepared(tmp_path, tickets).datasets["main"].train.batch(np.arange(150))
     assert np.bincount(batch.targets, batch.mask) == pytest.approx([75, 75])
 
 

@@ -10,19 +10,19 @@ from tests.support.networks import disturbed
 from tests.support.steps import delivery, prepared
 from tfengine import UsageError
 from tfengine.builders.train_step import build_learner
-from tfengine.core.carry import Carrier
+from tfengine.core.carry import CarriedState
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.batching.windows import Windows, windows_to_train
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
 from tfengine.data.schema import Schema
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.runtime.devices import strategy_for
 from tfengine.training.guard import Guard, Verdict
 
 LINES = [source for source, _ in runs.pairs(9)]
-FIELD = TextField(Words.learn(LINES, None), True)
+FIELD = TextField(WordTokenizer.learn(LINES, None), True)
 
 
 def corpus_of(lines, window):
@@ -42,7 +42,7 @@ def config(**data):
 def test_streams_hold_every_token_once_and_in_order(lines, window, size):
     corpus, options = corpus_of(LINES[:lines], window), BatchingOptions(size=size)
     windows, streams = windows_to_train(corpus, options), {}
-    for indices in windows.plan(options).batches(1):
+    for indices in windows.sampler(options).batches(1):
         batch, (numbers, going_on) = windows.batch(indices), windows.streams(indices)
         assert len(set(numbers)) == len(numbers) <= size and batch.targets.shape[1] <= window
         for row, number in enumerate(numbers):
@@ -64,21 +64,21 @@ def test_streams_hold_every_token_once_and_in_order(lines, window, size):
 
 
 def test_with_state_carried_two_half_windows_score_as_one_whole(tmp_path):
-    parts = prepared(tmp_path, config(window=4)).parts
-    network = parts.network()
+    builder = prepared(tmp_path, config(window=4)).builder
+    network = builder.network()
     disturbed(lambda: network.models["main"])
-    scorer, loss = parts.scorer(network, "main"), parts.metrics("main", ["loss"])
+    scorer, loss = builder.scorer(network, "main"), builder.metrics("main", ["loss"])
     half, whole = (scorer(corpus_of(LINES, size), loss).metrics["loss"] for size in (20, 40))
     by_line = scorer(corpus_of(LINES, None), loss).metrics["loss"]
     assert half == pytest.approx(whole, rel=1e-6) and abs(half - by_line) > 1e-3
 
 
 def test_carried_state_goes_by_stream_and_starts_afresh_with_each_epoch():
-    windows, carrier = Windows.cut(corpus_of(LINES, 4), 2), Carrier()
-    first, second, *_ = windows.plan(BatchingOptions(size=2)).batches(1)
-    outcome = type("Outcome", (), {"rows": {"carry": tf.constant([[1.5], [2.5]])}})
-    carrier.keep(outcome, windows.streams(first))
-    (resumed := Carrier()).load(carrier.state())
+    windows, carried_state = Windows.cut(corpus_of(LINES, 4), 2), CarriedState()
+    first, second, *_ = windows.sampler(BatchingOptions(size=2)).batches(1)
+    output = type("Outcome", (), {"rows": {"carry": tf.constant([[1.5], [2.5]])}})
+    carried_state.keep(output, windows.streams(first))
+    (resumed := CarriedState()).load(carried_state.state())
     for indices, expected in [(second, [[1.5], [2.5]]), (second[1:], [[2.5]]), (first, [[0], [0]])]:
         given = resumed.supply(delivery(windows, indices).batch, windows.streams(indices))
         assert given.carry.tolist() == expected
@@ -108,10 +108,15 @@ def test_carried_state_goes_on_through_a_skipped_update_whose_dump_has_what_it_m
 
 def test_a_stream_whose_state_is_not_finite_starts_afresh_and_costs_one_update(tmp_path):
     ready = prepared(tmp_path, config(window=3) | {"batching": {"size": 2}})
-    learner, material = build_learner(ready.parts, strategy_for("/CPU:0")), ready.materials["main"]
-    first, *others = ({"main": [delivery(material.planned, x)]} for x in material.plan.batches(1))
+    learner, task_data = (
+        build_learner(ready.builder, strategy_for("/CPU:0")),
+        ready.datasets["main"],
+    )
+    first, *others = (
+        {"main": [delivery(task_data.batched, x)]} for x in task_data.sampler.batches(1)
+    )
     learner.update(first, 0.1)
-    (broken := Carrier()).load(learner.state()["carry"]["main"])
+    (broken := CarriedState()).load(learner.state()["carry"]["main"])
     broken.vectors[0] = broken.vectors[0] * np.nan
     learner.load(learner.state() | {"carry": {"main": broken.state()}})
     assert [learner.update(work, 0.1).verdict.applies for work in others[:2]] == [False, True]
@@ -135,9 +140,7 @@ def test_it_scores_lines_as_the_dev_loss_does_and_samples_by_its_seed(tmp_path):
 def test_a_stream_keeps_long_lines_and_no_other_key_brings_smoothing_back(tmp_path):
     changes = {"data.train": [{"text": "ant " * 999}], "objective.weight_penalty": 1e-6}
     ready = prepared(tmp_path, config(window=100), changes)
-    assert (
-        len(ready.materials["main"].planned) >= 10 and ready.config.objective.label_smoothing == 0
-    )
+    assert len(ready.datasets["main"].batched) >= 10 and ready.config.objective.label_smoothing == 0
 
 
 def test_a_window_is_refused_where_it_cannot_work(tmp_path):

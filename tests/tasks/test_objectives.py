@@ -19,8 +19,8 @@ PLAIN = {"label_smoothing": 0}
 def slope(folder, objective, rows=range(6), **overrides):
     options = runs.config(folder, model=runs.own_model("Bigram", dropout=0.0), objective=objective)
     ready = prepared(folder, options, overrides)
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
-    given = delivery(ready.materials["main"].train, rows)
+    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
+    given = delivery(ready.datasets["main"].train, rows)
     return learner.slope({"main": [given]}, 1), learner, given.batch
 
 
@@ -77,7 +77,7 @@ def test_a_users_named_losses_are_masked_summed_and_logged(tmp_path):
 
 def test_two_half_windows_with_carried_state_score_as_the_whole(tmp_path):
     ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER))
-    network, corpus = ready.parts.network(), ready.materials["main"].train
+    network, corpus = ready.builder.network(), ready.datasets["main"].train
     model, batch = network.models["main"], corpus.batch(np.arange(6))
     state, total = model.start_decoding({"source": tf.constant(batch.inputs["source"])}), 0.0
     for window in np.array_split(np.arange(batch.targets.shape[1]), 2):
@@ -86,7 +86,7 @@ def test_two_half_windows_with_carried_state_score_as_the_whole(tmp_path):
             logits, state = model.decode_step(tf.constant(batch.inputs["target"][:, time]), state)
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(batch.targets[:, time], logits)
             total += float(tf.reduce_sum(losses * batch.mask[:, time]))
-    whole = ready.parts.objective(network, "main")(model, batch, False).loss.sum
+    whole = ready.builder.objective(network, "main")(model, batch, False).loss.sum
     assert total == pytest.approx(float(whole), rel=1e-5)
 
 

@@ -7,15 +7,15 @@ from tests.support.networks import affine
 from tests.support.steps import prepared
 from tfengine import UsageError
 from tfengine.builders import phases
-from tfengine.builders.evaluators import Replica
+from tfengine.builders.evaluators import EvalModel
 from tfengine.core.spec import FIRST_UNLISTED_ID
-from tfengine.evaluation.metrics import Evidence
+from tfengine.evaluation.metrics import EvalPrediction
 from tfengine.evaluation.options import SampleOptions
-from tfengine.inference.predict import Model
+from tfengine.inference.predict import InferenceModel
 from tfengine.models.retrieval.copying import Copies, merged
 from tfengine.storage.index import IndexFolder
 from tfengine.tasks.neighbours import approximate_neighbours, exact_neighbours
-from tfengine.tasks.retrieval_index import Library
+from tfengine.tasks.retrieval_index import RetrievalCorpus
 from tfengine.tasks.retrieval_metrics import recall_at
 
 ROWS = [{"source": f"ant {'bee ' * n}", "target": f"ant word{n % 3}"} for n in range(5)]
@@ -24,8 +24,8 @@ ROWS = [{"source": f"ant {'bee ' * n}", "target": f"ant word{n % 3}"} for n in r
 def built(folder, model, **sections):
     options = {"model": model, "data": {"train": ROWS, "tokenizer": {"type": "words", "size": 6}}}
     ready = prepared(folder, options | sections)
-    network = ready.parts.network()
-    return ready, network, network.models["main"], ready.parts.indexer(network)
+    network = ready.builder.network()
+    return ready, network, network.models["main"], ready.builder.indexer(network)
 
 
 def test_the_approximate_index_agrees_with_exact_search_and_nothing_finds_itself():
@@ -57,7 +57,7 @@ def test_the_editor_copies_an_unknown_word_from_the_retrieved_output(tmp_path):
     )
     indexer.for_answering()
     indexer.for_training(store=False)
-    batch = ready.materials["main"].train.batch(np.arange(5))
+    batch = ready.datasets["main"].train.batch(np.arange(5))
     found = [
         model.prepare(tf.nest.map_structure(tf.constant, batch), each).inputs["found"].numpy()
         for each in (True, False)
@@ -74,7 +74,9 @@ def test_the_editor_copies_an_unknown_word_from_the_retrieved_output(tmp_path):
             lambda function, **_: lambda x: function(tf.nest.map_structure(tf.constant, x)),
         )
         answers = list(
-            Model(ready.parts, network, "main").answer(enumerate([x["source"]] for x in ROWS), "")
+            InferenceModel(ready.builder, network, "main").answer(
+                enumerate([x["source"]] for x in ROWS), ""
+            )
         )
     assert [each["text"] for each in answers] == ["word0", "word1", "word2", "word0", "word1"]
     assert [each["retrieved"] for each in answers] == [row["target"] for row in ROWS]
@@ -83,7 +85,7 @@ def test_the_editor_copies_an_unknown_word_from_the_retrieved_output(tmp_path):
 def test_the_prelude_takes_a_quarter_and_each_phase_runs_through_the_schedule(tmp_path):
     sections = {"train": {"max_steps": 40}, "schedule": {"warmup_steps": 2}}
     ready = prepared(tmp_path, {"model": "retrieve_and_edit", "data": {"train": ROWS}, **sections})
-    assert phases.expected_ends(ready.config, ready.materials) == [10, 40]
+    assert phases.expected_ends(ready.config, ready.datasets) == [10, 40]
     for leader, steps in [("retriever", (2, 10)), ("main", (12, 40))]:
         schedule, start = phases.schedule_of(ready.config, leader)
         assert [schedule.rate(1, step - start) for step in steps] == [1, 0]
@@ -94,8 +96,8 @@ def test_the_ranking_loss_leaves_out_an_examples_own_output(tmp_path, similarity
     model = {"type": "retriever", "pooling": "max", "embedding": 3, "similarity": similarity}
     rows = [{"source": "a b", "target": "c d"}, {"source": "b", "target": "a"}] * 2
     ready, network, model, _ = built(tmp_path, model, data={"train": rows, "tokenizer": "words"})
-    batch = tf.nest.map_structure(tf.constant, ready.materials["main"].train.batch(np.arange(2)))
-    outcome = ready.parts.objective(network, "main")(model, batch, False)
+    batch = tf.nest.map_structure(tf.constant, ready.datasets["main"].train.batch(np.arange(2)))
+    output = ready.builder.objective(network, "main")(model, batch, False)
     table = model.towers[0].embedding.table().numpy()
     x, y = (
         np.array([affine(tower.projection, table[row[row > 3]].max(0)) for row in ids.numpy()])
@@ -103,9 +105,9 @@ def test_the_ranking_loss_leaves_out_an_examples_own_output(tmp_path, similarity
     )
     scores = x @ y.T if similarity == "dot" else -np.square(x[:, None] - y).sum(axis=2)
     leads = np.diag(scores[:, ::-1]) - np.diag(scores)
-    assert float(outcome.loss.sum) == pytest.approx(np.log1p(np.exp(leads)).sum(), rel=1e-4)
+    assert float(output.loss.sum) == pytest.approx(np.log1p(np.exp(leads)).sum(), rel=1e-4)
     # About half of the 16 negatives are the other output, and all of those lead or none does.
-    beaten_by = outcome.logged["mean_rank"].sum - 2
+    beaten_by = output.logged["mean_rank"].sum - 2
     assert 2 * (leads > 0).sum() <= beaten_by <= 14 * (leads > 0).sum()
 
 
@@ -113,9 +115,9 @@ def test_a_sample_of_the_training_data_is_not_scored_since_it_would_find_itself(
     ready = built(
         tmp_path, "retriever", data={"train": ROWS, "dev": ROWS[:2], "tokenizer": "words"}
     )[0]
-    material, options = ready.materials["main"], SampleOptions(every=1, examples=2)
-    sample = Replica(ready.parts).sample_assessment(
-        "main", material.train, {"main": material.dev}, options
+    task_data, options = ready.datasets["main"], SampleOptions(every=1, examples=2)
+    sample = EvalModel(ready.builder).sample_evaluator(
+        "main", task_data.train, {"main": task_data.dev}, options
     )
     assert list(sample.sets) == ["dev"]
 
@@ -125,17 +127,17 @@ def test_recall_counts_equal_outputs_once_and_a_tie_as_a_miss():
         "answers": np.eye(3)[[0, 1, 0, 2]],
         "queries": np.array([[2, 1, 0], [1, 1, 0], [1, 0, 0], [2, 1, 0]]),
     }
-    evidence = Evidence({}, [], ["a", "b", " a", "c"], rows=rows)
-    assert [recall_at(n).compute(evidence) for n in (1, 2, 3)] == [50, 75, 100]
+    scored = EvalPrediction({}, [], ["a", "b", " a", "c"], rows=rows)
+    assert [recall_at(n).compute(scored) for n in (1, 2, 3)] == [50, 75, 100]
 
 
 def test_a_changed_index_and_data_that_changes_are_refused(tmp_path):
-    library = built(tmp_path, "retriever")[0].parts.library
-    library.store()
-    path = library.folder.entries_file
+    retrieval_corpus = built(tmp_path, "retriever")[0].builder.retrieval_corpus
+    retrieval_corpus.store()
+    path = retrieval_corpus.folder.entries_file
     path.write_text(path.read_text().replace("word1", "word2"))
     with pytest.raises(UsageError, match=r"entries\.json is damaged"):
-        Library.load(IndexFolder(path.parent))
+        RetrievalCorpus.load(IndexFolder(path.parent))
     with pytest.raises(UsageError, match="one index"):
         tfengine.train(
             tmp_path / "run", {"model": "retriever", "data": {"train": ROWS, "regenerate": True}}

@@ -10,8 +10,8 @@ from tests.support import runs
 from tests.support.networks import affine, disturbed, sigmoid
 from tests.support.steps import prepared
 from tfengine import UsageError
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
-from tfengine.evaluation.metrics import Evidence
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
+from tfengine.evaluation.metrics import EvalPrediction
 from tfengine.tasks.tree_metrics import binary_accuracy, node_accuracy
 
 TREES = ["(3 (2 a) (4 b))", "(0 c)", "( (1 (1 c) (2 2\u00a01/2) (0 c)) )", "(2 (2 (2 a)) (2 a))"]
@@ -55,9 +55,9 @@ def test_the_commands_take_a_lone_leaf_a_wide_node_and_a_chain_5000_deep(tmp_pat
 
 def test_the_cell_follows_the_equations_and_root_training_sees_only_roots(tmp_path):
     ready = prepared(tmp_path, config(tmp_path, train_on="root"))
-    model = disturbed(lambda: ready.parts.network().models["main"])
+    model = disturbed(lambda: ready.builder.network().models["main"])
     leaf, branch = model.batcher.operations.values()
-    words = ready.parts.vocabularies.of_task("main")["tree"].tokens()
+    words = ready.builder.vocabularies.of_task("main")["tree"].tokens()
 
     def state(tree):
         if isinstance(tree, str):
@@ -70,7 +70,7 @@ def test_the_cell_follows_the_equations_and_root_training_sees_only_roots(tmp_pa
         c = c + sigmoid(i) * np.tanh(j)
         return sigmoid(o) * np.tanh(c), c
 
-    batch = ready.materials["main"].train.batch(np.arange(4))
+    batch = ready.datasets["main"].train.batch(np.arange(4))
     shapes = [("a", "b"), "c", (("c", "2_1/2"), "c"), ("a", "a")]
     expected = [[affine(model.readout, state(each)[0])] for each in shapes]
     np.testing.assert_allclose(model(batch.inputs), expected, atol=1e-5)
@@ -80,7 +80,7 @@ def test_the_cell_follows_the_equations_and_root_training_sees_only_roots(tmp_pa
 def test_trees_without_labels_take_theirs_from_a_column(tmp_path):
     rows = [{"tree": "( ( a b ) c )", "label": "very good"}, {"tree": "a", "label": "bad"}]
     options = {"model": "tree_lstm", "data": {"train": rows, "node_labels": False}}
-    batch = prepared(tmp_path, options).materials["main"].train.batch(np.arange(2))
+    batch = prepared(tmp_path, options).datasets["main"].train.batch(np.arange(2))
     assert batch.targets.tolist() == [[1], [0]] and batch.inputs["tree"]["calls"].tolist() == [5, 1]
     with pytest.raises(UsageError, match=r"set data\.node_labels to false"):
         prepared(tmp_path, options, {"data.node_labels": True})
@@ -102,7 +102,7 @@ def test_what_cannot_work_with_trees_is_refused(tmp_path, changes, message):
 
 def test_other_labels_have_no_binary_accuracy_and_other_batching_keys_keep_the_size(tmp_path):
     ready = prepared(tmp_path, config(tmp_path, ["(NP a)"]), {"batching.shuffle": False})
-    assert [each.name for each in ready.parts.metrics("main")] == [
+    assert [each.name for each in ready.builder.metrics("main")] == [
         "accuracy",
         "node_accuracy",
         "loss",
@@ -118,7 +118,7 @@ def test_an_unbalanced_bracket_gets_its_line_and_column(tmp_path):
 @given(st.lists(st.integers(1, 30), min_size=1, max_size=40), st.integers(30, 80))
 def test_a_node_budget_bounds_the_sum_and_fills_each_batch(sizes, budget):
     options = BatchingOptions(max_tokens=budget, shuffle=False)
-    batches = BatchPlan(options, np.array(sizes)[:, None], padded=False).batches(1)
+    batches = BatchSampler(options, np.array(sizes)[:, None], padded=False).batches(1)
     assert np.concatenate(batches).tolist() == list(range(len(sizes)))
     for batch in batches:
         total = sum(sizes[each] for each in batch)
@@ -128,7 +128,10 @@ def test_a_node_budget_bounds_the_sum_and_fills_each_batch(sizes, budget):
 def test_binary_accuracy_compares_sums_and_node_accuracy_weighs_nodes():
     # The likeliest class is 0, and yet the positive side is the likelier.
     predictions = [{"probabilities": [0.4, 0, 0, 0.3, 0.3]}] * 4
-    evidence = Evidence({}, ["0"] * 4, ["3", "4", "2", "1"], predictions)
-    assert binary_accuracy(list("01234")).compute(evidence) == pytest.approx(200 / 3)
+    scored = EvalPrediction({}, ["0"] * 4, ["3", "4", "2", "1"], predictions)
+    assert binary_accuracy(list("01234")).compute(scored) == pytest.approx(200 / 3)
     outputs = [{"node_labels": "3 2 4"}, {"node_labels": "1"}]
-    assert node_accuracy("tree").compute(Evidence({}, [], [], outputs, {"tree": TREES[:2]})) == 75
+    assert (
+        node_accuracy("tree").compute(EvalPrediction({}, [], [], outputs, {"tree": TREES[:2]}))
+        == 75
+    )

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tfengine.runtime.out_of_memory import Splitter
+from tfengine.runtime.out_of_memory import BatchSplitter
 
 POISON = (" ".join(["gnu"] * 9), "GNU")
 
@@ -78,4 +78,4 @@ def test_an_example_that_fits_nowhere_is_named():
 
     corpus = types.SimpleNamespace(positions=len, place=lambda index: f"line {index}")
     with pytest.raises(tfengine.RunError, match=r"line 5 does not fit.*data\.max_length"):
-        list(Splitter()(exhausted, np.arange(8), corpus))
+        list(BatchSplitter()(exhausted, np.arange(8), corpus))

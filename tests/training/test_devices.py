@@ -44,8 +44,8 @@ def test_reading_rarely_skips_and_dumps_what_reading_always_does(tmp_path):
 def test_no_tensor_is_read_between_readings(tmp_path):
     """While a graph is traced its tensors have no values, so any way of reading one fails."""
     ready = prepared(tmp_path, runs.config(tmp_path), {"optimizer.clip_norm": 0.1})
-    work = {"main": [delivery(ready.materials["main"].train, each) for each in ([0, 1], [2])]}
-    unread, read = (build_learner(ready.parts, strategy_for("/CPU:0")) for _ in range(2))
+    work = {"main": [delivery(ready.datasets["main"].train, each) for each in ([0, 1], [2])]}
+    unread, read = (build_learner(ready.builder, strategy_for("/CPU:0")) for _ in range(2))
     stepper = Stepper(unread, types.SimpleNamespace(take=lambda draw: work), read_every=9)
 
     @tf.function(autograph=False)
@@ -121,20 +121,20 @@ def test_xla_sees_few_shapes_and_makes_the_plain_updates(tmp_path, model):
         prepared(tmp_path, options, overrides)
         for overrides in ({"train.xla": True, "train.xla_shapes": 2}, {})
     )
-    material = compiled.materials["main"]
-    batches = material.plan.batches(1)
+    task_data = compiled.datasets["main"]
+    batches = task_data.sampler.batches(1)
     assert sorted(np.concatenate(batches)) == list(range(40))
-    shares = [material.planned.share(indices, 1) for indices in batches]
+    shares = [task_data.batched.share(indices, 1) for indices in batches]
     assert len({(each.inputs["source"].shape, each.targets.shape) for each in shares}) == 2
     assert any(len(each.mask) > len(indices) for each, indices in zip(shares, batches, strict=True))
     fullest = max(batches, key=len)
-    assert material.planned.positions(fullest[::2]) < material.planned.positions(fullest)
+    assert task_data.batched.positions(fullest[::2]) < task_data.batched.positions(fullest)
 
     results = []
     for ready in (compiled, plain):
-        learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
         for indices in batches:
-            learner.update({"main": [delivery(ready.materials["main"].planned, indices)]}, 0.5)
+            learner.update({"main": [delivery(ready.datasets["main"].batched, indices)]}, 0.5)
         results.append({name: each.numpy() for name, each in learner.variables().items()})
     runs.assert_close(*results, 1e-5)
 
@@ -164,8 +164,8 @@ def test_xla_refuses_a_model_that_also_reads_characters(tmp_path):
 @pytest.mark.optimised
 def test_light_rewriting_changes_no_gradient_and_no_later_call(tmp_path):
     ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER))
-    differentiator = build_learner(ready.parts, strategy_for("/CPU:0")).differentiators["main"]
-    batch = seeded(ready.materials["main"].planned.batch(np.arange(6)), 1, 0)
+    differentiator = build_learner(ready.builder, strategy_for("/CPU:0")).differentiators["main"]
+    batch = seeded(ready.datasets["main"].batched.batch(np.arange(6)), 1, 0)
     before = context.context().function_call_options.as_attrs()
     light = differentiator([batch], 1.0).gradient.flat
     assert context.context().function_call_options.as_attrs() == before

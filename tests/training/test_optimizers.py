@@ -91,7 +91,7 @@ def shrinkage(learner):
 )
 def test_weight_decay_spares_biases_and_gains(tmp_path, optimizer, kept):
     ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER, optimizer=optimizer))
-    found = shrinkage(build_learner(ready.parts, strategy_for("/CPU:0")))
+    found = shrinkage(build_learner(ready.builder, strategy_for("/CPU:0")))
     kinds = {name: name.rpartition("/")[2] for name in found}
     assert set(kinds.values()) == kept.keys()
     assert found == pytest.approx({name: kept[kind] for name, kind in kinds.items()})
@@ -116,7 +116,7 @@ def test_weight_decay_knows_the_biases_and_gains_of_keras_by_name(tmp_path):
     data = {"train": [{"text": "a", "value": 1}, {"text": "b", "value": 2}], "tokenizer": "words"}
     options = {"model": {"factory": f"{__name__}:Attending"}, "data": data}
     options["optimizer"] = {"type": "adamw", "weight_decay": 0.5}
-    learner = build_learner(prepared(tmp_path, options).parts, strategy_for("/CPU:0"))
+    learner = build_learner(prepared(tmp_path, options).builder, strategy_for("/CPU:0"))
     shrinkage(learner)
     found = {(w.name, float(np.mean(w.value))) for w in learner.network.models["main"].weights}
     assert found == {("embeddings", 0.5), ("kernel", 0.5), ("bias", 1), ("gamma", 1), ("beta", 1)}
@@ -125,7 +125,7 @@ def test_weight_decay_knows_the_biases_and_gains_of_keras_by_name(tmp_path):
 def test_muon_takes_no_table_of_tokens_for_a_kernel(tmp_path):
     model = {"type": "recurrent", "width": 8, "tied_embeddings": False}
     ready = prepared(tmp_path, runs.config(tmp_path, model=model, optimizer="muon"))
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
+    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
     slots, tokens = learner.optimizer.variables(), len(runs.WORDS) * 2 + 4
     by_muon = [each.shape[0] for name, each in slots.items() if name.endswith("/accum")]
     by_adam = [each.shape[0] for name, each in slots.items() if name.endswith("/v")]

@@ -58,8 +58,8 @@ def test_crashes_change_nothing_under_any_regimen(tmp_path, regimen):
 
 def test_tasks_are_divided_by_their_own_counts_and_then_weighed(tmp_path):
     ready = prepared(tmp_path, two_tasks(tmp_path, "same_batch", weight=0.25))
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
-    work = {task: [delivery(each.train, range(5))] for task, each in ready.materials.items()}
+    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
+    work = {task: [delivery(each.train, range(5))] for task, each in ready.datasets.items()}
     both, first, second = (
         learner.slope({task: work[task] for task in tasks}, 1)
         for tasks in (work, ["shout"], ["size"])
@@ -74,8 +74,8 @@ def test_tasks_are_divided_by_their_own_counts_and_then_weighed(tmp_path):
 def test_a_backward_pass_for_each_task_equals_one_for_their_sum(tmp_path):
     options = two_tasks(tmp_path, "same_batch") | {"model": runs.own_model("Bigram", dropout=0.0)}
     ready = prepared(tmp_path, options)
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
-    work = {task: [delivery(each.train, range(5))] for task, each in ready.materials.items()}
+    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
+    work = {task: [delivery(each.train, range(5))] for task, each in ready.datasets.items()}
     with tf.GradientTape() as tape:
         totals = [
             learner.tasks[task].objective(learner.network.models[task], given.batch, True).loss

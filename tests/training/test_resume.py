@@ -9,7 +9,7 @@ import pytest
 import tfengine
 from tests.support import runs
 from tfengine.core.errors import UsageError
-from tfengine.evaluation.evaluator import Assessment
+from tfengine.evaluation.evaluator import Evaluator
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
@@ -82,14 +82,14 @@ def test_a_slow_scorer_changes_nothing(tmp_path, monkeypatch):
     options = overfitting(tmp_path, schedule={"type": "plateau", "patience": 1})
     options["train"]["max_steps"] = 24
     tfengine.train(tmp_path / "alone", options)
-    updates, score = threading.Semaphore(0), Assessment.__call__
+    updates, score = threading.Semaphore(0), Evaluator.__call__
 
-    def late(assessment, step, *rest):
+    def late(evaluator, step, *rest):
         for _ in range(4 if step > 4 else 8) if step < 24 else ():
             updates.acquire()  # Not until the trainer is at the next evaluation point.
-        return score(assessment, step, *rest)
+        return score(evaluator, step, *rest)
 
-    monkeypatch.setattr(Assessment, "__call__", late)
+    monkeypatch.setattr(Evaluator, "__call__", late)
     tfengine.train(tmp_path / "run", options, should_stop=updates.release)
     runs.assert_same_run(tmp_path / "run", tmp_path / "alone")
 
@@ -196,7 +196,7 @@ def test_a_failing_scorer_stops_the_run_with_its_own_traceback(tmp_path, monkeyp
     def broken(*arguments):
         raise ZeroDivisionError
 
-    monkeypatch.setattr(Assessment, "__call__", broken)
+    monkeypatch.setattr(Evaluator, "__call__", broken)
     with pytest.raises(ZeroDivisionError) as caught:
         tfengine.train(tmp_path / "run", runs.config(tmp_path))
     assert caught.traceback[-1].name == "broken"

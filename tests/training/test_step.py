@@ -23,12 +23,12 @@ def transformer(tmp_path_factory):
         folder, "long", [("ant " * (1 + n % 20), "BEE " * (1 + n // 20)) for n in range(200)]
     )
     ready = prepared(folder, options)
-    return ready, build_learner(ready.parts, strategy_for("/CPU:0"))
+    return ready, build_learner(ready.builder, strategy_for("/CPU:0"))
 
 
 def test_two_hundred_shapes_are_traced_once(transformer):
     ready, learner = transformer
-    corpus, scorer = ready.materials["main"].train, ready.parts.scorer(learner.network, "main")
+    corpus, scorer = ready.datasets["main"].train, ready.builder.scorer(learner.network, "main")
     for first in range(200):
         indices = np.arange(first, min(200, first + 1 + first % 3))
         learner.update({"main": [delivery(corpus, indices)]}, rate=first / 1e6)
@@ -70,7 +70,7 @@ def runs_on_gpu(node):
 
 def test_dropout_differs_by_step_and_repeats_within_one(transformer):
     ready, learner = transformer
-    work = {"main": [delivery(ready.materials["main"].train, [3, 4])]}
+    work = {"main": [delivery(ready.datasets["main"].train, [3, 4])]}
     first, again, later = (learner.slope(work, step).loss for step in (1, 1, 2))
     assert first == again != later
 
@@ -80,8 +80,8 @@ def test_an_update_is_the_clipped_gradient_of_the_mean_loss(tmp_path):
     ready = prepared(
         tmp_path, runs.config(tmp_path, optimizer=SGD | {"clip_norm": 0.01}, **sections)
     )
-    learner = build_learner(ready.parts, strategy_for("/CPU:0"))
-    given, weights = delivery(ready.materials["main"].train, range(9)), learner.trainable
+    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
+    given, weights = delivery(ready.datasets["main"].train, range(9)), learner.trainable
     with tf.GradientTape() as tape:
         logits = learner.network.models["main"](given.batch.inputs)
         losses = tf.nn.sparse_softmax_cross_entropy_with_logits(given.batch.targets, logits)

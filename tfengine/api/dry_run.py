@@ -11,8 +11,8 @@ from tfengine.api.reports import startup
 from tfengine.api.wiring import Trainer
 from tfengine.builders.model_checks import padding_leak
 from tfengine.builders.placement import Placement
-from tfengine.builders.preparation import Prepared, prepare, request
-from tfengine.builders.task_data import Material
+from tfengine.builders.preparation import PreparedRun, prepare, request
+from tfengine.builders.task_data import TaskData
 from tfengine.config.loading import ConfigSource
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
@@ -43,7 +43,7 @@ def dry_run(
     yield from startup.summary(prepared, learner, placement.describe())
     for warning in startup.warnings(prepared):
         log.warning(warning)
-    for task in prepared.materials:
+    for task in prepared.datasets:
         yield from _data_report(prepared, task)
     yield "\nVariables"
     weights = learner.network.weights()
@@ -54,24 +54,26 @@ def dry_run(
     yield "\nChecks"
     if trainer.indexer:
         trainer.indexer.for_training(store=False)
-    trainer.replica.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
-    for task, material in prepared.materials.items():
-        yield f"  {_run_largest_batch(learner, task, material)}"
+    trainer.eval_model.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
+    for task, task_data in prepared.datasets.items():
+        yield f"  {_run_largest_batch(learner, task, task_data)}"
         if prepared.config.train.allow_padding_leak:
             continue
-        if leak := padding_leak(trainer.replica.scorer(task), material.planned, placement.device):
+        if leak := padding_leak(
+            trainer.eval_model.scorer(task), task_data.batched, placement.device
+        ):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"
     yield "\nThe dry run passed, and left no run behind."
 
 
-def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
-    corpus = material.planned
+def _run_largest_batch(learner: Learner, task: str, task_data: TaskData) -> str:
+    corpus = task_data.batched
 
     def size(indices: np.ndarray) -> tuple[int, int]:
         return corpus.positions(indices), -len(indices)
 
-    indices = max(material.plan.batches(1), key=size)
+    indices = max(task_data.sampler.batches(1), key=size)
     slope = learner.slope({task: [Delivery.of(corpus, indices)]}, step=1)
     if not math.isfinite(slope.loss) or not math.isfinite(slope.norm):
         raise UsageError(
@@ -82,12 +84,12 @@ def _run_largest_batch(learner: Learner, task: str, material: Material) -> str:
     return f"largest batch: {shape}; loss {slope.loss:.4f}, with a finite gradient"
 
 
-def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
-    material, title = prepared.materials[task], f" of {task}" if prepared.config.tasks else ""
-    with_unknowns = prepared.config.recipe(task).text_fields
+def _data_report(prepared: PreparedRun, task: str) -> Iterator[str]:
+    task_data, title = prepared.datasets[task], f" of {task}" if prepared.config.tasks else ""
+    with_unknowns = prepared.config.task(task).text_fields
     yield f"\nLengths{title}, in tokens"
     yield f"  {'':<24}{'least':>7}{'median':>7}{'mean':>7}{'95%':>7}{'most':>7}{'unknown':>9}"
-    for split, corpus in [("train", material.train), *material.dev.items()]:
+    for split, corpus in [("train", task_data.train), *task_data.dev.items()]:
         for name, column in corpus.columns.items():
             least, median, high, most = np.percentile(column.tokens, [0, 50, 95, 100])
             figures = f"{least:7.0f}{median:7.0f}{column.tokens.mean():7.1f}{high:7.0f}{most:7.0f}"
@@ -97,13 +99,13 @@ def _data_report(prepared: Prepared, task: str) -> Iterator[str]:
                 tokens = (column.tokens if whole else read).sum()
                 figures += f"{column.unknowns() / max(1, tokens):9.2%}"
             yield f"  {split + ' ' + name:<24}{figures}"
-    if material.dev:
+    if task_data.dev:
         yield f"\nOverlap{title} between train and dev"
-    for split, corpus in material.dev.items():
-        inputs = _shared(corpus.without_targets(), material.train.without_targets())
+    for split, corpus in task_data.dev.items():
+        inputs = _shared(corpus.without_targets(), task_data.train.without_targets())
         yield (
             f"  {split}: {inputs:,} of {len(corpus):,} inputs ({inputs / len(corpus):.1%}) are in "
-            f"train, {_shared(corpus, material.train):,} of them with the same target"
+            f"train, {_shared(corpus, task_data.train):,} of them with the same target"
         )
 
 

@@ -7,18 +7,24 @@ from collections.abc import Callable
 
 from tfengine.api.callbacks import Callbacks
 from tfengine.api.reports.scores import ScoreReport, score_text
-from tfengine.builders.builder import Parts, choose_task, splits_of
-from tfengine.builders.evaluators import Replica
+from tfengine.builders.builder import Builder, choose_task, splits_of
+from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.fingerprints import check_held_out
-from tfengine.builders.stored_run import Which, opening, parts_for, stored_config, stored_draft
-from tfengine.config.loading import Draft
+from tfengine.builders.stored_run import (
+    Which,
+    builder_for,
+    opening,
+    stored_config,
+    stored_raw_config,
+)
+from tfengine.config.loading import RawConfig
 from tfengine.config.overrides import Overrides
 from tfengine.config.schema import Config
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.evaluation.evaluator import Assessment, Finding
+from tfengine.evaluation.evaluator import EvalResult, Evaluator
 from tfengine.evaluation.options import DEV
-from tfengine.evaluation.watcher import POLL_SECONDS, Vigil, Watcher
+from tfengine.evaluation.watcher import POLL_SECONDS, PollTimeout, Watcher
 from tfengine.runtime.devices import on_its_device
 from tfengine.storage import records
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError
@@ -41,13 +47,13 @@ def evaluate(
 ) -> Record:
     """The score record of one checkpoint: by default the best. Nothing is stored."""
     run = RunDirectory(model_dir, trust_code)
-    draft = stored_draft(run, overrides)
-    config = draft.config()
+    raw = stored_raw_config(run, overrides)
+    config = raw.config()
     named, task = task, _task_to_score(config, task)
     with opening(run, checkpoint, named) as chosen:
-        replica, assessment = _assessment(parts_for(run, config, chosen), task, draft, chosen)
-        replica.load(chosen)
-    return assessment(chosen.step).record
+        eval_model, evaluator = _evaluator(builder_for(run, config, chosen), task, raw, chosen)
+        eval_model.load(chosen)
+    return evaluator(chosen.step).record
 
 
 @on_its_device
@@ -72,7 +78,7 @@ def watch(
     Once `should_stop` returns true, there is one more poll, so that no last checkpoint is missed.
     """
     callbacks = Callbacks(should_stop, report_loss, report_done)
-    run, vigil = RunDirectory(model_dir, trust_code), Vigil(timeout_seconds)
+    run, timeout = RunDirectory(model_dir, trust_code), PollTimeout(timeout_seconds)
     folder = run.watcher(name)
     if interval_seconds is None:
         interval_seconds = _LATEST_ONLY_SECONDS if latest_only else POLL_SECONDS
@@ -82,42 +88,42 @@ def watch(
         _task_to_score(stored_config(run, overrides), task)
     # The lock comes before the wait, since it is what keeps checkpoints from being pruned.
     with folder.owning():
-        while (trained := _parts_if_trained(run, overrides, task)) is None:
+        while (trained := _builder_if_trained(run, overrides, task)) is None:
             if (once or callbacks.should_stop()) and not run.checkpoints.steps():
                 log.info(f"{run.path} has no checkpoint to score yet.")
                 callbacks.report_done()
                 return []
-            vigil.wait(f"the first checkpoint in {run.checkpoints.folder}")
-        parts, first = trained
-        task = _task_to_score(parts.config, task)
-        replica, assessment = _assessment(parts, task, stored_draft(run, overrides), first)
-        _claim_name(folder, _settings(parts.config, task, assessment))
+            timeout.wait(f"the first checkpoint in {run.checkpoints.folder}")
+        builder, first = trained
+        task = _task_to_score(builder.config, task)
+        eval_model, evaluator = _evaluator(builder, task, stored_raw_config(run, overrides), first)
+        _claim_name(folder, _settings(builder.config, task, evaluator))
 
         def load(checkpoint: Checkpoint) -> None:
-            parts.vocabularies.check(run.vocabulary, checkpoint)
-            replica.load(checkpoint)
+            builder.vocabularies.check(run.vocabulary, checkpoint)
+            eval_model.load(checkpoint)
 
-        def announce(finding: Finding, is_best: bool) -> None:
-            report.announce(DEV, finding, is_best)
-            callbacks.scored(finding.record)
+        def announce(result: EvalResult, is_best: bool) -> None:
+            report.announce(DEV, result, is_best)
+            callbacks.scored(result.record)
 
         with contextlib.closing(ScoreReport(run.tensorboard / "watchers" / name)) as report:
             watcher = Watcher(
                 run,
                 folder,
                 load,
-                assessment,
+                evaluator,
                 announce,
                 latest_only,
                 lowest_step=int(latest_only and not single_look),
             )
-            vigil.restart()
+            timeout.restart()
             if once or single_look:
                 watcher.poll()
             else:
-                watcher.watch(interval_seconds, vigil, callbacks.should_stop)
+                watcher.watch(interval_seconds, timeout, callbacks.should_stop)
         if best := folder.best_record():
-            figure = f"{assessment.criterion.name}: {score_text(assessment.value(best))}"
+            figure = f"{evaluator.criterion.name}: {score_text(evaluator.value(best))}"
             log.info(f"Best {figure}, at step {best['step']}, kept in {folder.best}.")
     callbacks.report_done()
     return folder.ledger()
@@ -126,32 +132,32 @@ def watch(
 def _task_to_score(config: Config, task: str | None) -> str:
     task = choose_task(config, task)
     if config.all_tasks[task].data.dev is None:
-        key, fields = f"{config.prefix(task)}data.dev", config.recipe(task).fields
+        key, fields = f"{config.prefix(task)}data.dev", config.task(task).fields
         files = ", ".join(f"{field}: FILE" for field in fields)
         raise UsageError(f"This run has no dev data. Name some: --set '{key}={{{files}}}'")
     return task
 
 
-def _assessment(
-    parts: Parts, task: str, draft: Draft, checkpoint: Checkpoint
-) -> tuple[Replica, Assessment]:
+def _evaluator(
+    builder: Builder, task: str, raw: RawConfig, checkpoint: Checkpoint
+) -> tuple[EvalModel, Evaluator]:
     """The first task is scored as the supervisor scores it, with the other tasks beside it."""
-    config, splits = parts.config, splits_of(parts.config, draft.objects.examples)
+    config, splits = builder.config, splits_of(builder.config, raw.objects.examples)
     if task != config.first_task:
-        parts = dataclasses.replace(parts, config=config.changed({"eval.combine": None}))
+        builder = dataclasses.replace(builder, config=config.changed({"eval.combine": None}))
     dev = {
-        each: parts.dev_corpora(each, splits[each])
+        each: builder.dev_corpora(each, splits[each])
         for each in (config.all_tasks if task == config.first_task else [task])
     }
     for each in dev:
         check_held_out(splits[each], checkpoint)
-    replica = Replica(parts)
-    return replica, replica.dev_assessment(task, dev)
+    eval_model = EvalModel(builder)
+    return eval_model, eval_model.dev_evaluator(task, dev)
 
 
-def _parts_if_trained(
+def _builder_if_trained(
     run: RunDirectory, overrides: Overrides, task: str | None
-) -> tuple[Parts, Checkpoint] | None:
+) -> tuple[Builder, Checkpoint] | None:
     """Until the first checkpoint, a restarted trainer may replace the config and vocabulary."""
     steps = run.checkpoints.steps()
     if not steps and (run.metadata() is None or not run.config_file.exists()):
@@ -162,7 +168,7 @@ def _parts_if_trained(
     for step in reversed(steps):
         try:
             with run.checkpoints.reading(step) as checkpoint:
-                return parts_for(run, config, checkpoint), checkpoint
+                return builder_for(run, config, checkpoint), checkpoint
         except MissingCheckpointError:
             return None
         except DamagedError as error:
@@ -172,16 +178,16 @@ def _parts_if_trained(
     return None
 
 
-def _settings(config: Config, task: str, assessment: Assessment) -> Record:
+def _settings(config: Config, task: str, evaluator: Evaluator) -> Record:
     """All that must stay the same for two scores to be compared."""
-    deciding = list(assessment.sets.values())[: None if assessment.formula else 1]
+    deciding = list(evaluator.sets.values())[: None if evaluator.formula else 1]
     data = config.all_tasks[task].data
     return {
         "--task": task,
         "data.dev": [each.corpus.examples.fingerprint for each in deciding],
         "data.too_long": data.max_length if data.too_long == "truncate" else None,
         "data.window": data.window,
-        "eval.metrics": assessment.criterion.name,
+        "eval.metrics": evaluator.criterion.name,
         "eval.combine": config.eval.combine,
         "eval.bleu_tokenize": config.eval.bleu_tokenize,
         "eval.multiple_references": config.eval.multiple_references,

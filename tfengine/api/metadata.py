@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-from tfengine.builders.preparation import Prepared
+from tfengine.builders.preparation import PreparedRun
 from tfengine.core.errors import RunError
 from tfengine.evaluation.options import DEV
 from tfengine.runtime.versions import package_versions
@@ -22,7 +22,7 @@ _REFRESH_SECONDS = 10.0
 
 class Metadata:
     def __init__(
-        self, run: RunDirectory, prepared: Prepared, step: int, config_folder: Path
+        self, run: RunDirectory, prepared: PreparedRun, step: int, config_folder: Path
     ) -> None:
         self._path = run.metadata_file
         scored = [each for each in run.scores.steps() if each <= step]

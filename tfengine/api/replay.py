@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfengine.builders.placement import Placement
-from tfengine.builders.stored_run import parts_for
+from tfengine.builders.stored_run import builder_for
 from tfengine.builders.train_step import build_learner
 from tfengine.builders.trust import check_trusted
 from tfengine.config.compatibility import config_of
@@ -38,16 +38,18 @@ def replay(
         config = config_of(dump)
         config = config.changed({"train.xla": False, "train.lanes": dump.state["learner"]["lanes"]})
         placement = Placement.choose(config, device)
-        parts = parts_for(run, config, dump)
-        learner = build_learner(parts, placement.strategy, placement.lanes)
+        builder = builder_for(run, config, dump)
+        learner = build_learner(builder, placement.strategy, placement.lanes)
         dump.restore(learner.variables())
         learner.load(dump.state["learner"])
-    if indexer := parts.indexer(learner.network):
+    if indexer := builder.indexer(learner.network):
         indexer.for_training(store=False)
     work: dict[str, list[Delivery]] = defaultdict(list)
     for batch in (records.read_record(dump.path / EXAMPLES_FILE) or {}).get("batches", []):
-        task = parts.config.first_task if batch["task"] == parts.config.prelude else batch["task"]
-        corpus = parts.corpus(task, Examples.from_record(batch))
+        task = (
+            builder.config.first_task if batch["task"] == builder.config.prelude else batch["task"]
+        )
+        corpus = builder.corpus(task, Examples.from_record(batch))
         if "windows" in batch:
             corpus = Windows.from_record(batch, corpus.schema)
         if batch["class_weights"] is not None:

@@ -14,7 +14,13 @@ from tfengine.api.reports.scores import ScoreReport
 from tfengine.api.wiring import Trainer
 from tfengine.builders import phases, trust
 from tfengine.builders.placement import Placement
-from tfengine.builders.preparation import Prepared, Request, offering_earlier, prepare, request
+from tfengine.builders.preparation import (
+    PreparedRun,
+    RunRequest,
+    offering_earlier,
+    prepare,
+    request,
+)
 from tfengine.builders.stored_run import is_config_whole
 from tfengine.config.compatibility import earlier_config
 from tfengine.config.loading import ConfigSource
@@ -23,17 +29,17 @@ from tfengine.config.schema import Config
 from tfengine.config.yaml_text import dump_yaml
 from tfengine.core.console import log
 from tfengine.core.errors import Interrupted, Paused, UsageError
-from tfengine.evaluation.evaluator import Finding
+from tfengine.evaluation.evaluator import EvalResult
 from tfengine.evaluation.options import DEV
 from tfengine.runtime import cluster
 from tfengine.runtime.devices import on_its_device
-from tfengine.runtime.process_group import Team
+from tfengine.runtime.process_group import ProcessGroup
 from tfengine.runtime.waiting import interruptibly
 from tfengine.storage import atomic, records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.controller import TOLD_TO_STOP
-from tfengine.training.metrics_logger import Observer
+from tfengine.training.metrics_logger import Callback
 
 PAUSED = "max_minutes"
 _BEGIN, _END = "begin", "end"  # orders to the other workers
@@ -68,16 +74,16 @@ def train(
     callbacks = Callbacks(should_stop, report_loss, report_done)
     run, started = RunDirectory(model_dir, trust_code), time.monotonic()
 
-    def ask() -> Request:
+    def ask() -> RunRequest:
         return request(run, config, overrides, resume_from)
 
-    with cluster.joining(device) as team:
-        if team is None or team.is_chief:
-            result = _lead(run, ask, resume_from, device, team, callbacks, started)
-            if team:
-                team.order(_END, **result._asdict())
+    with cluster.joining(device) as group:
+        if group is None or group.is_chief:
+            result = _lead(run, ask, resume_from, device, group, callbacks, started)
+            if group:
+                group.order(_END, **result._asdict())
         else:
-            result = _follow(run, ask, device, team)
+            result = _follow(run, ask, device, group)
     if result.reason != PAUSED:
         callbacks.report_done()
     return result
@@ -85,10 +91,10 @@ def train(
 
 def _lead(
     run: RunDirectory,
-    ask: Callable[[], Request],
+    ask: Callable[[], RunRequest],
     resume_from: int | None,
     device: str,
-    team: Team | None,
+    group: ProcessGroup | None,
     callbacks: Callbacks,
     started: float,
 ) -> Result:
@@ -103,26 +109,28 @@ def _lead(
                 _write_config(run, asked.config)
             ends.report_finished_before(run, finished)
             return Result(finished["step"], finished["reason"], run.best())
-        if team:
-            team.order(_BEGIN)
-        placement, prepared, trainer = _get_ready(run, asked, device, team)
+        if group:
+            group.order(_BEGIN)
+        placement, prepared, trainer = _get_ready(run, asked, device, group)
         if not existed:
             lock.enter_context(run.owning())
             if run.checkpoints.steps():
                 raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
         startup.report(prepared, trainer.learner, placement.describe())
-        metadata = Metadata(run, prepared, trainer.learner.step, asked.draft.folder)
+        metadata = Metadata(run, prepared, trainer.learner.step, asked.raw.folder)
         _set_up(run, prepared, metadata)
         reason = _run(run, prepared, trainer, metadata, callbacks, started)
         return _conclude(run, trainer.learner.step, reason)
 
 
-def _follow(run: RunDirectory, ask: Callable[[], Request], device: str, team: Team) -> Result:
+def _follow(
+    run: RunDirectory, ask: Callable[[], RunRequest], device: str, group: ProcessGroup
+) -> Result:
     """Reads the run directory once the chief holds it, and never writes there."""
-    kind, end = interruptibly(team.await_order)
+    kind, end = interruptibly(group.await_order)
     if kind == _BEGIN:
-        *_, trainer = _get_ready(run, ask(), device, team)
-        log.info(f"Training as worker {team.rank}. The chief logs, saves and scores.")
+        *_, trainer = _get_ready(run, ask(), device, group)
+        log.info(f"Training as worker {group.rank}. The chief logs, saves and scores.")
         end = trainer.follow()
     if "signal_number" in end:
         raise Interrupted(end["signal_number"])
@@ -130,16 +138,16 @@ def _follow(run: RunDirectory, ask: Callable[[], Request], device: str, team: Te
 
 
 def _get_ready(
-    run: RunDirectory, asked: Request, device: str, team: Team | None
-) -> tuple[Placement, Prepared, Trainer]:
-    placement = Placement.choose(asked.config, device, team and team.strategy)
+    run: RunDirectory, asked: RunRequest, device: str, group: ProcessGroup | None
+) -> tuple[Placement, PreparedRun, Trainer]:
+    placement = Placement.choose(asked.config, device, group and group.strategy)
     prepared = prepare(run, asked)
-    if team:
-        _check_all_agree(team, prepared, placement)
+    if group:
+        _check_all_agree(group, prepared, placement)
     return placement, prepared, Trainer(run, prepared, placement)
 
 
-def _check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> None:
+def _check_all_agree(group: ProcessGroup, prepared: PreparedRun, placement: Placement) -> None:
     """Each worker has read the config, the data and the run directory for itself."""
     config = prepared.config
     for task, options in config.all_tasks.items():
@@ -150,7 +158,7 @@ def _check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> No
             )
     mine = prepared.identity() | {"checkpoint": prepared.checkpoint and prepared.checkpoint.id}
     mine["devices"] = placement.describe()
-    chiefs, *others = interruptibly(lambda: team.exchange(mine))
+    chiefs, *others = interruptibly(lambda: group.exchange(mine))
     for rank, other in enumerate(others, start=1):
         if differing := [key for key in chiefs if other[key] != chiefs[key]]:
             raise UsageError(
@@ -160,7 +168,7 @@ def _check_all_agree(team: Team, prepared: Prepared, placement: Placement) -> No
             )
 
 
-def _finished_as(asked: Request, run: RunDirectory) -> Record | None:
+def _finished_as(asked: RunRequest, run: RunDirectory) -> Record | None:
     """The finished marker, unless the config has changed since."""
     finished, checkpoint = run.finished(), asked.checkpoint
     if finished is None or checkpoint is None or finished["reason"] == TOLD_TO_STOP:
@@ -184,16 +192,16 @@ def _conclude(run: RunDirectory, step: int, reason: str) -> Result:
     return Result(step, reason, run.best())
 
 
-def _set_up(run: RunDirectory, prepared: Prepared, metadata: Metadata) -> None:
+def _set_up(run: RunDirectory, prepared: PreparedRun, metadata: Metadata) -> None:
     trust.remember(prepared.config.as_data())
     atomic.remove(run.finished_file)
     metadata.write()  # Before any other file, since it marks the folder as a run.
     if prepared.checkpoint is None:
-        prepared.parts.vocabularies.store(run.vocabulary)
+        prepared.builder.vocabularies.store(run.vocabulary)
     elif folder := run.set_aside_after(prepared.checkpoint.step):
         startup.report_set_aside(folder)
-    if prepared.parts.library:
-        prepared.parts.library.store()
+    if prepared.builder.retrieval_corpus:
+        prepared.builder.retrieval_corpus.store()
     _write_config(run, prepared.config)
 
 
@@ -204,16 +212,16 @@ def _write_config(run: RunDirectory, config: Config) -> None:
 
 def _run(
     run: RunDirectory,
-    prepared: Prepared,
+    prepared: PreparedRun,
     trainer: Trainer,
     metadata: Metadata,
     callbacks: Callbacks,
     started: float,
 ) -> str:
     config = prepared.config
-    steps = phases.expected_steps(config, prepared.materials)
+    steps = phases.expected_steps(config, prepared.datasets)
     unit = (
-        "tokens" if config.recipe(config.first_task).target_kind in ("text", "tags") else "examples"
+        "tokens" if config.task(config.first_task).target_kind in ("text", "tags") else "examples"
     )
     with (
         contextlib.closing(metadata),
@@ -221,14 +229,14 @@ def _run(
         Progress(run.tensorboard / "train", trainer.learner.step, steps, unit) as progress,
     ):
 
-        def announce(name: str, finding: Finding, is_best: bool) -> None:
-            scores.announce(name, finding, is_best)
-            metadata.note_scores(name, finding.record)
+        def announce(name: str, result: EvalResult, is_best: bool) -> None:
+            scores.announce(name, result, is_best)
+            metadata.note_scores(name, result.record)
             if name == DEV:
-                callbacks.scored(finding.record)
+                callbacks.scored(result.record)
 
-        observers: list[Observer] = [progress, metadata]
-        if not any(material.dev for material in prepared.materials.values()):
+        observers: list[Callback] = [progress, metadata]
+        if not any(task_data.dev for task_data in prepared.datasets.values()):
             observers.append(callbacks)
         try:
             return trainer.run(started, observers, announce, callbacks.should_stop)
@@ -236,7 +244,7 @@ def _run(
             return PAUSED
         except Interrupted as interrupt:
             ends.report_interrupted(run)
-            trainer.learner.team.order(_END, signal_number=interrupt.signal_number)
+            trainer.learner.group.order(_END, signal_number=interrupt.signal_number)
             raise
         except KeyboardInterrupt:
             ends.report_interrupted(run)

@@ -25,14 +25,14 @@ from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
 from tfengine.data.splits import Splits
 from tfengine.evaluation.metrics import Metric, users_metric
-from tfengine.evaluation.predictor import Answerer, Predictor
+from tfengine.evaluation.predictor import Predictor, PredictStep
 from tfengine.evaluation.references import bleu_tokenizer
 from tfengine.evaluation.scorer import Scorer
 from tfengine.objectives.elementwise import SquaredErrorOptions
 from tfengine.storage.checkpoints import assign
 from tfengine.tasks.families import build_model
 from tfengine.tasks.objectives import build_objective, objective_metrics
-from tfengine.tasks.retrieval_index import Indexer, Library
+from tfengine.tasks.retrieval_index import Indexer, RetrievalCorpus
 
 
 def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
@@ -40,15 +40,15 @@ def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits
     return {
         name: Splits(
             task.data,
-            config.recipe(name).fields,
+            config.task(name).fields,
             f"{config.prefix(name)}data",
             config.seed,
             config.importer,
             given,
-            config.recipe(name).derive,
-            config.recipe(name).pair,
+            config.task(name).derive,
+            config.task(name).pair,
             store,
-            config.recipe(name).target,
+            config.task(name).target,
         )
         for name, task in config.all_tasks.items()
     }
@@ -68,19 +68,19 @@ def cannot_generate(purpose: str) -> UsageError:
 
 
 @dataclass(frozen=True)
-class Parts:
+class Builder:
     config: Config
     vocabularies: Vocabularies
-    library: Library | None = None
+    retrieval_corpus: RetrievalCorpus | None = None
 
     def schema(self, task: str) -> Schema:
         data = self.config.all_tasks[task].data
         cut_at = data.max_length if data.too_long == "truncate" else None
-        return self.config.recipe(task).schema(self._inventories(task), cut_at)
+        return self.config.task(task).schema(self._vocabularies_of(task), cut_at)
 
     def served_schema(self, task: str) -> Schema:
         """With the inputs of prediction and of an export."""
-        schema, like = self.schema(task), self.config.recipe(task).served_inputs(self.config.decode)
+        schema, like = self.schema(task), self.config.task(task).served_inputs(self.config.decode)
         return dataclasses.replace(
             schema, inputs={n: schema.inputs[each] for n, each in like.items()}
         )
@@ -102,13 +102,13 @@ class Parts:
         return Network(models)
 
     def indexer(self, network: Network) -> Indexer | None:
-        if self.library is None:
+        if self.retrieval_corpus is None:
             return None
         task = self.config.first_task
-        corpus = self.corpus(task, self.library.examples)
-        return Indexer(network.models[task], corpus, self.library.folder)
+        corpus = self.corpus(task, self.retrieval_corpus.examples)
+        return Indexer(network.models[task], corpus, self.retrieval_corpus.folder)
 
-    def loader(self, network: Network) -> Callable[[Mapping[str, np.ndarray], Path], None]:
+    def weight_loader(self, network: Network) -> Callable[[Mapping[str, np.ndarray], Path], None]:
         """Makes a network ready to answer with some weights, which come from that path."""
         weights, indexer = network.weights(), self.indexer(network)
 
@@ -129,18 +129,21 @@ class Parts:
                 f"{config.prefix(task)}objective.attention_penalty needs a model with the method "
                 "attention(inputs), as the transformer has. Add one, or remove the penalty."
             )
-        inventories = self.vocabularies.of_task(task)
-        return build_objective(options, inventories, config.decode, config.eval, config.importer)
+        vocabularies = self.vocabularies.of_task(task)
+        return build_objective(options, vocabularies, config.decode, config.eval, config.importer)
 
-    def answerer(self, network: Network, task: str) -> Answerer | None:
-        inventories, recipe = self._inventories(task), self.config.recipe(task)
-        return recipe.answerer(network.models[task], inventories, self.config.decode)
+    def predict_step(self, network: Network, name: str) -> PredictStep | None:
+        vocabularies, task = self._vocabularies_of(name), self.config.task(name)
+        return task.predict_step(network.models[name], vocabularies, self.config.decode)
 
     def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
-        answerer, batching = self.answerer(network, task), self.config.all_tasks[task].batching
-        if answerer is None:
+        predict_step, batching = (
+            self.predict_step(network, task),
+            self.config.all_tasks[task].batching,
+        )
+        if predict_step is None:
             return None
-        return Predictor(network.models[task], answerer, schema, batching)
+        return Predictor(network.models[task], predict_step, schema, batching)
 
     def scorer(self, network: Network, task: str) -> Scorer:
         return Scorer(
@@ -160,7 +163,7 @@ class Parts:
         options = config.eval.model_copy(update={"bleu_tokenize": tokenize})
         offered = {
             **objective_metrics(config.objective_of(task)),
-            **config.recipe(task).metrics(self.vocabularies.of_task(task), options),
+            **config.task(task).metrics(self.vocabularies.of_task(task), options),
         }
         metrics = []
         for name in dict.fromkeys(names or config.metrics_of(task)):
@@ -179,11 +182,11 @@ class Parts:
             )
         return [metric for metric in metrics if metric.applies]
 
-    def _inventories(self, task: str) -> dict[str, Any]:
-        inventories, objective = self.vocabularies.of_task(task), self.config.objective_of(task)
+    def _vocabularies_of(self, task: str) -> dict[str, Any]:
+        vocabularies, objective = self.vocabularies.of_task(task), self.config.objective_of(task)
         if isinstance(objective, SquaredErrorOptions):
-            inventories[self.config.recipe(task).target] = objective.standardization
-        return inventories
+            vocabularies[self.config.task(task).target] = objective.standardization
+        return vocabularies
 
     def _model(self, task: str, main: keras.Model | None) -> keras.Model:
         config, encoder = self.config, getattr(main, "encoder", None)
@@ -198,9 +201,9 @@ class Parts:
         return build_model(options, self._spec(task), schema, config.importer, key, encoder)
 
     def _spec(self, task: str) -> ModelSpec:
-        inventories = self.vocabularies.of_task(task)
-        texts = {id(inventories[name]) for name in self.config.recipe(task).text_fields}
-        sizes = {name: inventory.size for name, inventory in inventories.items()}
+        vocabularies = self.vocabularies.of_task(task)
+        texts = {id(vocabularies[name]) for name in self.config.task(task).text_fields}
+        sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
         feature_count = sizes.pop(FEATURES, None)
         names = tuple(self.schema(task).batch_spec().inputs)
         pretrained = frozenset(
@@ -211,6 +214,6 @@ class Parts:
         )
 
         def ids_of(field: str, text: str) -> list[int]:
-            return inventories[field].encode(tf.constant([text])).values.numpy().tolist()
+            return vocabularies[field].encode(tf.constant([text])).values.numpy().tolist()
 
         return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained, ids_of)

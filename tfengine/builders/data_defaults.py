@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tfengine.builders import phases
-from tfengine.builders.task_data import Material
-from tfengine.config.loading import Draft
+from tfengine.builders.task_data import TaskData
+from tfengine.config.loading import RawConfig
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
@@ -26,7 +26,7 @@ _SHORTEST_INTERVAL, _USUAL_INTERVAL, _LONGEST_INTERVAL = 50, 500, 5000
 
 
 def standardizations(
-    config: Config, splits: Mapping[str, Splits], origin: Config | None
+    config: Config, splits: Mapping[str, Splits], warm_start: Config | None
 ) -> Changes:
     """Chooses `objective.offset` and `scale` for each task that learns a value."""
     changes: Changes = {}
@@ -39,7 +39,7 @@ def standardizations(
         if stated.offset is not None or stated.scale is not None:
             chosen = stated.standardization
         else:
-            chosen = by_model.get(model) or _fitted(config, task, splits[task], origin)
+            chosen = by_model.get(model) or _fitted(config, task, splits[task], warm_start)
         by_model.setdefault(model, chosen)
         for key, value in chosen._asdict().items():
             if getattr(stated, key) is None:
@@ -47,13 +47,17 @@ def standardizations(
     return changes
 
 
-def _fitted(config: Config, task: str, splits: Splits, origin: Config | None) -> Standardization:
+def _fitted(
+    config: Config, task: str, splits: Splits, warm_start: Config | None
+) -> Standardization:
     """Fine-tuning keeps the units that the weights have learnt, unless they are far off."""
-    name = config.recipe(task).target
+    name = config.task(task).target
     values = np.concatenate([numbers_of(part, name, np.float64) for part in splits.train.parts()])
     values = values[~np.isnan(values)]
-    if origin is not None:
-        before = origin.all_tasks.get(task if config.all_tasks[task].head else origin.first_task)
+    if warm_start is not None:
+        before = warm_start.all_tasks.get(
+            task if config.all_tasks[task].head else warm_start.first_task
+        )
         inherited = (
             getattr(before.objective, "standardization", Standardization()) if before else None
         )
@@ -62,39 +66,39 @@ def _fitted(config: Config, task: str, splits: Splits, origin: Config | None) ->
     return Standardization.fit(values)
 
 
-def from_data(config: Config, draft: Draft, materials: Mapping[str, Material]) -> Changes:
+def from_data(config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]) -> Changes:
     """Chooses the length of the run, its warm-up, and when and how it is scored."""
     changes: Changes = {}
     # Each of these reads what the ones before it have chosen.
     for derive in (_length, _prelude, _pace, _bleu_tokenizer, _metrics):
-        changes |= dict(derive(config.changed(changes), draft, materials))
+        changes |= dict(derive(config.changed(changes), raw, datasets))
     return changes
 
 
 def _length(
-    config: Config, draft: Draft, materials: Mapping[str, Material]
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
 ) -> Iterator[tuple[str, Any]]:
-    if config.train.max_steps is not None and draft.leaves_open("train", "max_steps"):
+    if config.train.max_steps is not None and raw.leaves_open("train", "max_steps"):
         tasks = config.all_tasks if config.is_serial else [config.first_task]
-        steps = sum(_steps_for(config, task, materials[task]) for task in tasks)
+        steps = sum(_steps_for(config, task, datasets[task]) for task in tasks)
         if config.prelude:
             steps += config.train.prelude_steps or steps // 3
         yield "train.max_steps", steps
 
 
-def _steps_for(config: Config, task: str, material: Material) -> int:
-    options, recipe = config.all_tasks[task], config.recipe(task)
-    epoch = phases.steps_per_epoch(config, task, material)
+def _steps_for(config: Config, name: str, task_data: TaskData) -> int:
+    options, task = config.all_tasks[name], config.task(name)
+    epoch = phases.steps_per_epoch(config, name, task_data)
     if options.max_steps or options.max_epochs:
         return options.max_steps or math.ceil((options.max_epochs or 0) * epoch)
-    epoch *= max(1, len(material.train) / (options.data.sample or math.inf))
-    steps = max(min(recipe.default_epochs * epoch, _MOST_STEPS), epoch, recipe.fewest_steps)
+    epoch *= max(1, len(task_data.train) / (options.data.sample or math.inf))
+    steps = max(min(task.default_epochs * epoch, _MOST_STEPS), epoch, task.fewest_steps)
     unit = 10 ** (len(str(math.ceil(steps))) - 2)
     return unit * math.ceil(steps / unit)
 
 
 def _prelude(
-    config: Config, draft: Draft, materials: Mapping[str, Material]
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
 ) -> Iterator[tuple[str, Any]]:
     """A quarter of the run. What is fine-tuned has had its prelude."""
     train = config.train
@@ -102,7 +106,7 @@ def _prelude(
         return
     shares = [] if train.max_steps is None else [train.max_steps / 4]
     if train.max_epochs is not None:
-        batches = len(materials[config.first_task].plan.batches(1))
+        batches = len(datasets[config.first_task].sampler.batches(1))
         shares.append(train.max_epochs * batches / train.update_every / 3)
     if not (shares or config.init_from):
         raise UsageError("A run without limits needs train.prelude_steps. Set it.")
@@ -110,64 +114,64 @@ def _prelude(
 
 
 def _pace(
-    config: Config, draft: Draft, materials: Mapping[str, Material]
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
 ) -> Iterator[tuple[str, Any]]:
-    steps = phases.expected_steps(config, materials) or math.inf
+    steps = phases.expected_steps(config, datasets) or math.inf
     span = min(steps, getattr(config.schedule, "decay_steps", None) or math.inf)
     if config.prelude:  # It has a warm-up of its own.
         span = min(span, config.train.prelude_steps or math.inf)
     warms_up = config.schedule.warmup_steps > 0 and math.isfinite(span)
-    if warms_up and draft.leaves_open("schedule", "warmup_steps"):
+    if warms_up and raw.leaves_open("schedule", "warmup_steps"):
         yield "schedule.warmup_steps", min(max(1, int(span) // 10), _LONGEST_WARMUP)
-    if config.eval.every is not None and draft.leaves_open("eval", "every"):
-        epoch = phases.steps_per_epoch(config, config.first_task, materials[config.first_task])
+    if config.eval.every is not None and raw.leaves_open("eval", "every"):
+        epoch = phases.steps_per_epoch(config, config.first_task, datasets[config.first_task])
         every = min(steps / _SCORES_IN_A_RUN, max(epoch, _USUAL_INTERVAL), _LONGEST_INTERVAL)
         yield "eval.every", max(_SHORTEST_INTERVAL, int(float(f"{every:.2g}")))
 
 
 def _bleu_tokenizer(
-    config: Config, draft: Draft, materials: Mapping[str, Material]
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
 ) -> Iterator[tuple[str, Any]]:
     """Where the dev sets need different ones, each is left to choose its own."""
     if config.eval.bleu_tokenize is not None:
         return
     names = {
         bleu_tokenizer(references)
-        for task, material in materials.items()
-        if config.recipe(task).target == "target"
-        for references in _references(config, task, material)
+        for task, task_data in datasets.items()
+        if config.task(task).target == "target"
+        for references in _references(config, task, task_data)
     }
     if len(names) == 1:
         yield "eval.bleu_tokenize", names.pop()
 
 
 def _metrics(
-    config: Config, draft: Draft, materials: Mapping[str, Material]
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
 ) -> Iterator[tuple[str, Any]]:
-    first, shared = config.recipe(config.first_task), config.eval.metrics or ()
-    for task, material in materials.items():
-        recipe = config.recipe(task)
-        follows_eval = type(recipe) is type(first)
-        if not draft.leaves_open("tasks", task, "metrics") or (
-            follows_eval and not draft.leaves_open("eval", "metrics")
+    first, shared = config.task(config.first_task), config.eval.metrics or ()
+    for name, task_data in datasets.items():
+        task = config.task(name)
+        follows_eval = type(task) is type(first)
+        if not raw.leaves_open("tasks", name, "metrics") or (
+            follows_eval and not raw.leaves_open("eval", "metrics")
         ):
             continue
-        suited = recipe.metrics_for(next(_references(config, task, material)), config.eval)
-        if task == config.first_task:
+        suited = task.metrics_for(next(_references(config, name, task_data)), config.eval)
+        if name == config.first_task:
             names = shared = (*suited, *config.eval.custom_metrics)
             key = "eval.metrics"
         else:
-            names, key = suited, f"tasks.{task}.metrics"
-        if names != (shared if follows_eval and key != "eval.metrics" else config.metrics_of(task)):
+            names, key = suited, f"tasks.{name}.metrics"
+        if names != (shared if follows_eval and key != "eval.metrics" else config.metrics_of(name)):
             yield key, list(names)
 
 
-def _references(config: Config, task: str, material: Material) -> Iterator[list[str]]:
-    for corpus in material.dev.values() or [material.train]:
-        yield sample_references(corpus.examples, config.recipe(task).target)
+def _references(config: Config, task: str, task_data: TaskData) -> Iterator[list[str]]:
+    for corpus in task_data.dev.values() or [task_data.train]:
+        yield sample_references(corpus.examples, config.task(task).target)
 
 
-def decoding_limits(config: Config, materials: Mapping[str, Material]) -> Changes:
+def decoding_limits(config: Config, datasets: Mapping[str, TaskData]) -> Changes:
     """A limit that the user has chosen is not to be undercut by one that they have not."""
     if config.decode.max_length is not None:
         return {}
@@ -175,6 +179,6 @@ def decoding_limits(config: Config, materials: Mapping[str, Material]) -> Change
         "decode.max_length": max(task.data.max_length for task in config.all_tasks.values())
     }
     if config.decode.max_length_ratio is None:
-        ratios = filter(None, (material.length_ratio() for material in materials.values()))
+        ratios = filter(None, (task_data.length_ratio() for task_data in datasets.values()))
         changes["decode.max_length_ratio"] = max(ratios, default=None)
     return changes

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tfengine.builders.builder import Parts, cannot_generate
+from tfengine.builders.builder import Builder, cannot_generate
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import random_generator
 from tfengine.core.variables import WEIGHTS_PREFIX
 from tfengine.data.corpus import Corpus
 from tfengine.data.options import UNNAMED_DEV
-from tfengine.evaluation.evaluator import Assessment, ScoredSet
+from tfengine.evaluation.evaluator import Evaluator, ScoredSet
 from tfengine.evaluation.formula import COMBINED, Formula
 from tfengine.evaluation.metrics import Criterion
 from tfengine.evaluation.options import SampleOptions
@@ -21,38 +21,38 @@ from tfengine.storage.checkpoints import Checkpoint
 DevCorpora = Mapping[str, Mapping[str, Corpus]]  # by task, then by the dev set's name
 
 
-class Replica:
+class EvalModel:
     """A network of its own to load checkpoints into. Build it on the main thread."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
-        self.network = parts.network()
-        self.assign = parts.loader(self.network)
-        self.scorer = functools.cache(lambda task: parts.scorer(self.network, task))
+    def __init__(self, builder: Builder) -> None:
+        self._builder = builder
+        self.network = builder.network()
+        self.assign = builder.weight_loader(self.network)
+        self.scorer = functools.cache(lambda task: builder.scorer(self.network, task))
 
     def load(self, checkpoint: Checkpoint) -> None:
         self.assign(checkpoint.read(WEIGHTS_PREFIX), checkpoint.path)
 
-    def dev_assessment(self, leader: str, dev: DevCorpora) -> Assessment:
+    def dev_evaluator(self, leader: str, dev: DevCorpora) -> Evaluator:
         """The leader's first dev set decides, unless a formula does."""
-        options, sets = self._parts.config.eval, {}
+        options, sets = self._builder.config.eval, {}
         for task in sorted(dev, key=lambda name: name != leader):
             for name, corpus in dev[task].items():
                 sets[self._name_of(task, name)] = self._scored(task, corpus)
         if options.combine is not None:
             names = {name: [metric.name for metric in each.metrics] for name, each in sets.items()}
             criterion = self._criterion(COMBINED, higher_is_better=True)
-            return Assessment(sets, criterion, options.traces, Formula(options.combine, names))
+            return Evaluator(sets, criterion, options.traces, Formula(options.combine, names))
         first = next(iter(sets.values())).metrics[0]
-        return Assessment(sets, self._criterion(first.name, first.higher_is_better), options.traces)
+        return Evaluator(sets, self._criterion(first.name, first.higher_is_better), options.traces)
 
-    def sample_assessment(
+    def sample_evaluator(
         self, task: str, train: Corpus, dev: DevCorpora, options: SampleOptions
-    ) -> Assessment:
+    ) -> Evaluator:
         """The same examples every time. A smaller sample is a part of a larger one."""
-        config, sets = self._parts.config, {}
+        config, sets = self._builder.config, {}
         corpora = {UNNAMED_DEV: next(iter(dev[task].values()))} if dev[task] else {}
-        if not config.recipe(task).indexed:  # Otherwise each example would find its own answer.
+        if not config.task(task).indexed:  # Otherwise each example would find its own answer.
             corpora["train"] = train
         if not corpora:
             raise UsageError("eval.samples needs data.dev for a model that retrieves. Set it.")
@@ -61,21 +61,21 @@ class Replica:
             sample = corpus.select(np.sort(order[: options.examples]))
             sets[name] = self._scored(task, sample, options.metrics)
         first = next(iter(sets.values())).metrics[0]
-        return Assessment(sets, Criterion(first.name, first.higher_is_better), config.eval.traces)
+        return Evaluator(sets, Criterion(first.name, first.higher_is_better), config.eval.traces)
 
     def _scored(self, task: str, corpus: Corpus, names: Sequence[str] | None = None) -> ScoredSet:
         references = sample_references(corpus.examples, corpus.schema.target_name)
-        scorer, metrics = self.scorer(task), self._parts.metrics(task, names, references)
+        scorer, metrics = self.scorer(task), self._builder.metrics(task, names, references)
         for metric in metrics:
             if metric.reads_outputs and scorer.predictor is None:
                 raise cannot_generate(f"The metric {metric.name}, unlike eval.metrics: [loss],")
         return ScoredSet(scorer, corpus, metrics)
 
     def _criterion(self, name: str, higher_is_better: bool) -> Criterion:
-        options = self._parts.config.eval
+        options = self._builder.config.eval
         return Criterion(name, higher_is_better, options.ties_win, options.loss_breaks_ties)
 
     def _name_of(self, task: str, dev_set: str) -> str:
-        if not self._parts.config.tasks:
+        if not self._builder.config.tasks:
             return dev_set
         return task if dev_set == UNNAMED_DEV else f"{task}.{dev_set}"

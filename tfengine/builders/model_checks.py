@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfengine.core.console import log
 from tfengine.core.errors import RunError, UsageError
-from tfengine.core.imports import blaming
+from tfengine.core.imports import wrap_user_errors
 from tfengine.core.protocols import StepwiseModel
 from tfengine.data.batching.loader import Delivery
 from tfengine.data.corpus import Corpus
@@ -86,7 +86,7 @@ def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
 @contextlib.contextmanager
 def _trying(activity: str) -> Iterator[None]:
     try:
-        with blaming(activity, _GRAPH_ADVICE):
+        with wrap_user_errors(activity, _GRAPH_ADVICE):
             yield
     except RunError as error:
         raise UsageError(f"{activity} failed. {error}") from error
@@ -133,5 +133,8 @@ def _check_steps(model: keras.Model, corpus: Corpus, device: str) -> None:
 
 def _draws_unseeded(graph: tf.Graph) -> bool:
     definition = graph.as_graph_def()
-    nodes = [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
+    nodes = [
+        *definition.node,
+        *(n for f in definition.retrieval_corpus.function for n in f.node_def),
+    ]
     return any(node.op.startswith(("Random", "TruncatedNormal", "Multinomial")) for node in nodes)

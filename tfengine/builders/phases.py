@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from tfengine.builders.task_data import Material
+from tfengine.builders.task_data import TaskData
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.training.regimens import Alternating, Regimen, SameBatch
@@ -60,17 +60,17 @@ def schedule_of(config: Config, leader: str) -> tuple[Schedule, int]:
     return schedule, start
 
 
-def steps_per_epoch(config: Config, leader: str, material: Material) -> float:
-    return len(material.plan.batches(1)) / regimen_of(config, leader).mean_draw(leader)
+def steps_per_epoch(config: Config, leader: str, task_data: TaskData) -> float:
+    return len(task_data.sampler.batches(1)) / regimen_of(config, leader).mean_draw(leader)
 
 
-def expected_ends(config: Config, materials: Mapping[str, Material]) -> list[int]:
+def expected_ends(config: Config, datasets: Mapping[str, TaskData]) -> list[int]:
     """Where the limits will end each phase, up to the first that they never end."""
     steps = [0]
     for index, leader in enumerate(leaders(config)):
         ends = [step] if (step := last_step(config, index, steps[-1])) is not None else []
         if (epochs := last_epoch(config, leader)) is not None:
-            batches = epochs * len(materials[leader].plan.batches(1))
+            batches = epochs * len(datasets[leader].sampler.batches(1))
             updates = batches / regimen_of(config, leader).mean_draw(leader)
             ends.append(steps[-1] + math.ceil(updates))
         if not ends:
@@ -79,19 +79,19 @@ def expected_ends(config: Config, materials: Mapping[str, Material]) -> list[int
     return steps[1:]
 
 
-def expected_steps(config: Config, materials: Mapping[str, Material]) -> int | None:
-    ends = expected_ends(config, materials)
+def expected_steps(config: Config, datasets: Mapping[str, TaskData]) -> int | None:
+    ends = expected_ends(config, datasets)
     return ends[-1] if len(ends) == len(leaders(config)) else None
 
 
 def decay_to_the_end(
-    config: Config, materials: Mapping[str, Material], earlier: Config | None, step: int
+    config: Config, datasets: Mapping[str, TaskData], earlier: Config | None, step: int
 ) -> dict[str, int | None]:
     """Returns the changes that keep a run from training at a learning rate of 0.
 
     `earlier` is the config of the checkpoint at `step`, if the run resumes.
     """
-    schedule, end = config.schedule, expected_steps(config, materials)
+    schedule, end = config.schedule, expected_steps(config, datasets)
     if not isinstance(schedule, Descent):
         return {}
     decay = schedule.decay_steps

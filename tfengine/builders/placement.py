@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfengine.config.schema import Config
 from tfengine.runtime.devices import choose_device, strategy_for, tune_for_lanes
-from tfengine.runtime.process_group import Team
+from tfengine.runtime.process_group import ProcessGroup
 
 # Each lane makes a whole gradient from an ever smaller share. Only two cores have been measured.
 _MOST_CORES_FOR_LANES = 4
@@ -35,8 +35,8 @@ class Placement(NamedTuple):
         return cls(device, cluster or strategy_for(device), lanes, read_every)
 
     def describe(self) -> str:
-        team = Team(self.strategy)
-        devices, workers = team.replicas, team.size
+        group = ProcessGroup(self.strategy)
+        devices, workers = group.replicas, group.size
         parts = [self.device.strip("/") if devices == 1 else f"{devices} {self.device[1:4]}s"]
         parts += [f"in {self.lanes} lanes"] * (self.lanes > 1)
         parts += [f"on each of {workers} workers"] * (workers > 1)
@@ -46,6 +46,6 @@ class Placement(NamedTuple):
 def _gains_from_lanes(config: Config) -> bool:
     """Other models and objectives may compare the examples of a batch with each other."""
     return not (config.runs_users_code or config.train.xla) and all(
-        config.recipe(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
+        config.task(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
         for task in config.all_tasks
     )

@@ -7,79 +7,81 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tfengine.builders import data_defaults, phases
-from tfengine.builders.builder import Parts, splits_of
+from tfengine.builders.builder import Builder, splits_of
 from tfengine.builders.fingerprints import check_unchanged, fingerprints
-from tfengine.builders.stored_run import stored_draft
-from tfengine.builders.task_data import Material
+from tfengine.builders.stored_run import stored_raw_config
+from tfengine.builders.task_data import TaskData
 from tfengine.builders.vocabularies import Vocabularies
-from tfengine.builders.warm_start import Origin, inherit
-from tfengine.config.compatibility import check_origin_fits, check_resumable, config_of
-from tfengine.config.loading import ConfigSource, Draft
+from tfengine.builders.warm_start import WarmStart, inherit
+from tfengine.config.compatibility import check_resumable, check_warm_start_fits, config_of
+from tfengine.config.loading import ConfigSource, RawConfig
 from tfengine.config.migrations import stored_config_data
 from tfengine.config.overrides import Overrides
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
-from tfengine.data.tokenizers.base import Inventory
+from tfengine.data.tokenizers.base import Vocabulary
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.tasks.retrieval_index import Library
+from tfengine.tasks.retrieval_index import RetrievalCorpus
 
 
 @dataclass(frozen=True)
-class Prepared:
-    parts: Parts
-    materials: dict[str, Material]
+class PreparedRun:
+    builder: Builder
+    datasets: dict[str, TaskData]
     corpora: dict[str, str]  # fingerprints
     checkpoint: Checkpoint | None
-    origin: Origin | None
+    warm_start: WarmStart | None
     chosen: data_defaults.Changes  # the keys that this start has derived from the data
 
     @property
     def config(self) -> Config:
-        return self.parts.config
+        return self.builder.config
 
     def identity(self) -> Record:
         return {
             "config": self.config.as_data(),
-            "vocabularies": self.parts.vocabularies.fingerprints(),
+            "vocabularies": self.builder.vocabularies.fingerprints(),
             "corpora": self.corpora,
         }
 
 
-class Request(NamedTuple):
+class RunRequest(NamedTuple):
     """A checked config, with what it refers to outside itself."""
 
     config: Config
-    draft: Draft
+    raw: RawConfig
     checkpoint: Checkpoint | None  # to resume from
-    origin: Origin | None  # to start from
+    warm_start: WarmStart | None  # to start from
 
 
 def request(
     run: RunDirectory, source: ConfigSource | None, overrides: Overrides, resume_from: int | None
-) -> Request:
+) -> RunRequest:
     if source is None and (run.metadata() is None or not run.config_file.exists()):
         raise UsageError(f"{run.path} holds no run to resume. Give --config to start one.")
-    draft = stored_draft(run, overrides) if source is None else Draft(source, overrides)
-    checkpoint, origin = checkpoint_to_resume(run, resume_from), None
-    draft.earlier = stored_config_data(checkpoint.state) if checkpoint else {}
-    if isinstance(init_from := draft.data.get("init_from"), str):
+    raw = stored_raw_config(run, overrides) if source is None else RawConfig(source, overrides)
+    checkpoint, warm_start = checkpoint_to_resume(run, resume_from), None
+    raw.earlier = stored_config_data(checkpoint.state) if checkpoint else {}
+    if isinstance(init_from := raw.data.get("init_from"), str):
         # Once the run has a checkpoint of its own, the origin may go.
         if checkpoint is None:
-            origin = Origin.open(draft.path(("init_from",), init_from), run.trust_code)
-            inherit(draft, stored_config_data(origin.checkpoint.state), origin.run)
+            warm_start = WarmStart.open(raw.path(("init_from",), init_from), run.trust_code)
+            inherit(raw, stored_config_data(warm_start.checkpoint.state), warm_start.run)
         else:
-            inherit(draft, draft.earlier, run)
-    return Request(draft.config(), draft, checkpoint, origin)
+            inherit(raw, raw.earlier, run)
+    return RunRequest(raw.config(), raw, checkpoint, warm_start)
 
 
-def prepare(run: RunDirectory, asked: Request) -> Prepared:
-    config, draft, checkpoint, origin = asked
-    splits = splits_of(config, draft.objects.examples)
+def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
+    config, raw, checkpoint, warm_start = asked
+    splits = splits_of(config, raw.objects.examples)
     if checkpoint is None:
         corpora = fingerprints(config, splits)  # Reads every file before the slow learning.
-        vocabularies = Vocabularies.learn(config, splits, _inherited_vocabularies(config, origin))
+        vocabularies = Vocabularies.learn(
+            config, splits, _inherited_vocabularies(config, warm_start)
+        )
     else:
         check_resumable(config, checkpoint)
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
@@ -88,32 +90,34 @@ def prepare(run: RunDirectory, asked: Request) -> Prepared:
             each.first_epoch = checkpoint.state["cursors"][task]["epoch"]
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
-    inherited = config_of(origin.checkpoint) if origin else None
+    inherited = config_of(warm_start.checkpoint) if warm_start else None
     chosen = data_defaults.standardizations(config, splits, inherited)
-    parts = Parts(config.changed(chosen), vocabularies)
+    builder = Builder(config.changed(chosen), vocabularies)
     for task in config.all_tasks:
-        parts.metrics(task)  # A misspelt metric is refused even without dev data.
-    materials = {task: Material.prepare(parts, task, splits[task]) for task in config.all_tasks}
+        builder.metrics(task)  # A misspelt metric is refused even without dev data.
+    datasets = {task: TaskData.prepare(builder, task, splits[task]) for task in config.all_tasks}
     first = config.first_task
-    library = (
-        Library(run.index, materials[first].train.examples)
-        if config.recipe(first).indexed
+    retrieval_corpus = (
+        RetrievalCorpus(run.index, datasets[first].train.examples)
+        if config.task(first).indexed
         else None
     )
-    chosen |= data_defaults.from_data(config, draft, materials)
+    chosen |= data_defaults.from_data(config, raw, datasets)
     earlier, step = (config_of(checkpoint), checkpoint.step) if checkpoint else (None, 0)
-    chosen |= phases.decay_to_the_end(config.changed(chosen), materials, earlier, step)
-    config = config.changed(chosen | data_defaults.decoding_limits(config, materials))
-    parts = Parts(config, vocabularies, library)
-    return Prepared(parts, materials, corpora, checkpoint, origin, chosen)
+    chosen |= phases.decay_to_the_end(config.changed(chosen), datasets, earlier, step)
+    config = config.changed(chosen | data_defaults.decoding_limits(config, datasets))
+    builder = Builder(config, vocabularies, retrieval_corpus)
+    return PreparedRun(builder, datasets, corpora, checkpoint, warm_start, chosen)
 
 
-def _inherited_vocabularies(config: Config, origin: Origin | None) -> Mapping[str, Inventory]:
-    if origin is None:
+def _inherited_vocabularies(
+    config: Config, warm_start: WarmStart | None
+) -> Mapping[str, Vocabulary]:
+    if warm_start is None:
         return {}
-    check_origin_fits(config, origin.checkpoint)
-    inherited = Vocabularies.load(config, origin.run.vocabulary, origin.checkpoint)
-    inherited.check_supplied(origin.checkpoint)
+    check_warm_start_fits(config, warm_start.checkpoint)
+    inherited = Vocabularies.load(config, warm_start.run.vocabulary, warm_start.checkpoint)
+    inherited.check_supplied(warm_start.checkpoint)
     return inherited.by_name
 
 

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tfengine.builders.builder import Parts
+from tfengine.builders.builder import Builder
 from tfengine.builders.trust import check_trusted
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.compatibility import check_weights_fit, check_whole
-from tfengine.config.loading import Draft
+from tfengine.config.loading import RawConfig
 from tfengine.config.migrations import stored_config_data
 from tfengine.config.overrides import Overrides
 from tfengine.config.schema import Config
@@ -19,27 +19,27 @@ from tfengine.core.paths import expanded
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.tasks.retrieval_index import Library
+from tfengine.tasks.retrieval_index import RetrievalCorpus
 
 Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
 
 
-def stored_draft(run: RunDirectory, overrides: Overrides) -> Draft:
+def stored_raw_config(run: RunDirectory, overrides: Overrides) -> RawConfig:
     if run.metadata() is None and not run.checkpoints.steps():
         raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
-    untouched, last = Draft(run.config_file), _last_start(run)
+    untouched, last = RawConfig(run.config_file), _last_start(run)
     check_trusted(untouched.data, run)
-    draft = Draft(run.config_file, overrides)
+    raw = RawConfig(run.config_file, overrides)
     if last:
         check_whole(untouched, last["config"], run.config_file)
-        draft.earlier = stored_config_data(last)
-    return draft
+        raw.earlier = stored_config_data(last)
+    return raw
 
 
 def is_config_whole(run: RunDirectory) -> bool:
     try:
         last = _last_start(run) or {"config": {}}
-        check_whole(Draft(run.config_file), last["config"], run.config_file)
+        check_whole(RawConfig(run.config_file), last["config"], run.config_file)
     except UsageError:
         return False
     return True
@@ -60,13 +60,15 @@ def _last_start(run: RunDirectory) -> Record | None:
 
 
 def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
-    return stored_draft(run, overrides).config()
+    return stored_raw_config(run, overrides).config()
 
 
-def parts_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Parts:
+def builder_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Builder:
     check_weights_fit(config, checkpoint)
-    library = Library.load(run.index) if config.recipe(config.first_task).indexed else None
-    return Parts(config, Vocabularies.load(config, run.vocabulary, checkpoint), library)
+    retrieval_corpus = (
+        RetrievalCorpus.load(run.index) if config.task(config.first_task).indexed else None
+    )
+    return Builder(config, Vocabularies.load(config, run.vocabulary, checkpoint), retrieval_corpus)
 
 
 @contextlib.contextmanager

@@ -5,54 +5,54 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfengine.builders.builder import Parts
+from tfengine.builders.builder import Builder
 from tfengine.config.schema import Config
 from tfengine.core.console import log
 from tfengine.core.errors import RunError, UsageError
-from tfengine.data.batching.loader import Feed, RenewingFeed
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan, GivenPlan
+from tfengine.data.batching.loader import DataLoader, RenewingLoader
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler, GivenSampler
 from tfengine.data.batching.shapes import ShapedCorpus
 from tfengine.data.batching.windows import windows_to_train
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
-from tfengine.data.filtering import Census, check_plan, for_training
+from tfengine.data.filtering import DatasetStats, check_sampler, for_training
 from tfengine.data.readers.in_memory import StreamOptions
 from tfengine.data.splits import Splits
 from tfengine.tasks.sequences import SPARE_TOKENS
 
 
 @dataclass(frozen=True)
-class Material:
+class TaskData:
     """One task's."""
 
     train: Corpus
-    census: Census
-    planned: Corpus  # what the plan's indices point into: `train`, its windows or its shapes
-    plan: BatchPlan
+    stats: DatasetStats
+    batched: Corpus  # what the plan's indices point into: `train`, its windows or its shapes
+    sampler: BatchSampler
     dev: dict[str, Corpus]
     splits: Splits
 
     @classmethod
-    def prepare(cls, parts: Parts, task: str, splits: Splits) -> "Material":
-        dev = parts.dev_corpora(task, splits)
-        return cls(*_planned(parts, task, splits, splits.train), dev, splits)
+    def prepare(cls, builder: Builder, task: str, splits: Splits) -> "TaskData":
+        dev = builder.dev_corpora(task, splits)
+        return cls(*_batched(builder, task, splits, splits.train), dev, splits)
 
-    def feed(self, parts: Parts, task: str, last_epoch: int | None) -> Feed:
+    def loader(self, builder: Builder, task: str, last_epoch: int | None) -> DataLoader:
         if not self.splits.options.changes:
-            return Feed(self.planned, self.plan, last_epoch)
+            return DataLoader(self.batched, self.sampler, last_epoch)
 
-        def renew(epoch: int) -> tuple[Corpus, BatchPlan] | None:
+        def renew(epoch: int) -> tuple[Corpus, BatchSampler] | None:
             try:
                 if (examples := self.splits.renewed(epoch)) is None:
                     return None
-                corpus, census, planned, plan = _planned(parts, task, self.splits, examples)
+                corpus, stats, batched, sampler = _batched(builder, task, self.splits, examples)
             except UsageError as error:
                 raise RunError(f"The data for epoch {epoch} is unusable. {error}") from None
-            counts = f"{census.read:,} examples read, {census.read - len(corpus):,} dropped"
+            counts = f"{stats.read:,} examples read, {stats.read - len(corpus):,} dropped"
             log.info(f"epoch {epoch} of {self.splits.key}.train: {counts}.")
-            return planned, plan
+            return batched, sampler
 
-        return RenewingFeed(self.planned, self.plan, last_epoch, renew)
+        return RenewingLoader(self.batched, self.sampler, last_epoch, renew)
 
     def length_ratio(self) -> float | None:
         """One that lets search produce every training target. A prompt's length sets no limit."""
@@ -70,23 +70,23 @@ def compiled_shapes(config: Config, task: str) -> int | None:
     return config.train.xla_shapes if config.train.xla and not has_own else None
 
 
-def _planned(
-    parts: Parts, task: str, splits: Splits, examples: Examples
-) -> tuple[Corpus, Census, Corpus, BatchPlan]:
-    config, options = parts.config, parts.config.all_tasks[task]
-    corpus, census = for_training(parts.corpus(task, examples), options.data, splits.key)
-    planned = windows_to_train(corpus, options.batching)
-    if isinstance(options.data.train, StreamOptions) and planned is corpus:
-        given = GivenPlan(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)
-        return corpus, census, corpus, given
+def _batched(
+    builder: Builder, task: str, splits: Splits, examples: Examples
+) -> tuple[Corpus, DatasetStats, Corpus, BatchSampler]:
+    config, options = builder.config, builder.config.all_tasks[task]
+    corpus, stats = for_training(builder.corpus(task, examples), options.data, splits.key)
+    batched = windows_to_train(corpus, options.batching)
+    if isinstance(options.data.train, StreamOptions) and batched is corpus:
+        given = GivenSampler(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)
+        return corpus, stats, corpus, given
     if shapes := compiled_shapes(config, task):
         _check_compilable(corpus, options.batching, config.prefix(task))
-        planned = ShapedCorpus.of(corpus, options.batching, shapes)
+        batched = ShapedCorpus.of(corpus, options.batching, shapes)
     # Tasks with equal data should still not march through it in step.
     seed = config.seed + list(config.all_tasks).index(task) * 2**31
-    plan = planned.plan(options.batching, seed, options.data.sample)
-    check_plan(plan, planned, config.prefix(task))
-    return corpus, census, planned, plan
+    sampler = batched.sampler(options.batching, seed, options.data.sample)
+    check_sampler(sampler, batched, config.prefix(task))
+    return corpus, stats, batched, sampler
 
 
 def _check_compilable(corpus: Corpus, batching: BatchingOptions, prefix: str) -> None:

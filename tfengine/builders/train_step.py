@@ -7,33 +7,33 @@ from collections.abc import Iterator
 import keras
 import tensorflow as tf
 
-from tfengine.builders.builder import Parts
+from tfengine.builders.builder import Builder
 from tfengine.builders.word_vectors import gradient_scales
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import derive_seed, seeded_globally
 from tfengine.training.learner import Learner
-from tfengine.training.specs import Task
+from tfengine.training.specs import TaskSpec
 
 
-def build_learner(parts: Parts, strategy: tf.distribute.Strategy, lanes: int = 1) -> Learner:
-    config = parts.config
+def build_learner(builder: Builder, strategy: tf.distribute.Strategy, lanes: int = 1) -> Learner:
+    config = builder.config
     try:
         with (
             strategy.scope(),
             seeded_globally(derive_seed(config.seed, "weights")),
             _building_for(config.train.precision),
         ):
-            network = parts.network()
+            network = builder.network()
     except IndexError:  # The factory's own errors have been explained, so this is the lost scope.
         raise UsageError(
             "Building the model has reset TensorFlow's state. Remove clear_session() from "
             "model.factory, which is called several times in one run."
         ) from None
     tasks = [
-        Task(
+        TaskSpec(
             name,
-            parts.objective(network, name),
-            parts.schema(name).batch_spec(),
+            builder.objective(network, name),
+            builder.schema(name).batch_spec(),
             options.weight,
             summed=config.objective_of(name).mean_over == "nothing",
             is_lean=config.objective_of(name).type == "likelihood"
@@ -43,7 +43,7 @@ def build_learner(parts: Parts, strategy: tf.distribute.Strategy, lanes: int = 1
     ]
     if config.prelude:
         tasks.append(dataclasses.replace(tasks[0], name=config.prelude))
-    scales = gradient_scales(parts.vocabularies, network)
+    scales = gradient_scales(builder.vocabularies, network)
     if not any(scales.get(name, 1) for name in network.weights(trainable=True)):
         raise UsageError(
             "With its vectors frozen, this model has nothing left to learn. Remove `frozen`, or "

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from tfengine.builders.stored_run import opening
 from tfengine.builders.trust import check_trusted, code_in, is_trusted
-from tfengine.config.loading import Draft
+from tfengine.config.loading import RawConfig
 from tfengine.config.schema import task_sections
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import HEADS_PREFIX, WEIGHTS_PREFIX, Network
@@ -16,7 +16,7 @@ from tfengine.storage.run_directory import RunDirectory
 
 
 @dataclass(frozen=True)
-class Origin:
+class WarmStart:
     checkpoint: Checkpoint
     run: RunDirectory
     weights: dict[str, Any]  # read at once, since a live run may prune the checkpoint
@@ -49,9 +49,9 @@ class Origin:
         )
 
 
-def inherit(draft: Draft, earlier: Mapping[str, Any], run: RunDirectory) -> None:
+def inherit(raw: RawConfig, earlier: Mapping[str, Any], run: RunDirectory) -> None:
     """Fills a draft's model and tokenizers from a config of `run`, where it leaves them out."""
-    data, draft.inherited = draft.data, earlier
+    data, raw.inherited = raw.data, earlier
     model = data.get("model") or {}
     model = {"type": model} if isinstance(model, str) else model
     if isinstance(model, dict) and model.get("type") in (None, earlier["model"]["type"]):
@@ -61,7 +61,7 @@ def inherit(draft: Draft, earlier: Mapping[str, Any], run: RunDirectory) -> None
         if isinstance(model.get("options"), dict):
             data["model"]["options"] = earlier["model"].get("options", {}) | model["options"]
     if is_trusted(earlier, run):
-        draft.inherited_folders = earlier.get("import_folders", [])
+        raw.inherited_folders = earlier.get("import_folders", [])
     tasks = data.get("tasks")
     first = next(iter(tasks.values())) if isinstance(tasks, dict) and tasks else data
     section = first.get("data") if isinstance(first, dict) else None

@@ -11,14 +11,14 @@ from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
 from tfengine.core.variables import Network
 from tfengine.data.tokenizers.base import VectorOptions
-from tfengine.data.tokenizers.tokens import TokenList
+from tfengine.data.tokenizers.tokens import ListTokenizer
 from tfengine.data.tokenizers.vectors import read_vectors
 
 
 class _Tables(NamedTuple):
     key: str
     options: VectorOptions
-    vocabulary: TokenList
+    tokenizer: ListTokenizer
     weights: dict[str, tf.Variable]
 
 
@@ -33,8 +33,8 @@ def gradient_scales(vocabularies: Vocabularies, network: Network) -> dict[str, f
 
 def load_vectors(vocabularies: Vocabularies, network: Network) -> None:
     """A word without a vector keeps its random one."""
-    for key, options, vocabulary, weights in _tables(vocabularies, network):
-        words = vocabulary.tokens()
+    for key, options, tokenizer, weights in _tables(vocabularies, network):
+        words = tokenizer.tokens()
         positions, values = read_vectors(options, key, words)
         for name, weight in weights.items():
             if weight.shape[1] != values.shape[1]:
@@ -53,14 +53,14 @@ def _tables(vocabularies: Vocabularies, network: Network) -> Iterator[_Tables]:
     """A table is known by its number of rows, and where that is not enough, by its name."""
     names = {id(weight): name for name, weight in network.weights().items()}
     layers = network.embedding_layers()
-    sizes = [inventory.size for inventory in vocabularies.by_name.values()]
+    sizes = [vocabulary.size for vocabulary in vocabularies.by_name.values()]
     for name, use in vocabularies.uses.items():
-        options, vocabulary = use.source.tokenizer.vectors, vocabularies.by_name[name]
-        if options is None or not isinstance(vocabulary, TokenList):
+        options, tokenizer = use.source.tokenizer.vectors, vocabularies.by_name[name]
+        if options is None or not isinstance(tokenizer, ListTokenizer):
             continue
         fields, key = [field for _, field in use.fields], f"{use.source.key}.vectors"
-        fitting = [layer for layer in layers if layer.embeddings.shape[0] == vocabulary.size]
-        if sizes.count(vocabulary.size) > 1 and len(fitting) > 1:
+        fitting = [layer for layer in layers if layer.embeddings.shape[0] == tokenizer.size]
+        if sizes.count(tokenizer.size) > 1 and len(fitting) > 1:
             fitting = [layer for layer in fitting if layer.name in fields]
         if not fitting:
             raise UsageError(
@@ -69,4 +69,4 @@ def _tables(vocabularies: Vocabularies, network: Network) -> Iterator[_Tables]:
                 f"name={fields[0]!r})."
             )
         weights = {names[id(each.embeddings.value)]: each.embeddings.value for each in fitting}
-        yield _Tables(key, options, vocabulary, weights)
+        yield _Tables(key, options, tokenizer, weights)

@@ -39,10 +39,10 @@ command.define(
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
-    from tfengine.inference.predict import Model
+    from tfengine.inference.predict import InferenceModel
     from tfengine.inference.predict_files import predict_file
 
-    model = Model.open(
+    model = InferenceModel.open(
         given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code
     )
     files = _file(given.input), _file(given.output)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from tfengine.config.loading import Draft
+from tfengine.config.loading import RawConfig
 from tfengine.config.migrations import stored_config_data
 from tfengine.config.schema import Config, flattened, task_sections
 from tfengine.core.errors import UsageError
@@ -53,7 +53,7 @@ def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:
     _refuse_changes(config, checkpoint, _OF_WEIGHTS, "Change it back.")
 
 
-def check_origin_fits(config: Config, checkpoint: Checkpoint) -> None:
+def check_warm_start_fits(config: Config, checkpoint: Checkpoint) -> None:
     """Tasks and heads may differ. The model and the first task's tokenizers may not."""
     before, now = (_foundation(each) for each in (config_of(checkpoint), config))
     _refuse(before, now, checkpoint, _OF_WEIGHTS, "Leave it out: init_from brings it along.")
@@ -67,13 +67,13 @@ def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
     )
 
 
-def check_whole(draft: Draft, stored: Mapping[str, Any], path: Path) -> None:
+def check_whole(raw: RawConfig, stored: Mapping[str, Any], path: Path) -> None:
     """A `config.yaml` that is cut at a line's end is still YAML, and would take defaults."""
-    before, written = dict(flattened(stored)), dict(flattened(draft.data))
+    before, written = dict(flattened(stored)), dict(flattened(raw.data))
     if not before or list(before)[-1] in written:
         return
     try:
-        now = dict(flattened(draft.config().as_data()))
+        now = dict(flattened(raw.config().as_data()))
     except UsageError:
         now = {}
     lost = [key for key in before if key not in written and now.get(key) != before[key]]

@@ -29,53 +29,53 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
 
     `written` is the config without defaults.
     """
-    for task in config.all_tasks:
-        _check_fields(config, task)
+    for name in config.all_tasks:
+        _check_fields(config, name)
     _check_regimen(config)
     _check_dev_data(config)
 
     data = config.as_data()
-    first_recipe = config.recipe(config.first_task)
-    data["eval"]["metrics"] = data["eval"]["metrics"] or list(first_recipe.default_metrics)
+    first = config.task(config.first_task)
+    data["eval"]["metrics"] = data["eval"]["metrics"] or list(first.default_metrics)
     # The most restricted kind of task chooses, since the tasks share a vocabulary.
-    tokenizer = min((config.recipe(task).tokenizers for task in config.all_tasks), key=len)[0]
-    for task, sections in task_sections(data).items():
-        recipe = config.recipe(task)
-        stated = task_sections(written)[task]
-        sections["objective"] = sections.get("objective") or {"type": recipe.objectives[0]}
-        _fill(sections, stated, recipe.defaults, "data")
-        if sections["objective"]["type"] == recipe.objectives[0]:
-            _fill(sections, stated, recipe.defaults, "objective")
+    tokenizer = min((config.task(name).tokenizers for name in config.all_tasks), key=len)[0]
+    for name, sections in task_sections(data).items():
+        task = config.task(name)
+        stated = task_sections(written)[name]
+        sections["objective"] = sections.get("objective") or {"type": task.objectives[0]}
+        _fill(sections, stated, task.defaults, "data")
+        if sections["objective"]["type"] == task.objectives[0]:
+            _fill(sections, stated, task.defaults, "objective")
         batching = sections["batching"] = sections.get("batching") or {}
-        if "batching" in recipe.defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
-            batching |= dict.fromkeys(BATCH_LIMITS) | recipe.defaults["batching"]
+        if "batching" in task.defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
+            batching |= dict.fromkeys(BATCH_LIMITS) | task.defaults["batching"]
         if sections["data"]["train"].get("fields") == []:
-            sections["data"]["train"]["fields"] = list(recipe.fields)
-        too_long = recipe.default_too_long if recipe.can_truncate else "drop"
+            sections["data"]["train"]["fields"] = list(task.fields)
+        too_long = task.default_too_long if task.can_truncate else "drop"
         sections["data"]["too_long"] = sections["data"]["too_long"] or too_long
-        if type(recipe) is not type(first_recipe):
-            sections["metrics"] = sections["metrics"] or list(recipe.default_metrics)
+        if type(task) is not type(first):
+            sections["metrics"] = sections["metrics"] or list(task.default_metrics)
         if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
-            sections["data"]["tokenizers"] = first_recipe.defaults.get("tokenizers")
-        if recipe.text_fields and not sections["data"]["tokenizers"]:
+            sections["data"]["tokenizers"] = first.defaults.get("tokenizers")
+        if task.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
-        if all(config.recipe(each).default_lowercase for each in config.all_tasks):
+        if all(config.task(each).default_lowercase for each in config.all_tasks):
             _lowercase(sections["data"], stated["data"])
     if "method" not in _keys(written.get("decode")):
-        data["decode"]["method"] = first_recipe.decode_methods[0]
+        data["decode"]["method"] = first.decode_methods[0]
     for section in ("decode", "eval"):
-        _fill(data, written, first_recipe.defaults, section)
+        _fill(data, written, first.defaults, section)
     if config.tasks:
         data.setdefault("regimen", {})
     if config.eval.at_start is None:
         data["eval"]["at_start"] = config.init_from is not None
-    own_limits = all(task.max_steps or task.max_epochs for task in config.all_tasks.values())
+    own_limits = all(name.max_steps or name.max_epochs for name in config.all_tasks.values())
     if own_limits and "max_steps" not in _keys(written.get("train")):
         data["train"]["max_steps"] = None
     _share_tokenizers(config, data)
     config = Config.model_validate(data)
-    for task in config.all_tasks:
-        _check_fit(config, task)
+    for name in config.all_tasks:
+        _check_fit(config, name)
     return config
 
 
@@ -104,30 +104,30 @@ def _keys(section: Any) -> set[str]:
     return set(section) if isinstance(section, dict) else set()
 
 
-def _check_fit(config: Config, task: str) -> None:
-    options, recipe, key = config.all_tasks[task], config.recipe(task), config.prefix(task)
-    if (objective := config.objective_of(task).type) not in recipe.objectives:
+def _check_fit(config: Config, name: str) -> None:
+    options, task, key = config.all_tasks[name], config.task(name), config.prefix(name)
+    if (objective := config.objective_of(name).type) not in task.objectives:
         raise UsageError(
-            f"{key}objective.type is {objective}, which cannot learn the field {recipe.target}. "
-            f"Set it to {' or '.join(recipe.objectives)}."
+            f"{key}objective.type is {objective}, which cannot learn the field {task.target}. "
+            f"Set it to {' or '.join(task.objectives)}."
         )
-    tokenizer = (options.data.tokenizers or {}).get(recipe.inputs[0], options.data.tokenizer)
-    if tokenizer and tokenizer.type not in recipe.tokenizers:
+    tokenizer = (options.data.tokenizers or {}).get(task.inputs[0], options.data.tokenizer)
+    if tokenizer and tokenizer.type not in task.tokenizers:
         raise UsageError(
             f"{key}data: this model reads whole words, so set the tokenizer to "
-            f"{' or '.join(recipe.tokenizers)}."
+            f"{' or '.join(task.tokenizers)}."
         )
-    if tokenizer and tokenizer.split_punctuation and not recipe.splits_words:
+    if tokenizer and tokenizer.split_punctuation and not task.splits_words:
         raise UsageError(f"{key}data: this model's words are given. Remove split_punctuation.")
-    if options.data.tokenizers and recipe.needs_shared_vocabulary:
+    if options.data.tokenizers and task.needs_shared_vocabulary:
         raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
-    if options.data.too_long == "truncate" and not recipe.can_truncate:
+    if options.data.too_long == "truncate" and not task.can_truncate:
         raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
-    if options.data.skip_labels and recipe.target != "label":
+    if options.data.skip_labels and task.target != "label":
         raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
-    if config.decode.method not in recipe.decode_methods:
-        raise UsageError(f"decode.method: this model takes {' or '.join(recipe.decode_methods)}.")
-    if options.data.window != getattr(recipe, "window", None):
+    if config.decode.method not in task.decode_methods:
+        raise UsageError(f"decode.method: this model takes {' or '.join(task.decode_methods)}.")
+    if options.data.window != getattr(task, "window", None):
         raise UsageError(f"{key}data.window is for a language_model. Remove it.")
     reordered = options.data.sample or options.batching.autobatch or options.batching.exact
     if options.data.window and (reordered or WEIGHT in options.data.train.fields):
@@ -135,24 +135,22 @@ def _check_fit(config: Config, task: str) -> None:
             f"{key}data.window reads one continuous text, whole and in order. Remove data.sample, "
             "the field weight, batching.exact and batching.autobatch."
         )
-    _check_retrieval(config, task)
-    if options.head is None and recipe != config.recipe(config.first_task):
+    _check_retrieval(config, name)
+    if options.head is None and task != config.task(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "
             f"Give it the same fields, or a {key}head."
         )
 
 
-def _check_retrieval(config: Config, task: str) -> None:
-    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
-    objective = config.objective_of(task)
-    if data.prototypes and not recipe.pair:
+def _check_retrieval(config: Config, name: str) -> None:
+    data, task, key = config.all_tasks[name].data, config.task(name), config.prefix(name)
+    objective = config.objective_of(name)
+    if data.prototypes and not task.pair:
         raise UsageError(f"{key}data.prototypes is for an editor with the field text. Remove it.")
-    if config.decode.edit == "given" and len(recipe.served_inputs(config.decode)) == len(
-        recipe.inputs
-    ):
+    if config.decode.edit == "given" and len(task.served_inputs(config.decode)) == len(task.inputs):
         raise UsageError("decode.edit is for an editor. Remove it.")
-    if recipe.indexed and (config.tasks or data.changes):
+    if task.indexed and (config.tasks or data.changes):
         raise UsageError(
             "A model that retrieves has one index, of data that stays the same. Remove `tasks`, "
             "data.regenerate and any stream."
@@ -161,7 +159,7 @@ def _check_retrieval(config: Config, task: str) -> None:
         raise UsageError(
             "train.prelude_steps is for a model that trains a retriever first. Remove it."
         )
-    if recipe.prelude and objective.weight_penalty:
+    if task.prelude and objective.weight_penalty:
         raise UsageError(
             "objective.weight_penalty would move the retriever away from its index. Use "
             "optimizer.weight_decay, which spares the weights that a step does not reach."
@@ -177,23 +175,27 @@ def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
     sections = task_sections(data)
     for task in sections.keys() - stating if stating else ():
         stated, own = sections[stating[0]]["data"], sections[task]["data"]
-        fields = config.recipe(task).text_fields
+        fields = config.task(task).text_fields
         if fields and stated["tokenizers"]:
-            first = stated["tokenizers"][config.recipe(stating[0]).text_fields[0]]
+            first = stated["tokenizers"][config.task(stating[0]).text_fields[0]]
             own["tokenizers"] = {name: stated["tokenizers"].get(name, first) for name in fields}
         else:
             own["tokenizers"] = None
         own["tokenizer"] = stated["tokenizer"] if fields else None
 
 
-def _check_fields(config: Config, task: str) -> None:
-    data, recipe, key = config.all_tasks[task].data, config.recipe(task), config.prefix(task)
+def _check_fields(config: Config, task_name: str) -> None:
+    data, task, key = (
+        config.all_tasks[task_name].data,
+        config.task(task_name),
+        config.prefix(task_name),
+    )
     splits = {"dev" + (f".{name}" if name else ""): s for name, s in data.dev_splits().items()}
     for name, split in {"train": data.train, **splits}.items():
-        fields = [field for field in split.fields or recipe.fields if field not in (WEIGHT, ID)]
-        _check_names(f"{key}data.{name}", fields, recipe.fields, recipe.needed_fields)
+        fields = [field for field in split.fields or task.fields if field not in (WEIGHT, ID)]
+        _check_names(f"{key}data.{name}", fields, task.fields, task.needed_fields)
     if data.tokenizers:
-        _check_names(f"{key}data.tokenizers", data.tokenizers, *[recipe.text_fields] * 2)
+        _check_names(f"{key}data.tokenizers", data.tokenizers, *[task.text_fields] * 2)
 
 
 def _check_names(

@@ -25,7 +25,7 @@ ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 _PACKAGE = Path(__file__).parents[1]
 
 
-class Draft:
+class RawConfig:
     """A config as it was written, with its overrides, before it is checked."""
 
     def __init__(self, source: ConfigSource, overrides: Overrides = ()) -> None:

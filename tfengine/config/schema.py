@@ -24,9 +24,9 @@ from tfengine.data.cache.store import CacheOptions
 from tfengine.data.options import DataOptions
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions, MetricNames
-from tfengine.tasks.families import HEAD_SIZES, ModelOptions, recipe_for
+from tfengine.tasks.families import HEAD_SIZES, ModelOptions, task_for
 from tfengine.tasks.objectives import ObjectiveOptions
-from tfengine.tasks.task import Recipe
+from tfengine.tasks.task import Task
 from tfengine.training.optimizers import Adam, OptimizerOptions
 from tfengine.training.options import TrainOptions
 from tfengine.training.regimens import RegimenOptions
@@ -118,15 +118,15 @@ class Config(Options):
     @property
     def prelude(self) -> str | None:
         """A task before the config's own, which trains a part of the model on the same data."""
-        return None if self.train.prelude_steps == 0 else self.recipe(self.first_task).prelude
+        return None if self.train.prelude_steps == 0 else self.task(self.first_task).prelude
 
     def prefix(self, task: str) -> str:
         """What comes before `data`, `batching` and `objective` in a task's keys."""
         return f"tasks.{task}." if self.tasks else ""
 
-    def recipe(self, task: str) -> Recipe:
+    def task(self, task: str) -> Task:
         options, key = self.all_tasks[task], f"{self.prefix(task)}data"
-        return recipe_for(options.head or self.model, options.data, self.importer, key)
+        return task_for(options.head or self.model, options.data, self.importer, key)
 
     def objective_of(self, task: str) -> ObjectiveOptions:
         objective = self.all_tasks[task].objective

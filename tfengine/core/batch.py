@@ -29,7 +29,7 @@ class Total(NamedTuple):
     count: tf.Tensor
 
 
-class Outcome(NamedTuple):
+class LossOutput(NamedTuple):
     """An objective's verdict on one batch."""
 
     loss: Total  # what training differentiates

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfengine.core.batch import Batch, Outcome
+from tfengine.core.batch import Batch, LossOutput
 
-# The key of `Outcome.rows` under which a model hands its state back.
+# The key of `LossOutput.rows` under which a model hands its state back.
 CARRY = "carry"
 
 
@@ -19,7 +19,7 @@ class Streams(NamedTuple):
     going_on: np.ndarray  # bool: false where a stream begins, as it does in every epoch
 
 
-class Carrier:
+class CarriedState:
     """Keeps a vector for each stream on the host, so that any part of a batch can find its own."""
 
     def __init__(self) -> None:
@@ -33,9 +33,9 @@ class Carrier:
         rows = [self.vectors.get(number, zero) if going_on else zero for number, going_on in pairs]
         return batch._replace(carry=np.stack(rows))
 
-    def keep(self, outcome: Outcome, streams: Streams | None) -> None:
-        if streams is not None and CARRY in outcome.rows:
-            rows = zip(streams.numbers.tolist(), np.asarray(outcome.rows[CARRY]), strict=True)
+    def keep(self, output: LossOutput, streams: Streams | None) -> None:
+        if streams is not None and CARRY in output.rows:
+            rows = zip(streams.numbers.tolist(), np.asarray(output.rows[CARRY]), strict=True)
             self.vectors = self.vectors | dict(rows)
 
     def restart_broken(self) -> None:

@@ -62,7 +62,7 @@ class Importer:
                 f"{key}: {path} lived only in the program that trained this run. Put it at the "
                 f"top level of a module, and name it with --set {key}=module:function."
             )
-        with blaming(f"{key}: importing {module}"), _searching(folders):
+        with wrap_user_errors(f"{key}: importing {module}"), _searching(folders):
             try:
                 found = functools.reduce(getattr, name.split("."), importlib.import_module(module))
             except ModuleNotFoundError as error:
@@ -78,7 +78,9 @@ class Importer:
 
 
 @contextlib.contextmanager
-def blaming(activity: str, advice: str = "", kind: type[Error] = UsageError) -> Iterator[None]:
+def wrap_user_errors(
+    activity: str, advice: str = "", kind: type[Error] = UsageError
+) -> Iterator[None]:
     """Reports a failure of the user's code in a few lines, with the place in their file."""
     try:
         yield

@@ -29,7 +29,7 @@ class Terms(NamedTuple):
 
     penalties: dict[str, tf.Tensor]  # added to each example's loss in training, and logged
     figures: dict[str, Total]  # only logged
-    rows: Mapping[str, tf.Tensor] = {}  # handed on as `Outcome.rows`
+    rows: Mapping[str, tf.Tensor] = {}  # handed on as `LossOutput.rows`
 
 
 @runtime_checkable

@@ -5,13 +5,13 @@ from typing import Any, Protocol, runtime_checkable
 import keras
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome
+from tfengine.core.batch import Batch, LossOutput
 
 State = Any  # a nest of batch-first tensors with a fixed structure
 
 
 class Objective(Protocol):
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome: ...
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput: ...
 
 
 @runtime_checkable

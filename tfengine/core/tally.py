@@ -8,7 +8,7 @@ from typing import Any, Self, SupportsFloat
 
 
 @dataclass
-class Tally:
+class MetricSums:
     counts: Counter[str] = field(default_factory=Counter)
     totals: dict[str, tuple[float, float]] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ from tfengine.core.arrays import slices
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
 from tfengine.core.spec import PAD_ID, START_ID
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.encoding import encoded, thinned, weights_of
 from tfengine.data.examples import Examples
@@ -73,8 +73,10 @@ class Corpus:
                 widths[start : start + len(part), field] = rounded
         return widths
 
-    def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
-        return BatchPlan(options, self.widths(), seed, sample, self.schema.is_padded)
+    def sampler(
+        self, options: BatchingOptions, seed: int = 0, sample: int | None = None
+    ) -> BatchSampler:
+        return BatchSampler(options, self.widths(), seed, sample, self.schema.is_padded)
 
     def streams(self, indices: np.ndarray) -> Streams | None:
         """Which stream each continues, if the corpus is continuous."""

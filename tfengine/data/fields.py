@@ -14,7 +14,7 @@ from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of, numbers_of
-from tfengine.data.tokenizers.base import Vocabulary
+from tfengine.data.tokenizers.base import Tokenizer
 from tfengine.data.tokenizers.labels import Labels
 
 
@@ -67,14 +67,14 @@ class Input(abc.ABC):
 
 @dataclass(frozen=True)
 class TextField(Input):
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     end_marker: bool
     cut_at: int | None = None
     spec = tf.TensorSpec([None, None], tf.int32)
 
     @property
     def identity(self) -> Any:
-        return ["text", self.vocabulary.identity, self.end_marker, self.cut_at]
+        return ["text", self.tokenizer.identity, self.end_marker, self.cut_at]
 
     def column(self, examples: Examples, name: str) -> Column:
         with tf.device("/CPU:0"):
@@ -94,7 +94,7 @@ class TextField(Input):
         return {name: tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])}
 
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self.vocabulary.encode(texts)
+        return self.tokenizer.encode(texts)
 
     def _fitted(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
         if self.cut_at is not None:

@@ -7,14 +7,14 @@ import numpy as np
 
 from tfengine.core.arrays import release
 from tfengine.core.errors import UsageError
-from tfengine.data.batching.sampler import BatchPlan
+from tfengine.data.batching.sampler import BatchSampler
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
 from tfengine.data.options import DataOptions
 
 
 @dataclass(frozen=True, eq=False)
-class Census:
+class DatasetStats:
     """What a corpus holds that is out of the ordinary."""
 
     read: int
@@ -24,7 +24,7 @@ class Census:
     longest_place: str
 
     @classmethod
-    def of(cls, corpus: Corpus, max_length: int) -> "Census":
+    def of(cls, corpus: Corpus, max_length: int) -> "DatasetStats":
         blank, long = corpus.examples.blank.copy(), np.zeros(len(corpus), bool)
         peaks = []
         for field, column in enumerate(corpus.columns.values()):
@@ -37,12 +37,12 @@ class Census:
         return cls(len(corpus), blank, long & ~blank, -longest, place)
 
 
-def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus, Census]:
-    census = Census.of(corpus, options.max_length)
-    too_long = census.long & (options.too_long != "truncate")
-    kept = np.flatnonzero(~census.blank & ~too_long)
+def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus, DatasetStats]:
+    stats = DatasetStats.of(corpus, options.max_length)
+    too_long = stats.long & (options.too_long != "truncate")
+    kept = np.flatnonzero(~stats.blank & ~too_long)
     if not len(kept):
-        raise nothing_left(key, census.read, int(census.blank.sum()), options.max_length)
+        raise nothing_left(key, stats.read, int(stats.blank.sum()), options.max_length)
     corpus = corpus.keeping(kept)
     for index in corpus.unseen_labels():
         name = corpus.schema.target_name
@@ -50,7 +50,7 @@ def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus
             f"{corpus.examples.place(index, name)}: {corpus.examples.text(index, name)[:80]!r} "
             "holds a label that the model was not built with. Remove it, or start a fresh model."
         )
-    return with_class_weights(corpus, options, key), census
+    return with_class_weights(corpus, options, key), stats
 
 
 def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus:
@@ -80,16 +80,16 @@ def nothing_left(key: str, read: int, blank: int, max_length: int) -> UsageError
     )
 
 
-def check_plan(plan: BatchPlan, corpus: Corpus, prefix: str) -> None:
+def check_sampler(sampler: BatchSampler, corpus: Corpus, prefix: str) -> None:
     """`prefix` leads to the task's `data` and `batching` in the config."""
-    options, costs = plan.options, plan.costs(plan.widths)
+    options, costs = sampler.options, sampler.costs(sampler.widths)
     if options.max_tokens and costs.max() > options.max_tokens:
         raise UsageError(
             f"{corpus.place(int(costs.argmax()))}: {costs.max()} tokens exceed "
             f"{prefix}batching.max_tokens={options.max_tokens}; raise it, or lower "
             f"{prefix}data.max_length."
         )
-    examples = min(len(corpus), plan.sample or len(corpus))
+    examples = min(len(corpus), sampler.sample or len(corpus))
     if options.exact and options.size and examples < options.size:
         raise UsageError(
             f"{prefix}batching.exact needs one full batch of {options.size}, and an epoch has only "

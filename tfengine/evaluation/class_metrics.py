@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from tfengine.data.numbers import number_in
-from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.storage.records import Record
 
-Pairs = Callable[[Evidence], list[tuple[str, str]]]  # each an output and its reference
+Pairs = Callable[[EvalPrediction], list[tuple[str, str]]]  # each an output and its reference
 
 # Begin; inside or middle; end or last; single, unit or whole.
 _ROLES = dict(zip("BIMELSUW", "BIIEESSS", strict=True))
@@ -20,23 +20,23 @@ _ROLE_LAST = re.compile(r"(?P<name>.+)[-_](?P<role>[BIMELSUW])")
 _OUTSIDE = ("O", "o")
 
 
-def labels(evidence: Evidence) -> list[tuple[str, str]]:
-    return [(a, b.strip()) for a, b in zip(evidence.outputs, evidence.references, strict=True)]
+def labels(scored: EvalPrediction) -> list[tuple[str, str]]:
+    return [(a, b.strip()) for a, b in zip(scored.outputs, scored.references, strict=True)]
 
 
-def tags(evidence: Evidence) -> list[tuple[str, str]]:
+def tags(scored: EvalPrediction) -> list[tuple[str, str]]:
     """A word that truncation left without an output counts as wrong."""
     return [
         (output, reference)
-        for outputs, references in zip(evidence.outputs, evidence.references, strict=True)
+        for outputs, references in zip(scored.outputs, scored.references, strict=True)
         for output, reference in zip_longest(outputs.split(), references.split(), fillvalue="")
         if reference
     ]
 
 
 def accuracy(pairs: Pairs) -> Metric:
-    def compute(evidence: Evidence) -> float:
-        return 100 * mean_of(output == reference for output, reference in pairs(evidence))
+    def compute(scored: EvalPrediction) -> float:
+        return 100 * mean_of(output == reference for output, reference in pairs(scored))
 
     return Metric("accuracy", compute, True, True)
 
@@ -44,8 +44,8 @@ def accuracy(pairs: Pairs) -> Metric:
 def macro_f1(pairs: Pairs) -> Metric:
     """Over the classes that are among the references or the outputs."""
 
-    def by_class(evidence: Evidence) -> Record:
-        compared = pairs(evidence)
+    def by_class(scored: EvalPrediction) -> Record:
+        compared = pairs(scored)
         predicted = Counter(output for output, _ in compared)
         actual = Counter(reference for _, reference in compared)
         right = Counter(output for output, reference in compared if output == reference)
@@ -54,17 +54,17 @@ def macro_f1(pairs: Pairs) -> Metric:
             for name in sorted((predicted.keys() | actual.keys()) - {""})
         }
 
-    def compute(evidence: Evidence) -> float:
-        return mean_of(figures["f1"] for figures in by_class(evidence).values())
+    def compute(scored: EvalPrediction) -> float:
+        return mean_of(figures["f1"] for figures in by_class(scored).values())
 
     return Metric("macro_f1", compute, True, True, by_class=by_class)
 
 
 def span_f1() -> Metric:
-    def compute(evidence: Evidence) -> float:
+    def compute(scored: EvalPrediction) -> float:
         predicted, actual = (
             {(row, *span) for row, text in enumerate(texts) for span in spans(text.split())}
-            for texts in (evidence.outputs, evidence.references)
+            for texts in (scored.outputs, scored.references)
         )
         return _f1_figures(len(predicted & actual), len(predicted), len(actual))["f1"]
 
@@ -99,8 +99,8 @@ def _role_and_type(tag: str) -> tuple[str, str] | None:
 
 
 def mean_error(name: str, power: int) -> Metric:
-    def compute(evidence: Evidence) -> float:
-        pairs = zip(evidence.outputs, evidence.references, strict=True)
+    def compute(scored: EvalPrediction) -> float:
+        pairs = zip(scored.outputs, scored.references, strict=True)
         return mean_of(abs(float(a) - number_in(b)) ** power for a, b in pairs if b.strip())
 
     return Metric(name, compute, False, True)

@@ -14,7 +14,7 @@ from tfengine.evaluation.scorer import Scorer, Trace
 from tfengine.storage.records import Record
 
 # Given a step, and a function to call between batches, which may raise to give up.
-Evaluation = Callable[[int, Callable[[], None]], "Finding"]
+Evaluation = Callable[[int, Callable[[], None]], "EvalResult"]
 
 LOSS = logged("loss", higher_is_better=False)
 
@@ -25,7 +25,7 @@ class ScoredSet(NamedTuple):
     metrics: Sequence[Metric]
 
 
-class Finding(NamedTuple):
+class EvalResult(NamedTuple):
     record: Record
     traces: dict[str, list[Trace]]  # by data set
     alignments: Mapping[str, list[np.ndarray]] = MappingProxyType({})
@@ -33,14 +33,14 @@ class Finding(NamedTuple):
     @classmethod
     def of(
         cls, step: int, parts: Mapping[str, Record], traces: dict[str, list[Trace]]
-    ) -> "Finding":
+    ) -> "EvalResult":
         (first, figures), *others = parts.items()
         record = {"step": step, "data": first, **figures}
         return cls(record | ({"others": dict(others)} if others else {}), traces)
 
 
 @dataclass(frozen=True)
-class Assessment:
+class Evaluator:
     """The first data set decides. The rest are recorded under `others`."""
 
     sets: Mapping[str, ScoredSet]
@@ -48,7 +48,7 @@ class Assessment:
     traces: int = 0
     formula: Formula | None = None
 
-    def __call__(self, step: int, between_batches: Callable[[], None] = lambda: None) -> Finding:
+    def __call__(self, step: int, between_batches: Callable[[], None] = lambda: None) -> EvalResult:
         parts: dict[str, Record] = {}
         traces, alignments = {}, {}
         for name, (scorer, corpus, metrics) in self.sets.items():
@@ -67,7 +67,7 @@ class Assessment:
         if self.formula is not None:
             figures = {name: part["metrics"] for name, part in parts.items()}
             next(iter(parts.values()))["metrics"][COMBINED] = self.formula(figures)
-        return Finding.of(step, parts, traces)._replace(alignments=alignments)
+        return EvalResult.of(step, parts, traces)._replace(alignments=alignments)
 
     def value(self, record: Record | None) -> float | None:
         """The figure that decides."""

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import sacrebleu
 
 from tfengine.core.errors import RunError, UsageError
-from tfengine.core.imports import blaming
+from tfengine.core.imports import wrap_user_errors
 from tfengine.data.examples import as_text
 
 
@@ -21,7 +21,7 @@ def row_key(row: Sequence[Any]) -> tuple[str, ...]:
     return tuple(as_text(cell).strip() for cell in row)
 
 
-class Evidence(NamedTuple):
+class EvalPrediction(NamedTuple):
     """What a model did on a whole data set."""
 
     means: Mapping[str, float]  # of all that the objective logs
@@ -45,11 +45,11 @@ class Evidence(NamedTuple):
 @dataclass(frozen=True)
 class Metric:
     name: str
-    compute: Callable[[Evidence], float]
+    compute: Callable[[EvalPrediction], float]
     higher_is_better: bool
     reads_outputs: bool
     settings: str = ""  # whatever another tool needs to reach the same figure
-    by_class: Callable[[Evidence], dict[str, Any]] | None = None
+    by_class: Callable[[EvalPrediction], dict[str, Any]] | None = None
     applies: bool = True  # to these labels
     reads_probabilities: bool = False  # Otherwise they are not kept, as classes may be many.
 
@@ -89,25 +89,25 @@ class Criterion:
 
 def logged(name: str, higher_is_better: bool) -> Metric:
     """A mean that the objective logs."""
-    return Metric(name, lambda evidence: evidence.means[name], higher_is_better, False)
+    return Metric(name, lambda scored: scored.means[name], higher_is_better, False)
 
 
 def users_metric(name: str, function: Callable[..., float], higher_is_better: bool) -> Metric:
     advice = "It is given a list of outputs and one of references, and returns a number."
     if inspect.isfunction(function):
-        with blaming(f"Calling the metric {name}", advice):
+        with wrap_user_errors(f"Calling the metric {name}", advice):
             inspect.signature(function).bind([], [])
 
-    def compute(evidence: Evidence) -> float:
-        with blaming(f"The metric {name}", advice, RunError):
-            return float(function(list(evidence.outputs), list(evidence.references)))
+    def compute(scored: EvalPrediction) -> float:
+        with wrap_user_errors(f"The metric {name}", advice, RunError):
+            return float(function(list(scored.outputs), list(scored.references)))
 
     return Metric(name, compute, higher_is_better, True)
 
 
 def perplexity() -> Metric:
-    def compute(evidence: Evidence) -> float:
-        loss = evidence.means["loss"]
+    def compute(scored: EvalPrediction) -> float:
+        loss = scored.means["loss"]
         return math.inf if loss > 700 else math.exp(loss)
 
     return Metric("perplexity", compute, False, False)
@@ -121,11 +121,11 @@ def error_rate(spacing_counts: bool, pooled: bool = False) -> Metric:
     return Metric("error_rate", lambda e: 100 - _matches(e, spacing_counts, pooled), False, True)
 
 
-def _matches(evidence: Evidence, spacing_counts: bool, pooled: bool) -> float:
+def _matches(scored: EvalPrediction, spacing_counts: bool, pooled: bool) -> float:
     def compared(text: str) -> object:
         return text.strip() if spacing_counts else text.split()
 
-    pairs = evidence.accepted(pooled)
+    pairs = scored.accepted(pooled)
     return 100 * statistics.fmean(compared(output) in map(compared, each) for output, each in pairs)
 
 
@@ -140,8 +140,8 @@ def chrf(pooled: bool = False) -> Metric:
 def sentence_bleu(tokenize: str | None, pooled: bool = False) -> Metric:
     scorer = _bleu_scorer(tokenize, effective_order=True)
 
-    def compute(evidence: Evidence) -> float:
-        pairs = evidence.accepted(pooled)
+    def compute(scored: EvalPrediction) -> float:
+        pairs = scored.accepted(pooled)
         return statistics.fmean(scorer.sentence_score(*pair).score for pair in pairs)
 
     return Metric("sentence_bleu", compute, True, True, _signature(scorer, pooled))
@@ -168,8 +168,8 @@ def _bleu_scorer(tokenize: str | None, effective_order: bool) -> sacrebleu.BLEU:
 
 
 def _corpus_metric(name: str, scorer: sacrebleu.metrics.base.Metric, pooled: bool) -> Metric:
-    def compute(evidence: Evidence) -> float:
-        outputs, references = zip(*evidence.accepted(pooled), strict=True)
+    def compute(scored: EvalPrediction) -> float:
+        outputs, references = zip(*scored.accepted(pooled), strict=True)
         return scorer.corpus_score(outputs, list(itertools.zip_longest(*references))).score
 
     return Metric(name, compute, True, True, _signature(scorer, pooled))

@@ -11,7 +11,7 @@ from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
 from tfengine.data.schema import Schema
-from tfengine.runtime.out_of_memory import Splitter
+from tfengine.runtime.out_of_memory import BatchSplitter
 
 # Scoring and prediction both sort this many examples at a time, so both form the same batches.
 EXAMPLES_AT_ONCE = 10_000
@@ -23,7 +23,7 @@ Prediction = dict[str, Any]
 _Columns = dict[str, np.ndarray | None]
 
 
-class Answerer(Protocol):
+class PredictStep(Protocol):
     """Turns padded inputs into what a user gets, in the graph. An export returns the same."""
 
     @property
@@ -38,20 +38,20 @@ class Predictor:
     def __init__(
         self,
         model: keras.Model,
-        answerer: Answerer,
+        predict_step: PredictStep,
         schema: Schema,
         batching: BatchingOptions,
     ) -> None:
-        self.main = answerer.main
+        self.main = predict_step.main
         self.classes = schema.target.labels.names if isinstance(schema.target, ClassField) else ()
         fitting = _PROBABILITIES_AT_ONCE // max(1, len(self.classes))
         self.at_once = min(EXAMPLES_AT_ONCE, max(1, fitting))
         self._batching = batching
-        self._in_parts = Splitter()
+        self._splitter = BatchSplitter()
 
         def answer(inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor | None]:
             # Every row has the same classes, so the graph need not copy them for each.
-            return {k: None if k == CLASSES else v for k, v in answerer(model, inputs).items()}
+            return {k: None if k == CLASSES else v for k, v in predict_step(model, inputs).items()}
 
         self.function = tf.function(answer, input_signature=[schema.input_specs()], autograph=False)
 
@@ -90,9 +90,9 @@ class Predictor:
             return {index: (columns, row) for row, index in enumerate(indices.tolist())}
 
         found: dict[int, tuple[_Columns, int]] = {}
-        for indices in corpus.plan(self._batching).evaluation_batches():
+        for indices in corpus.sampler(self._batching).evaluation_batches():
             between_batches()
-            for part in self._in_parts(answer, indices, corpus):
+            for part in self._splitter(answer, indices, corpus):
                 found |= part
         return [found[index] for index in range(len(corpus))]
 

@@ -9,17 +9,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Outcome
-from tfengine.core.carry import CARRY, Carrier
+from tfengine.core.batch import LossOutput
+from tfengine.core.carry import CARRY, CarriedState
 from tfengine.core.protocols import AttendingModel, Objective
-from tfengine.core.tally import Tally
+from tfengine.core.tally import MetricSums
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.batching.windows import windows_to_score
 from tfengine.data.corpus import Corpus
 from tfengine.data.schema import Schema
-from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.predictor import Prediction, Predictor
-from tfengine.runtime.out_of_memory import Splitter
+from tfengine.runtime.out_of_memory import BatchSplitter
 
 Trace = dict[str, str]  # an example's inputs, its `reference` and the model's `output`
 
@@ -46,7 +46,7 @@ class Scorer:
         self.model = model
         self.predictor = predictor
         self._batching = batching
-        self._in_parts = Splitter()
+        self._splitter = BatchSplitter()
         self.function = tf.function(
             lambda batch: objective(model, batch, False),
             input_signature=[schema.batch_spec()],
@@ -69,7 +69,7 @@ class Scorer:
     ) -> Scores:
         needs = {metric.reads_outputs for metric in metrics}
         counted = windows_to_score(corpus)
-        batches = counted.plan(self._batching).evaluation_batches() if False in needs else []
+        batches = counted.sampler(self._batching).evaluation_batches() if False in needs else []
         tally, rows = self.tally(counted, batches, between_batches)
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
@@ -77,13 +77,13 @@ class Scorer:
         predictions, outputs = self._answers(corpus, answered, between_batches, by_class)
         references = corpus.examples.texts[corpus.schema.target_name]
         inputs = {name: corpus.examples.texts[name] for name in corpus.schema.inputs}
-        evidence = Evidence(
+        scored = EvalPrediction(
             tally.means(), [*outputs.values()], references, predictions, inputs, rows
         )
         return Scores(
             len(corpus),
-            {metric.name: float(metric.compute(evidence)) for metric in metrics},
-            next((metric.by_class(evidence) for metric in metrics if metric.by_class), {}),
+            {metric.name: float(metric.compute(scored)) for metric in metrics},
+            next((metric.by_class(scored) for metric in metrics if metric.by_class), {}),
             [
                 {name: corpus.examples.text(index, name) for name in corpus.schema.inputs}
                 | {"reference": references[index], "output": outputs[index]}
@@ -98,23 +98,23 @@ class Scorer:
         corpus: Corpus,
         batches: Iterable[np.ndarray],
         between_batches: Callable[[], None] = lambda: None,
-    ) -> tuple[Tally, dict[str, np.ndarray]]:
+    ) -> tuple[MetricSums, dict[str, np.ndarray]]:
         """The sums of all that the objective logs, and its rows in the corpus's order."""
-        tally, carrier = Tally(), Carrier()
+        tally, carried_state = MetricSums(), CarriedState()
         rows: defaultdict[str, dict[int, np.ndarray]] = defaultdict(dict)
 
-        def score(indices: np.ndarray) -> Outcome:
+        def score(indices: np.ndarray) -> LossOutput:
             streams = corpus.streams(indices)
-            outcome = self.function(carrier.supply(corpus.batch(indices), streams))
-            carrier.keep(outcome, streams)
-            for name in outcome.rows.keys() - {CARRY}:
-                rows[name] |= zip(indices.tolist(), outcome.rows[name].numpy(), strict=True)
-            return outcome
+            output = self.function(carried_state.supply(corpus.batch(indices), streams))
+            carried_state.keep(output, streams)
+            for name in output.rows.keys() - {CARRY}:
+                rows[name] |= zip(indices.tolist(), output.rows[name].numpy(), strict=True)
+            return output
 
         for indices in batches:
             between_batches()
-            for outcome in self._in_parts(score, indices, corpus):
-                tally.add(outcome.logged)
+            for output in self._splitter(score, indices, corpus):
+                tally.add(output.logged)
         return tally, {
             name: np.stack([each[i] for i in sorted(each)]) for name, each in rows.items()
         }

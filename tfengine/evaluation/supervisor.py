@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
-from tfengine.evaluation.evaluator import Assessment, Evaluation, Finding
+from tfengine.evaluation.evaluator import EvalResult, Evaluation, Evaluator
 from tfengine.evaluation.options import DEV
 from tfengine.runtime.devices import thread_pool
 from tfengine.storage import atomic, records
@@ -18,7 +18,7 @@ _POLL_SECONDS = 0.05
 PROVISIONAL = "provisional"
 
 # Given an evaluation's name, what it found, and whether that is the new best.
-Announce = Callable[[str, Finding, bool], None]
+Announce = Callable[[str, EvalResult, bool], None]
 
 
 class _Cancelled(Exception):
@@ -34,7 +34,7 @@ class Supervisor:
         self._run = run
         self._load = load
         self._announce = announce
-        self._dev: Assessment | None = None
+        self._dev: Evaluator | None = None
         self._evaluations: Mapping[str, Evaluation] = {}
         self._jobs: dict[tuple[int, str], concurrent.futures.Future[None]] = {}
         self._thread = thread_pool(1, "supervisor")
@@ -50,7 +50,7 @@ class Supervisor:
         self._thread.shutdown(cancel_futures=True)
 
     def begin(
-        self, dev: Assessment | None, others: Mapping[str, Evaluation], first_step: int
+        self, dev: Evaluator | None, others: Mapping[str, Evaluation], first_step: int
     ) -> None:
         """Takes charge of the checkpoints from `first_step` on, and makes good after a crash."""
         self._dev = dev
@@ -122,24 +122,24 @@ class Supervisor:
     def _score(self, step: int, name: str, provisional: bool = False) -> None:
         with self._run.checkpoints.reading(step) as checkpoint:
             self._load(checkpoint)
-        finding = self._evaluations[name](step, lambda: self._give_up_if_cancelled(name))
-        traces = {} if name == DEV else {"traces": finding.traces}
+        result = self._evaluations[name](step, lambda: self._give_up_if_cancelled(name))
+        traces = {} if name == DEV else {"traces": result.traces}
         self._folder(name).write(
-            finding.record | traces | ({PROVISIONAL: True} if provisional else {})
+            result.record | traces | ({PROVISIONAL: True} if provisional else {})
         )
-        pointer = self._pointer_if_best(finding.record) if name == DEV else None
+        pointer = self._pointer_if_best(result.record) if name == DEV else None
         if pointer:
             records.write_record(self._run.best_file, pointer)
             self.best = pointer
-        self._announce(name, finding, pointer is not None)
+        self._announce(name, result, pointer is not None)
 
     def _pointer_if_best(self, record: Record | None) -> Record | None:
-        assessment = self._dev
-        assert assessment is not None
-        score, best = map(assessment.score, (record, self.best and self.record(self.best["step"])))
-        if record is None or not assessment.criterion.prefers(score, best):
+        evaluator = self._dev
+        assert evaluator is not None
+        score, best = map(evaluator.score, (record, self.best and self.record(self.best["step"])))
+        if record is None or not evaluator.criterion.prefers(score, best):
             return None
-        return {"step": record["step"], "metric": assessment.criterion.name, "value": score.value}
+        return {"step": record["step"], "metric": evaluator.criterion.name, "value": score.value}
 
     def _folder(self, name: str) -> ScoreFolder:
         return self._run.scores if name == DEV else self._run.samples(name)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tfengine.core.console import log
 from tfengine.core.errors import RunError
-from tfengine.evaluation.evaluator import Assessment, Finding
+from tfengine.evaluation.evaluator import EvalResult, Evaluator
 from tfengine.storage.checkpoints import Checkpoint, Lineage, MissingCheckpointError
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
@@ -16,7 +16,7 @@ POLL_SECONDS = 1.0
 _REMINDER_SECONDS = 300.0
 
 
-class Vigil:
+class PollTimeout:
     """Waits, says what for, and gives up after a time in which nothing has happened."""
 
     def __init__(self, timeout_seconds: float | None) -> None:
@@ -47,22 +47,24 @@ class Watcher:
         run: RunDirectory,
         folder: WatcherFolder,
         load: Callable[[Checkpoint], None],
-        assessment: Assessment,
-        announce: Callable[[Finding, bool], None],
+        evaluator: Evaluator,
+        announce: Callable[[EvalResult, bool], None],
         latest_only: bool = False,
         lowest_step: int = 0,
     ) -> None:
         self._run = run
         self._folder = folder
         self._load = load
-        self._assessment = assessment
+        self._evaluator = evaluator
         self._announce = announce
         self._latest_only = latest_only
         self._lowest_step = lowest_step
         # A checkpoint may have been repaired since, or passed over by a watcher in more of a hurry.
         folder.forget_unscored(run.checkpoints.steps()[-1 if latest_only else 0 :])
 
-    def watch(self, interval_seconds: float, vigil: Vigil, should_stop: Callable[[], bool]) -> None:
+    def watch(
+        self, interval_seconds: float, timeout: PollTimeout, should_stop: Callable[[], bool]
+    ) -> None:
         """Until training has finished and nothing is left to score."""
         next_poll = 0.0
         while True:
@@ -72,14 +74,14 @@ class Watcher:
             if finished or time.monotonic() >= next_poll:
                 next_poll = time.monotonic() + interval_seconds
                 if self.poll() and not stopping:
-                    vigil.restart()
+                    timeout.restart()
                     continue
                 if finished:
                     return
             elif self._backlog():
-                vigil.restart()
+                timeout.restart()
             awaited = f"the next checkpoint in {self._run.checkpoints.folder}"
-            vigil.wait(awaited, min(POLL_SECONDS, max(interval_seconds, 0.05)))
+            timeout.wait(awaited, min(POLL_SECONDS, max(interval_seconds, 0.05)))
 
     def poll(self) -> int:
         """Deals with every checkpoint that the ledger lacks, and returns how many there were."""
@@ -108,8 +110,8 @@ class Watcher:
         try:
             with self._run.checkpoints.reading(step) as checkpoint:
                 self._load(checkpoint)
-                finding = self._assessment(step)
-                record = finding.record | {"checkpoint": checkpoint.id}
+                result = self._evaluator(step)
+                record = result.record | {"checkpoint": checkpoint.id}
                 # The copy comes first: a crash after the ledger line would never make it.
                 is_best = self._keep_if_best(checkpoint, record)
         except MissingCheckpointError:
@@ -118,12 +120,12 @@ class Watcher:
         except DamagedError as error:
             log.warning(str(error))
             return heading | {"error": str(error)}
-        self._announce(finding, is_best)
+        self._announce(result, is_best)
         return record
 
     def _keep_if_best(self, checkpoint: Checkpoint, record: Record) -> bool:
-        score, best = map(self._assessment.score, (record, self._folder.best_record()))
-        is_best = self._assessment.criterion.prefers(score, best)
+        score, best = map(self._evaluator.score, (record, self._folder.best_record()))
+        is_best = self._evaluator.criterion.prefers(score, best)
         if is_best:
             self._folder.keep_as_best(checkpoint, record)
         return is_best

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfengine.builders.builder import Parts, cannot_generate, choose_task
-from tfengine.builders.stored_run import Which, opening, parts_for, stored_config
+from tfengine.builders.builder import Builder, cannot_generate, choose_task
+from tfengine.builders.stored_run import Which, builder_for, opening, stored_config
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
@@ -45,10 +45,10 @@ def export(
         last = stack.enter_context(opening(run, checkpoint, named))
         steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
-        parts = parts_for(run, config, last)
-        network = parts.network()
-        parts.loader(network)(_mean_weights(chosen), last.path)
-    module = _serving_module(parts, network, task)
+        builder = builder_for(run, config, last)
+        network = builder.network()
+        builder.weight_loader(network)(_mean_weights(chosen), last.path)
+    module = _serving_module(builder, network, task)
     description = {
         "format_version": records.FORMAT_VERSION,
         "steps": [each.step for each in chosen],
@@ -65,23 +65,23 @@ def export(
     return folder
 
 
-def _serving_module(parts: Parts, network: Network, task: str) -> tf.Module:
-    model, schema = network.models[task], parts.served_schema(task)
-    answerer, signature = parts.answerer(network, task), schema.serving_specs()
-    if answerer is None:
+def _serving_module(builder: Builder, network: Network, task: str) -> tf.Module:
+    model, schema = network.models[task], builder.served_schema(task)
+    predict_step, signature = builder.predict_step(network, task), schema.serving_specs()
+    if predict_step is None:
         raise cannot_generate("An export")
-    most = longest_answered(parts.config.all_tasks[task].data)
+    most = longest_answered(builder.config.all_tasks[task].data)
 
     def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
         by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
-        return answerer(model, _bounded(schema.serve(by_name), schema, most))
+        return predict_step(model, _bounded(schema.serve(by_name), schema, most))
 
     module = tf.Module()
     # Plain variables, since saving Keras layers would bring their Python along.
     module.weights = [variable.value for variable in model.variables]
-    inventories = parts.vocabularies.of_task(task).values()
-    module.vocabularies = [each for each in inventories if isinstance(each, tf.Module)]
-    module.index = model.index if parts.library else None
+    vocabularies = builder.vocabularies.of_task(task).values()
+    module.vocabularies = [each for each in vocabularies if isinstance(each, tf.Module)]
+    module.index = model.index if builder.retrieval_corpus else None
     module.serve = tf.function(serve, input_signature=signature, autograph=False)
     return module
 

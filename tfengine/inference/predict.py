@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tfengine.builders.builder import Parts, cannot_generate, choose_task
-from tfengine.builders.stored_run import Which, opening, parts_for, stored_config
+from tfengine.builders.builder import Builder, cannot_generate, choose_task
+from tfengine.builders.stored_run import Which, builder_for, opening, stored_config
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
@@ -30,27 +30,27 @@ Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
 ERROR = "error"  # Only an input without an answer has this key, and its outputs are all None.
 
 
-class Model:
+class InferenceModel:
     """One task of one checkpoint, ready to answer."""
 
-    def __init__(self, parts: Parts, network: Network, task: str) -> None:
-        self._schema = parts.served_schema(task)
-        if (predictor := parts.predictor(network, task, self._schema)) is None:
+    def __init__(self, builder: Builder, network: Network, task: str) -> None:
+        self._schema = builder.served_schema(task)
+        if (predictor := builder.predictor(network, task, self._schema)) is None:
             raise cannot_generate("Prediction")
-        self._parts = parts
+        self._builder = builder
         self._task = task
         self._predictor = predictor
-        self._data = parts.config.all_tasks[task].data
+        self._data = builder.config.all_tasks[task].data
         self._has_told_of_cutting = False
-        self.config = parts.config
+        self.config = builder.config
         self.main = predictor.main
         self.classes = predictor.classes
-        self.recipe = parts.config.recipe(task)
+        self.task = builder.config.task(task)
         self.fields = tuple(self._schema.inputs)
         split = self._data.train if isinstance(self._data.train, SplitOptions) else None
-        if self.recipe.pair and split:
+        if self.task.pair and split:
             # Pairs were made of one column, and that is where a table has the input.
-            split = split.model_copy(update={self.fields[0]: split.fields[self.recipe.fields[0]]})
+            split = split.model_copy(update={self.fields[0]: split.fields[self.task.fields[0]]})
         self.training_split = split
 
     @functools.cached_property
@@ -72,14 +72,14 @@ class Model:
         config = stored_config(run, overrides)
         named, task = task, choose_task(config, task)
         with opening(run, checkpoint, named) as chosen:
-            parts = parts_for(run, config, chosen)
-            network = parts.network()
-            parts.loader(network)(chosen.read(WEIGHTS_PREFIX), chosen.path)
-        return cls(parts, network, task)
+            builder = builder_for(run, config, chosen)
+            network = builder.network()
+            builder.weight_loader(network)(chosen.read(WEIGHTS_PREFIX), chosen.path)
+        return cls(builder, network, task)
 
     def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
         examples = Examples.of(rows, dict.fromkeys(self.fields, origin))
-        return self._parts.corpus(self._task, examples, self._schema)
+        return self._builder.corpus(self._task, examples, self._schema)
 
     def answer(
         self, rows: Iterable[Row], origin: str, between_batches: Callable[[], None] = lambda: None
@@ -96,7 +96,7 @@ class Model:
         for index, length in enumerate(lengths.tolist()):
             if length > most:
                 key = f"{self.config.prefix(self._task)}data"
-                cut = f", or {key}.too_long to truncate" * self.recipe.can_truncate
+                cut = f", or {key}.too_long to truncate" * self.task.can_truncate
                 yield self._no_answer(
                     f"{corpus.place(index)}: not answered, since its {length:,} tokens are over "
                     f"the limit of {most:,}. Split it, or set {key}.max_length higher{cut}."
@@ -160,7 +160,7 @@ def predict(
     """
     if isinstance(inputs, str | Mapping):
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
-    model = Model.open(model_dir, overrides, checkpoint, task, device, trust_code)
+    model = InferenceModel.open(model_dir, overrides, checkpoint, task, device, trust_code)
     inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
     rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
     outputs = advanced_on(choose_device(device), model.answer(rows, "inputs"))

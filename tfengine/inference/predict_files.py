@@ -14,7 +14,7 @@ from tfengine.data.readers.rows import TableRow
 from tfengine.data.schema import ID
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
 from tfengine.inference.output_files import check_output, writing
-from tfengine.inference.predict import ERROR, Model
+from tfengine.inference.predict import ERROR, InferenceModel
 from tfengine.inference.tables import SubmissionWriter, TableWriter, names_beside
 from tfengine.storage import records
 
@@ -24,7 +24,7 @@ _Writer = Callable[[TableRow, Prediction], None]
 
 
 def predict_file(
-    model: Model,
+    model: InferenceModel,
     source: Path | None,
     output: Path | None,
     form: str | None = None,
@@ -51,7 +51,7 @@ def predict_file(
 
 
 def write_answers(
-    model: Model,
+    model: InferenceModel,
     given: Inputs,
     file: TextIO,
     form: str,
@@ -83,9 +83,9 @@ def columns_in(rows: Iterable[TableRow]) -> list[Column]:
 
 
 def _writer(
-    model: Model, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
+    model: InferenceModel, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
 ) -> _Writer:
-    if form == "csv" and (header := model.recipe.submission_header):
+    if form == "csv" and (header := model.task.submission_header):
         columns = [*_id_column(model, given), header[0], ID]
         return SubmissionWriter(file, header, columns, numbers, model.main)
     if form == "csv":
@@ -95,7 +95,7 @@ def _writer(
     return lambda _, answer: print(_as_line(answer, model.main), file=file)
 
 
-def _id_column(model: Model, given: Inputs) -> list[Column]:
+def _id_column(model: InferenceModel, given: Inputs) -> list[Column]:
     split = model.training_split
     return (
         [split.fields[ID]] if given.is_table and split and split.file and ID in split.fields else []

@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable
 
 from tfengine.data.readers.inputs import read_inputs
-from tfengine.evaluation.evaluator import Finding
+from tfengine.evaluation.evaluator import EvalResult
 from tfengine.evaluation.options import SubmissionOptions
 from tfengine.inference.output_files import writing
-from tfengine.inference.predict import Model
+from tfengine.inference.predict import InferenceModel
 from tfengine.inference.predict_files import columns_in, write_answers
 from tfengine.storage.run_directory import RunDirectory
 
@@ -15,7 +15,9 @@ from tfengine.storage.run_directory import RunDirectory
 class Submissions:
     """Reads its files at once, so that a bad one is refused before any training."""
 
-    def __init__(self, run: RunDirectory, model: Model, options: SubmissionOptions) -> None:
+    def __init__(
+        self, run: RunDirectory, model: InferenceModel, options: SubmissionOptions
+    ) -> None:
         self._run = run
         self._model = model
         self._inputs = {}
@@ -26,10 +28,10 @@ class Submissions:
             self._inputs[name] = given._replace(rows=rows, columns=columns, is_live=False)
             model.corpus([(row.line, row.texts) for row in rows], str(path))
 
-    def __call__(self, step: int, between_batches: Callable[[], None]) -> Finding:
+    def __call__(self, step: int, between_batches: Callable[[], None]) -> EvalResult:
         numbers, parts = itertools.count(), {}  # Without ids, the count runs through all the files.
         for name, given in self._inputs.items():
             with writing(self._run.submission(name, step)) as file:
                 write_answers(self._model, given, file, "csv", numbers, between_batches)
             parts[name] = {"examples": len(list(given.rows)), "metrics": {}}
-        return Finding.of(step, parts, {name: [] for name in parts})
+        return EvalResult.of(step, parts, {name: [] for name in parts})

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 from pydantic import Field, JsonValue
 
-from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import PositiveFloat
@@ -42,11 +42,11 @@ class SquaredError:
 
     scale: float
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         estimates = tf.cast(model(batch.inputs, training=training), tf.float32)
         errors = tf.reshape(estimates, tf.shape(batch.targets)) - batch.targets
         total, count = _masked_sum(tf.square(errors), batch.mask), tf.reduce_sum(batch.mask)
-        return Outcome(Total(total, count), {"loss": Total(total * self.scale**2, count)})
+        return LossOutput(Total(total, count), {"loss": Total(total * self.scale**2, count)})
 
 
 @dataclass(frozen=True)
@@ -55,14 +55,14 @@ class Elementwise:
 
     function: LossFunction
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         losses, count = self.function(model, batch, training), tf.reduce_sum(batch.mask)
         if not isinstance(losses, Mapping):
             total = Total(_masked_sum(losses, batch.mask), count)
-            return Outcome(total, {"loss": total})
+            return LossOutput(total, {"loss": total})
         sums = {f"{name}_loss": _masked_sum(each, batch.mask) for name, each in losses.items()}
         total = Total(sum(sums.values(), tf.zeros([])), count)
-        return Outcome(total, {"loss": total} | {n: Total(s, count) for n, s in sums.items()})
+        return LossOutput(total, {"loss": total} | {n: Total(s, count) for n, s in sums.items()})
 
 
 def _masked_sum(losses: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

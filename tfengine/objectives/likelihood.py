@@ -5,7 +5,7 @@ from typing import Literal
 import keras
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.carry import CARRY
 from tfengine.core.options import Share
 from tfengine.core.projection import ModelWithTerms
@@ -25,7 +25,7 @@ class Likelihood:
     def __init__(self, options: LikelihoodOptions) -> None:
         self.options = options
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         if isinstance(model, PreparingModel):
             batch = model.prepare(batch, training)
         smoothing = self.options.label_smoothing if training else 0.0
@@ -41,7 +41,7 @@ class Likelihood:
         for name, penalties in tokens.terms.penalties.items() if training else ():
             logged[name] = Total(_over_examples(penalties, batch), _over_examples(1.0, batch))
             loss += logged[name].sum
-        return Outcome(Total(loss, count), logged, tokens.terms.rows)
+        return LossOutput(Total(loss, count), logged, tokens.terms.rows)
 
 
 def _over_examples(values: tf.Tensor, batch: Batch) -> tf.Tensor:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.spec import PAD_ID
 from tfengine.objectives.options import CommonOptions
@@ -18,10 +18,10 @@ class Penalised:
     objective: Objective
     options: CommonOptions
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
-        (total, count), logged, rows = outcome = self.objective(model, batch, training)
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
+        (total, count), logged, rows = output = self.objective(model, batch, training)
         if not training:
-            return outcome
+            return output
         if self.options.mean_over == "examples":
             count = tf.reduce_sum(_counted_rows(batch))
         # A mean is multiplied by the count, so that it comes out whole however batches are joined.
@@ -34,7 +34,7 @@ class Penalised:
         if strength := self.options.attention_penalty:
             penalties["attention_penalty"] = strength * uneven_attention(model, batch)
         named = {name: Total(value, count) for name, value in penalties.items()}
-        return Outcome(Total(_sum([total, *penalties.values()]), count), logged | named, rows)
+        return LossOutput(Total(_sum([total, *penalties.values()]), count), logged | named, rows)
 
 
 def uneven_attention(model: AttendingModel, batch: Batch) -> tf.Tensor:

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 from pydantic import Field, model_validator
 
-from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import NonNegativeFloat, PositiveInt, Share, needing
 from tfengine.core.spec import END_ID, PAD_ID
@@ -70,7 +70,7 @@ class PolicyGradient:
     limits: Callable[[Inputs], tf.Tensor]  # the most tokens in each row's sample
     pack: Packer = pack
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         count, share = tf.reduce_sum(batch.mask), self.options.likelihood_share
         loss, logged = self._reinforce(model, batch, training)
         if share or not training:
@@ -80,7 +80,7 @@ class PolicyGradient:
             )
             logged["loss"] = Total(given.total(given.negative_log_likelihood), count)
             loss = (1 - share) * loss + share * given.total(given.smoothed)
-        return Outcome(Total(loss, count), logged)
+        return LossOutput(Total(loss, count), logged)
 
     def _reinforce(
         self, model: keras.Model, batch: Batch, training: bool

@@ -6,7 +6,7 @@ from typing import Literal
 import keras
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome, Total
+from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.options import PositiveInt
 from tfengine.core.text import padded_alike
 from tfengine.decoding.noise import fold_in, row_keys
@@ -27,7 +27,7 @@ class Ranking:
 
     options: RankingOptions
 
-    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> Outcome:
+    def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         drawn, counted = self._negatives(model, batch, training)
         queries = model(batch.inputs, training=training)
         answers = model.answers(tf.RaggedTensor.from_tensor(batch.targets), training)
@@ -45,7 +45,7 @@ class Ranking:
             Total(tf.reduce_sum(weights * x), tf.reduce_sum(weights)) for x in (losses, ranks)
         )
         rows = {} if training else {QUERIES: queries, ANSWERS: answers}
-        return Outcome(loss, {"loss": loss, "mean_rank": rank}, rows)
+        return LossOutput(loss, {"loss": loss, "mean_rank": rank}, rows)
 
     def _negatives(
         self, model: keras.Model, batch: Batch, training: bool

@@ -14,7 +14,7 @@ from tensorflow.python.eager import context as eager
 from tfengine.core.console import log
 from tfengine.core.errors import Error, RunError, UsageError
 from tfengine.runtime.devices import choose_device
-from tfengine.runtime.process_group import Team, reason_in
+from tfengine.runtime.process_group import ProcessGroup, reason_in
 from tfengine.runtime.rendezvous import PORT_IS_TAKEN, await_workers
 from tfengine.runtime.waiting import interruptibly
 
@@ -30,17 +30,17 @@ _LOST_CONNECTION = (
 
 
 @contextlib.contextmanager
-def joining(device: str) -> Iterator[Team | None]:
+def joining(device: str) -> Iterator[ProcessGroup | None]:
     """Yields None where there are no other workers."""
     if len(addresses := _addresses()) < 2:
         yield None
         return
     try:
-        team = Team(_strategy(choose_device(device), addresses[0], tuple(addresses[1:])))
-        with _ending_together(team):
+        group = ProcessGroup(_strategy(choose_device(device), addresses[0], tuple(addresses[1:])))
+        with _ending_together(group):
             # Until its first exchange, the others could not learn that a worker has left.
-            interruptibly(lambda: team.exchange(None))
-            yield team
+            interruptibly(lambda: group.exchange(None))
+            yield group
     except _LOST_CONNECTION as error:
         raise RunError(
             f"{reason_in(error) or _UNEXPLAINED}\nStart all workers again, and the run resumes "
@@ -49,19 +49,19 @@ def joining(device: str) -> Iterator[Team | None]:
 
 
 @contextlib.contextmanager
-def _ending_together(team: Team) -> Iterator[None]:
+def _ending_together(group: ProcessGroup) -> Iterator[None]:
     """Tells the others of an error here, since this process may live on with its port open."""
     try:
         yield
     except _LOST_CONNECTION as error:
-        team.abandon(reason_in(error) or _UNEXPLAINED)
+        group.abandon(reason_in(error) or _UNEXPLAINED)
         raise
     except KeyboardInterrupt:
-        team.abandon(f"Worker {team.rank} was stopped by a signal.")
+        group.abandon(f"Worker {group.rank} was stopped by a signal.")
         raise
     except BaseException as error:
         cause = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-        team.abandon(f"Worker {team.rank} has failed: {cause}")
+        group.abandon(f"Worker {group.rank} has failed: {cause}")
         raise
 
 

@@ -19,7 +19,7 @@ class Corpus(Protocol):
     def place(self, index: int) -> str: ...
 
 
-class Splitter:
+class BatchSplitter:
     """Remembers what did not fit, since TensorFlow waits ten seconds before each refusal."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ _LONGEST_REASON = 300
 WAIT = "wait"
 
 
-class Team:
+class ProcessGroup:
     """All workers must call `sum`, `chiefs` and `exchange` in the same order. Alone, they are free.
 
     Only the chief decides. It announces each thing that it does to the weights with `order`, and

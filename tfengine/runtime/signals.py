@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from tfengine.core.errors import Interrupted
-from tfengine.runtime.process_group import WAIT, Team
+from tfengine.runtime.process_group import WAIT, ProcessGroup
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `timeout` and `make` pass one signal on twice, to the process and to its group.
@@ -16,15 +16,17 @@ _ECHO_SECONDS = 0.05
 
 
 class Interruptions:
-    def __init__(self, deadline: float | None, should_stop: Callable[[], bool], team: Team) -> None:
+    def __init__(
+        self, deadline: float | None, should_stop: Callable[[], bool], group: ProcessGroup
+    ) -> None:
         self.should_stop = should_stop
         self._deadline = deadline
-        self._team = team
+        self._group = group
         self._signal_number: int | None = None
 
     @property
     def signal_number(self) -> int | None:
-        return self._signal_number or self._team.signal_number
+        return self._signal_number or self._group.signal_number
 
     @property
     def out_of_time(self) -> bool:
@@ -32,7 +34,7 @@ class Interruptions:
 
     def ask_other_workers(self) -> None:
         """Learns of their signals while no update is made, since they speak only in answer."""
-        self._team.order(WAIT)
+        self._group.order(WAIT)
 
     def raise_if_signalled(self) -> None:
         if self.signal_number is not None:

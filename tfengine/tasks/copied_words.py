@@ -12,14 +12,14 @@ from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 
 
 @dataclass(frozen=True)
 class CopiedField(TextField):
     """As an input it also gives `NAME_words`, which spells at least the unlisted ones."""
 
-    vocabulary: Words
+    tokenizer: WordTokenizer
 
     @property
     def identity(self) -> Any:
@@ -27,10 +27,8 @@ class CopiedField(TextField):
 
     def column(self, examples: Examples, name: str) -> Column:
         with tf.device("/CPU:0"):
-            words = self.vocabulary.split(tf.constant(list(examples.texts[name]), tf.string)).values
-            words = tf.unique(
-                tf.boolean_mask(words, self.vocabulary.look_up(words) == UNKNOWN_ID)
-            ).y
+            words = self.tokenizer.split(tf.constant(list(examples.texts[name]), tf.string)).values
+            words = tf.unique(tf.boolean_mask(words, self.tokenizer.look_up(words) == UNKNOWN_ID)).y
             spellings = dict(zip(_hashed(words).numpy().tolist(), words.numpy(), strict=True))
         return dataclasses.replace(super().column(examples, name), shared=spellings)
 
@@ -43,12 +41,12 @@ class CopiedField(TextField):
         return {name: ids, f"{name}_words": spell(ids)}
 
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        words = self.vocabulary.split(given[name]).to_tensor("")
+        words = self.tokenizer.split(given[name]).to_tensor("")
         return super().serve(name, given) | {f"{name}_words": words}
 
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        words = self.vocabulary.split(texts)
-        ids = self.vocabulary.look_up(words.values)
+        words = self.tokenizer.split(texts)
+        ids = self.tokenizer.look_up(words.values)
         return words.with_values(tf.where(ids == UNKNOWN_ID, _hashed(words.values), ids))
 
 

@@ -10,17 +10,17 @@ import tensorflow as tf
 from pydantic import Field, JsonValue
 
 from tfengine.core.errors import UsageError
-from tfengine.core.imports import Importer, ImportPath, blaming
+from tfengine.core.imports import Importer, ImportPath, wrap_user_errors
 from tfengine.core.options import Options
 from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
 from tfengine.tasks.graph_fields import GRAPH
-from tfengine.tasks.graphs import graph_recipe
+from tfengine.tasks.graphs import graph_task
 from tfengine.tasks.labelling import Classification, Regression, Tagging
 from tfengine.tasks.sequences import Sequences
-from tfengine.tasks.task import Recipe
+from tfengine.tasks.task import Task
 
 _TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
 _KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
@@ -34,9 +34,9 @@ class CustomOptions(Options):
     language: ImportPath | None = None  # makes the GraphLanguage of the field `graph`
 
 
-def custom_recipe(
+def custom_task(
     options: CustomOptions, fields: Collection[str], importer: Importer, key: str
-) -> Recipe:
+) -> Task:
     """The `fields` that the data names under `key` tell the kind of task."""
     targets = [name for name in fields if name in _KINDS]
     inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
@@ -46,7 +46,7 @@ def custom_recipe(
             f"at least one input, and exactly one of {', '.join(_KINDS)} to learn."
         )
     if options.language is not None or GRAPH in inputs:
-        return graph_recipe(options.language, inputs, targets[0], importer, key)
+        return graph_task(options.language, inputs, targets[0], importer, key)
     if targets == [Tagging.target] and inputs == (FEATURES,):
         raise UsageError(f"{key}: tags go with the words of a text field. Add one.")
     # Tags follow the first input.
@@ -65,7 +65,9 @@ def build_custom(
     factory, shared = importer(options.factory, f"{key}.factory"), {}
     if encoder is not None:
         shared = {"encoder": encoder}
-    with blaming(f"{key}.factory {options.factory}", f"It is called with spec and {key}.options."):
+    with wrap_user_errors(
+        f"{key}.factory {options.factory}", f"It is called with spec and {key}.options."
+    ):
         model = factory(spec, **options.options, **shared)
     if not isinstance(model, keras.Model):
         raise UsageError(
@@ -79,7 +81,7 @@ def build_custom(
     kinds = {name: getattr(each, "dtype", None) for name, each in specs.items()}
     given = ", ".join(f"{n} ({kind.name if kind else 'a schedule'})" for n, kind in kinds.items())
     advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
-    with blaming(f"Calling the model of {options.factory}", advice):
+    with wrap_user_errors(f"Calling the model of {options.factory}", advice):
         output = model(inputs, training=False)
     _check_output(output, spec, schema, options.factory)
     _check_logits(output, options.factory)

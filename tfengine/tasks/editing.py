@@ -13,11 +13,11 @@ from tfengine.data.examples import Examples
 from tfengine.data.options import PrototypeOptions
 from tfengine.decoding.noise import KEYS, row_keys
 from tfengine.decoding.search import DecodeOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.editor import EDIT_FIELDS
 from tfengine.tasks.prototypes import find_prototypes
 from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import Inventories
+from tfengine.tasks.task import FieldVocabularies
 
 PLAIN_TEXT = "text"
 
@@ -60,10 +60,10 @@ class Editing(Sequences):
         shown = dict.fromkeys(EDIT_FIELDS if decode.edit == "given" else (), "source")
         return super().served_inputs(decode) | shown
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _SeededGenerator(inventories[self.target], decode)
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _SeededGenerator(vocabularies[self.target], decode)
 
 
 class _SeededGenerator(Generator):

@@ -7,7 +7,7 @@ import keras
 from pydantic import Field
 
 from tfengine.core.errors import UsageError
-from tfengine.core.imports import Importer, blaming
+from tfengine.core.imports import Importer, wrap_user_errors
 from tfengine.core.options import typed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.options import DataOptions, PrototypeOptions
@@ -26,14 +26,14 @@ from tfengine.models.retrieval.retriever import Retriever, RetrieverOptions
 from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
 from tfengine.models.transformer import Transformer, TransformerOptions
 from tfengine.models.tree_lstm import TreeLstm, TreeLstmOptions
-from tfengine.tasks.custom import CustomOptions, build_custom, custom_recipe
+from tfengine.tasks.custom import CustomOptions, build_custom, custom_task
 from tfengine.tasks.editing import PLAIN_TEXT, Editing
 from tfengine.tasks.labelling import Classification, Tagging
 from tfengine.tasks.language import LanguageModelling
 from tfengine.tasks.pairs import SentencePairs
 from tfengine.tasks.retrieval import Copying, Retrieval, RetrievingAndEditing
 from tfengine.tasks.sequences import IntoCharacters, Planning, Sequences
-from tfengine.tasks.task import Recipe
+from tfengine.tasks.task import Task
 from tfengine.tasks.trees import TREE, Trees
 
 ModelOptions = Annotated[
@@ -60,20 +60,20 @@ HEAD_SIZES = TransformerOptions.model_fields.keys() - {"type"}
 
 class _Family(NamedTuple):
     network: Callable[..., keras.Model]
-    recipe: Callable[[Any, DataOptions], Recipe]
+    task: Callable[[Any, DataOptions], Task]
     optimizer: str = "adam"  # Muon only where it has been measured.
 
 
-def _trees(options: TreeLstmOptions, data: DataOptions) -> Recipe:
+def _trees(options: TreeLstmOptions, data: DataOptions) -> Task:
     return Trees((TREE,), data.node_labels, options.train_on == "root", options.width)
 
 
-def _editing(options: EditorOptions, data: DataOptions) -> Recipe:
+def _editing(options: EditorOptions, data: DataOptions) -> Task:
     mined = PLAIN_TEXT in data.train.fields
     return Editing(("source",), (data.prototypes or PrototypeOptions()) if mined else None)
 
 
-def _copying(options: RetrieveAndEditOptions, data: DataOptions) -> Recipe:
+def _copying(options: RetrieveAndEditOptions, data: DataOptions) -> Task:
     return (RetrievingAndEditing if options.retrieval else Copying)(("source",))
 
 
@@ -95,11 +95,11 @@ _FAMILIES = {
 }
 
 
-def recipe_for(options: ModelOptions, data: DataOptions, importer: Importer, key: str) -> Recipe:
+def task_for(options: ModelOptions, data: DataOptions, importer: Importer, key: str) -> Task:
     """`key` is the data's."""
     if isinstance(options, CustomOptions):
-        return custom_recipe(options, data.train.fields, importer, f"{key}.train")
-    return _FAMILIES[options.type].recipe(options, data)
+        return custom_task(options, data.train.fields, importer, f"{key}.train")
+    return _FAMILIES[options.type].task(options, data)
 
 
 def default_optimizer(options: ModelOptions) -> str:
@@ -127,5 +127,5 @@ def build_model(
             f"{key}: a built-in head is a transformer, a classifier or a tagger, and fits only a "
             "model of those types. Give it a factory."
         )
-    with blaming(f"Putting {key} on the shared encoder", "Give the two the same width."):
+    with wrap_user_errors(f"Putting {key} on the shared encoder", "Give the two the same width."):
         return _FAMILIES[options.type].network(spec, options, encoder)

@@ -10,12 +10,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.core.imports import blaming
+from tfengine.core.imports import wrap_user_errors
 from tfengine.core.spec import UNKNOWN_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples, is_blank
 from tfengine.data.fields import ClassField, Input, column_of
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.graphs.language import GraphLanguage
 from tfengine.graphs.schedules import Schedule, empty_schedule
 from tfengine.graphs.served_trees import serve_trees
@@ -52,7 +52,7 @@ class GraphField(Input):
     def column(self, examples: Examples, name: str) -> Column:
         schedules, language = [], type(self.language).__name__
         for index, text in enumerate(examples.texts[name]):
-            with blaming(f"{examples.place(index, name)}: {language}.describe"):
+            with wrap_user_errors(f"{examples.place(index, name)}: {language}.describe"):
                 schedule = self._blank() if is_blank(text) else self.language.schedule(text)
             schedules.append(schedule)
         return _Graphs.holding(schedules)
@@ -76,14 +76,14 @@ class GraphField(Input):
 @dataclass(frozen=True)
 class TreeField(GraphField):
     language: BinaryTrees
-    vocabulary: Words
+    tokenizer: WordTokenizer
     labelled: bool
 
     def column(self, examples: Examples, name: str) -> Column:
         words = [words_in(text, self.labelled) for text in examples.texts[name]]
         with tf.device("/CPU:0"):
             every_word = tf.constant(list(itertools.chain.from_iterable(words)), tf.string)
-            next_id = iter(self.vocabulary.look_up(every_word).numpy().tolist()).__next__
+            next_id = iter(self.tokenizer.look_up(every_word).numpy().tolist()).__next__
         schedules = []
         for index, text in enumerate(examples.texts[name]):
             try:
@@ -97,7 +97,7 @@ class TreeField(GraphField):
         return Input.serving_specs(self, name)
 
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        width, look_up = self.language.width, self.vocabulary.look_up
+        width, look_up = self.language.width, self.tokenizer.look_up
         return {name: serve_trees(given[name], self.labelled, width, look_up)}
 
 

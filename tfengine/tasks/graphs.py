@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfengine.core.errors import UsageError
-from tfengine.core.imports import Importer, blaming
+from tfengine.core.imports import Importer, wrap_user_errors
 from tfengine.data.fields import Input
 from tfengine.graphs.language import GraphLanguage
 from tfengine.tasks.graph_fields import GRAPH, GraphField
 from tfengine.tasks.labelling import Classification, Regression
-from tfengine.tasks.task import GRAPH_DEFAULTS, Inventories, Recipe
+from tfengine.tasks.task import GRAPH_DEFAULTS, FieldVocabularies, Task
 
 
 @dataclass(frozen=True)
-class _OfGraphs(Recipe):
+class _OfGraphs(Task):
     language: GraphLanguage
 
     defaults = GRAPH_DEFAULTS
@@ -25,10 +25,10 @@ class _OfGraphs(Recipe):
     def kinds(self) -> dict[str, str]:
         return {name: kind for name, kind in super().kinds.items() if name != GRAPH}
 
-    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
         if name == GRAPH:
             return GraphField(self.language)
-        return super().input_field(name, inventories, cut_at)
+        return super().input_field(name, vocabularies, cut_at)
 
 
 class _GraphClassification(_OfGraphs, Classification):
@@ -39,9 +39,9 @@ class _GraphRegression(_OfGraphs, Regression):
     pass
 
 
-def graph_recipe(
+def graph_task(
     language: str | None, inputs: tuple[str, ...], target: str, importer: Importer, key: str
-) -> Recipe:
+) -> Task:
     if language is None or GRAPH not in inputs or target not in ("label", "value"):
         raise UsageError(
             f"A model of graphs needs model.language, which names your GraphLanguage, and in {key} "
@@ -53,7 +53,9 @@ def graph_recipe(
 
 @functools.cache
 def _language(make: Callable[[], Any]) -> GraphLanguage:
-    with blaming("model.language", "It is called without arguments, and gives a GraphLanguage."):
+    with wrap_user_errors(
+        "model.language", "It is called without arguments, and gives a GraphLanguage."
+    ):
         language = make()
         if not isinstance(language, GraphLanguage):
             raise TypeError(f"got {type(language).__name__}")

@@ -13,11 +13,11 @@ from tfengine.data.tokenizers.labels import Labels
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
-from tfengine.tasks.task import Inventories, MetricMakers, Recipe, input_lengths
+from tfengine.evaluation.predictor import PredictStep
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, input_lengths
 
 
-class Classification(Recipe):
+class Classification(Task):
     target = "label"
     target_kind = "labels"
     default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1", "loss")
@@ -26,19 +26,19 @@ class Classification(Recipe):
     fewest_steps = 300
     default_lowercase = True
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return LabelField(inventories[self.target])
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return LabelField(vocabularies[self.target])
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _Labeller(inventories[self.target])
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _PredictLabel(vocabularies[self.target])
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return _class_metrics(class_metrics.labels, spacing_counts=True)
 
 
-class Tagging(Recipe):
+class Tagging(Task):
     target = "tags"
     target_kind = "tags"
     default_metrics = ("accuracy", "loss")
@@ -52,20 +52,20 @@ class Tagging(Recipe):
         has_spans = class_metrics.mark_spans({tag for text in references for tag in text.split()})
         return ("span_f1", *self.default_metrics) if has_spans else self.default_metrics
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return TagField(inventories[self.target], self.inputs[0], cut_at)
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return TagField(vocabularies[self.target], self.inputs[0], cut_at)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _Tagger(inventories[self.target], self.inputs[0])
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _PredictTags(vocabularies[self.target], self.inputs[0])
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         shared = _class_metrics(class_metrics.tags, spacing_counts=False)
         return {**shared, "span_f1": class_metrics.span_f1}
 
 
-class Regression(Recipe):
+class Regression(Task):
     target = "value"
     target_kind = None
     default_metrics = ("mse", "mae")
@@ -74,15 +74,15 @@ class Regression(Recipe):
     default_lowercase = True
     objectives = ("squared_error", "custom")
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return ValueField(inventories.get(self.target, Standardization()))
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return ValueField(vocabularies.get(self.target, Standardization()))
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _Estimator(inventories.get(self.target, Standardization()))
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _PredictValue(vocabularies.get(self.target, Standardization()))
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return {
             "mse": lambda: class_metrics.mean_error("mse", power=2),
             "mae": lambda: class_metrics.mean_error("mae", power=1),
@@ -99,7 +99,7 @@ def _class_metrics(pairs: class_metrics.Pairs, spacing_counts: bool) -> MetricMa
 
 
 @dataclass(frozen=True)
-class _Labeller:
+class _PredictLabel:
     labels: Labels
     main = "label"
 
@@ -118,7 +118,7 @@ def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> dict[s
 
 
 @dataclass(frozen=True)
-class _Tagger:
+class _PredictTags:
     labels: Labels
     words: str
     main = "tags"
@@ -136,7 +136,7 @@ class _Tagger:
 
 
 @dataclass(frozen=True)
-class _Estimator:
+class _PredictValue:
     standardization: Standardization
     main = "value"
 

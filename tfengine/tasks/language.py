@@ -12,10 +12,10 @@ from tfengine.core.spec import PAD_ID
 from tfengine.data.schema import Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
 from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import Inventories, MetricMakers, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,23 @@ class LanguageModelling(Sequences):
     def fields(self) -> tuple[str, ...]:
         return self.inputs
 
-    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
-        return dataclasses.replace(super().schema(inventories, cut_at), window=self.window)
+    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+        return dataclasses.replace(super().schema(vocabularies, cut_at), window=self.window)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
         scoring = decode.method == "score"
-        return _Reader(
-            self.target, None if scoring else Generator(inventories[self.target], decode)
+        return _ScoreAndContinue(
+            self.target, None if scoring else Generator(vocabularies[self.target], decode)
         )
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return {}
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _ScoreAndContinue:
     """Scores each input as a whole line, and with a generator also continues it."""
 
     field: str

@@ -23,7 +23,7 @@ from tfengine.objectives.penalties import Penalised
 from tfengine.objectives.policy_gradient import PolicyGradient, PolicyGradientOptions
 from tfengine.objectives.ranking import Ranking, RankingOptions
 from tfengine.tasks.sequences import output_limits
-from tfengine.tasks.task import Inventories, MetricMakers, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
 
 ObjectiveOptions = Annotated[
     LikelihoodOptions
@@ -38,7 +38,7 @@ ObjectiveOptions = Annotated[
 
 def build_objective(
     options: ObjectiveOptions,
-    inventories: Inventories,
+    vocabularies: FieldVocabularies,
     decode: DecodeOptions,
     evaluation: EvalOptions,
     importer: Importer,
@@ -57,7 +57,7 @@ def build_objective(
         case PolicyGradientOptions():
             objective = PolicyGradient(
                 options,
-                _reward(options.reward, inventories, evaluation, importer),
+                _reward(options.reward, vocabularies, evaluation, importer),
                 lambda inputs: output_limits(input_lengths(inputs), decode),
                 importer(options.pack, "objective.pack") if options.pack else policy_gradient.pack,
             )
@@ -78,12 +78,14 @@ def objective_metrics(options: ObjectiveOptions) -> MetricMakers:
 
 
 def _reward(
-    name: str, inventories: Inventories, evaluation: EvalOptions, importer: Importer
+    name: str, vocabularies: FieldVocabularies, evaluation: EvalOptions, importer: Importer
 ) -> rewards.Reward:
     if name in ("exact_match", "partial_match"):
         return rewards.exact_match if name == "exact_match" else rewards.partial_match
-    decode = inventories["target"].decode
+    decode = vocabularies["target"].decode
     if name != "sentence_bleu":
         return rewards.TextReward(importer(name, "objective.reward"), decode)
     bleu = metrics.sentence_bleu(evaluation.bleu_tokenize).compute
-    return rewards.TextReward(lambda a, b, *_: bleu(metrics.Evidence({}, [a], [b])) / 100, decode)
+    return rewards.TextReward(
+        lambda a, b, *_: bleu(metrics.EvalPrediction({}, [a], [b])) / 100, decode
+    )

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from tfengine.data.fields import Input
 from tfengine.tasks.labelling import Classification
 from tfengine.tasks.spelling import SpelledField
-from tfengine.tasks.task import Inventories
+from tfengine.tasks.task import FieldVocabularies
 
 
 class SentencePairs(Classification):
@@ -15,5 +15,5 @@ class SentencePairs(Classification):
     # SNLI and MultiNLI mark the pairs on which their annotators disagreed with a hyphen.
     defaults = MappingProxyType({"data": {"skip_labels": ["-"]}, "batching": {"size": 32}})
 
-    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
-        return SpelledField(inventories[name], cut_at)
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
+        return SpelledField(vocabularies[name], cut_at)

@@ -10,17 +10,17 @@ import tensorflow as tf
 
 from tfengine.data.fields import Field, Input
 from tfengine.data.schema import Schema
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.decoding.hypotheses import IMPOSSIBLE
 from tfengine.decoding.search import DecodeOptions
-from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.retrieval.retrieve_and_edit import FOUND
 from tfengine.tasks.copied_words import CopiedField
 from tfengine.tasks.retrieval_metrics import recall_at
 from tfengine.tasks.sequences import Generator, Sequences, ranked_outputs
-from tfengine.tasks.task import Inventories, MetricMakers, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
 
 
 class Retrieval(Sequences):
@@ -30,21 +30,21 @@ class Retrieval(Sequences):
     defaults = MappingProxyType({"batching": {"size": 128}})
     indexed = True
 
-    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
-        return dataclasses.replace(super().schema(inventories, cut_at), teacher_forced=False)
+    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+        return dataclasses.replace(super().schema(vocabularies, cut_at), teacher_forced=False)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _Finder(decode.n_best)
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _PredictRetrieved(decode.n_best)
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         recalls = {f"recall_at_{n}": lambda n=n: recall_at(n) for n in (1, 5, 10, 100)}
-        return {**super().metrics(inventories, options), **recalls}
+        return {**super().metrics(vocabularies, options), **recalls}
 
 
 @dataclass(frozen=True)
-class _Finder:
+class _PredictRetrieved:
     """The best training outputs, each once, by exact search."""
 
     n_best: int
@@ -67,32 +67,32 @@ class Copying(Sequences):
     objectives = ("likelihood",)
     defaults = MappingProxyType({"objective": {"label_smoothing": 0}})
 
-    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
-        return CopiedField(inventories[name], True, cut_at)
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
+        return CopiedField(vocabularies[name], True, cut_at)
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return CopiedField(inventories[self.target], True, cut_at)
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return CopiedField(vocabularies[self.target], True, cut_at)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _Copier(inventories[self.target], decode, self.indexed)
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _GenerateWithCopies(vocabularies[self.target], decode, self.indexed)
 
 
 class RetrievingAndEditing(Copying):
     indexed = True
     prelude = "retriever"
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
-        offered = super().metrics(inventories, options)
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
+        offered = super().metrics(vocabularies, options)
 
         def retrieved_bleu() -> Metric:
             """What copying the retrieved output would score."""
             bleu = offered["bleu"]()
 
-            def compute(evidence: Evidence) -> float:
-                copies = [prediction["retrieved"] for prediction in evidence.predictions]
-                return bleu.compute(evidence._replace(outputs=copies))
+            def compute(scored: EvalPrediction) -> float:
+                copies = [prediction["retrieved"] for prediction in scored.predictions]
+                return bleu.compute(scored._replace(outputs=copies))
 
             return dataclasses.replace(bleu, name="retrieved_bleu", compute=compute)
 
@@ -100,8 +100,8 @@ class RetrievingAndEditing(Copying):
 
 
 @dataclass(frozen=True)
-class _Copier(Generator):
-    vocabulary: Words
+class _GenerateWithCopies(Generator):
+    tokenizer: WordTokenizer
     retrieves: bool
 
     def __call__(self, model: keras.Model, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
@@ -117,7 +117,7 @@ class _Copier(Generator):
             texts = [
                 tf.gather(model.index[f"{f}_texts"], given[FOUND]) for f in ("source", "target")
             ]
-            words += [self.vocabulary.split(each).to_tensor("") for each in texts]
+            words += [self.tokenizer.split(each).to_tensor("") for each in texts]
             beside["retrieved"] = tf.where(blank, "", texts[1])
         padding = [[0, 0], [0, model.positions]]
         by_copy_token = [
@@ -125,11 +125,11 @@ class _Copier(Generator):
         ]
 
         def spell(ids: tf.RaggedTensor) -> tf.Tensor:
-            rows, size = ids.value_rowids(), self.vocabulary.size
+            rows, size = ids.value_rowids(), self.tokenizer.size
             copies = tf.maximum(tf.cast(ids.values, tf.int64) - size, 0)
             places = tf.stack([rows // self.options.n_best, copies], axis=1)
             copied = tf.gather_nd(tf.concat(by_copy_token, axis=1), places)
-            listed = self.vocabulary.spell(tf.minimum(ids.values, size - 1))
+            listed = self.tokenizer.spell(tf.minimum(ids.values, size - 1))
             spelled = tf.where(ids.values < size, listed, copied)
             return tf.strings.unsorted_segment_join(spelled, rows, ids.nrows(), " ")
 

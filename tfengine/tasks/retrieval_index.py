@@ -20,7 +20,7 @@ from tfengine.tasks.neighbours import nearest_others
 _BATCHING = BatchingOptions(max_tokens=8192)
 
 
-class Library:
+class RetrievalCorpus:
     """The training examples, which the run directory holds so that it needs no data files."""
 
     def __init__(self, folder: IndexFolder, examples: Examples) -> None:
@@ -94,6 +94,6 @@ class Indexer:
         return digest.hexdigest()[:16]
 
     def _vectors(self) -> np.ndarray:
-        batches = self._corpus.plan(_BATCHING).evaluation_batches()
+        batches = self._corpus.sampler(_BATCHING).evaluation_batches()
         vectors = np.concatenate([self._embed(batch).numpy() for batch in batches])
         return vectors[np.argsort(np.concatenate(batches))]

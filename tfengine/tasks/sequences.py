@@ -13,22 +13,22 @@ import tensorflow as tf
 from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
-from tfengine.data.tokenizers.base import Vocabulary
+from tfengine.data.tokenizers.base import Tokenizer
 from tfengine.data.tokenizers.cleaning import Cleaning
-from tfengine.data.tokenizers.tokens import Characters
+from tfengine.data.tokenizers.tokens import CharacterTokenizer
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.evaluation.references import suit_bleu
-from tfengine.tasks.task import Inventories, MetricMakers, Recipe, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, input_lengths
 
 # An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
 SPARE_TOKENS = 10
 _LONGEST_OUTPUT = 256
 
 
-class Sequences(Recipe):
+class Sequences(Task):
     target = "target"
     gains_from_lanes = True
     target_kind = "text"
@@ -48,18 +48,18 @@ class Sequences(Recipe):
         }
         return super().decode_keys(decode) | {"n_best"} | of_method.get(decode.method, set())
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
-        return TextField(inventories[self.target], True, cut_at)
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return TextField(vocabularies[self.target], True, cut_at)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer | None:
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep | None:
         if not isinstance(model, StepwiseModel):
             return None
-        return Generator(inventories[self.target], decode)
+        return Generator(vocabularies[self.target], decode)
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
-        spacing_counts = isinstance(inventories[self.target], Characters)
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
+        spacing_counts = isinstance(vocabularies[self.target], CharacterTokenizer)
         pooled = options.multiple_references
         makers: MetricMakers = {
             "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
@@ -68,7 +68,7 @@ class Sequences(Recipe):
             "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
             "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
         }
-        cleaning = inventories[self.target].cleaning
+        cleaning = vocabularies[self.target].cleaning
         return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
 
 
@@ -76,11 +76,9 @@ def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.
     """Nothing restores lost case or spacing, so the references lose theirs too."""
     metric = make()
 
-    def compute(evidence: metrics.Evidence) -> float:
-        outputs, references = (
-            list(cleaning.all(x)) for x in (evidence.outputs, evidence.references)
-        )
-        return metric.compute(evidence._replace(outputs=outputs, references=references))
+    def compute(scored: metrics.EvalPrediction) -> float:
+        outputs, references = (list(cleaning.all(x)) for x in (scored.outputs, scored.references))
+        return metric.compute(scored._replace(outputs=outputs, references=references))
 
     return dataclasses.replace(metric, compute=compute)
 
@@ -102,12 +100,12 @@ class IntoCharacters(Sequences):
 class Generator:
     """Gives `text` and `score`, and for several outputs also `texts` and `scores`, best first."""
 
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     options: DecodeOptions
     main = "text"
 
     def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return self.generate(model, inputs, self.vocabulary.decode)
+        return self.generate(model, inputs, self.tokenizer.decode)
 
     def generate(
         self,

@@ -11,7 +11,7 @@ from tfengine.core.spec import ALPHABET, PAD_ID, UNKNOWN_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Input, TextField
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 
 LONGEST_SPELLING = 32
 
@@ -20,16 +20,16 @@ LONGEST_SPELLING = 32
 class SpelledField(Input):
     """Gives the ids, and `NAME_characters` of [batch, time, characters]."""
 
-    vocabulary: Words
+    tokenizer: WordTokenizer
     cut_at: int | None = None
 
     def column(self, examples: Examples, name: str) -> Column:
         """A value is a word's id and its row in a table of spellings, whose row 0 is padding."""
         with tf.device("/CPU:0"):
-            uncut = self.vocabulary.split(tf.constant(list(examples.texts[name]), tf.string))
+            uncut = self.tokenizer.split(tf.constant(list(examples.texts[name]), tf.string))
             words = uncut[:, : self.cut_at]
             distinct, rows = tf.unique(tf.concat([[""], words.values], axis=0))
-            values = tf.stack([self.vocabulary.look_up(words.values), rows[1:]], axis=1).numpy()
+            values = tf.stack([self.tokenizer.look_up(words.values), rows[1:]], axis=1).numpy()
             spellings = _spelled(distinct).numpy().astype(np.uint8)
             lengths, tokens = words.row_lengths().numpy(), uncut.row_lengths().numpy()
         return Column(values, np.cumsum(lengths) - lengths, lengths, tokens, spellings)
@@ -45,13 +45,13 @@ class SpelledField(Input):
         return {name: values[:, :, 0], f"{name}_characters": spelled}
 
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        words = self.vocabulary.split(given[name])[:, : self.cut_at]
+        words = self.tokenizer.split(given[name])[:, : self.cut_at]
         time = tf.reduce_max(tf.pad(words.row_lengths(), [[1, 0]], constant_values=1))
         words = words.to_tensor("", shape=tf.stack([words.nrows(), time]))
         characters = _spelled(tf.reshape(words, [-1]))
         shape = [tf.shape(words)[0], tf.shape(words)[1], tf.shape(characters)[1]]
         return {
-            name: tf.where(words == "", PAD_ID, self.vocabulary.look_up(words)),
+            name: tf.where(words == "", PAD_ID, self.tokenizer.look_up(words)),
             f"{name}_characters": tf.reshape(characters, shape),
         }
 

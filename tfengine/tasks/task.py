@@ -17,10 +17,12 @@ from tfengine.data.schema import Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.graphs.layout import CALLS
 
-Inventories = Mapping[str, Any]  # by field: a Vocabulary, Labels, FeatureCount or Standardization
+FieldVocabularies = Mapping[
+    str, Any
+]  # by field: a Vocabulary, Labels, FeatureCount or Standardization
 MetricMakers = Mapping[str, Callable[[], Metric]]
 
 
@@ -29,7 +31,7 @@ GRAPH_DEFAULTS = MappingProxyType({"data": {"max_length": 100_000}, "batching": 
 
 
 @dataclass(frozen=True)
-class Recipe(abc.ABC):
+class Task(abc.ABC):
     inputs: tuple[str, ...]
 
     target: ClassVar[str]
@@ -97,27 +99,27 @@ class Recipe(abc.ABC):
         """What a field's inventory is learnt from."""
         return examples.texts[field]
 
-    def schema(self, inventories: Inventories, cut_at: int | None) -> Schema:
-        inputs = {name: self.input_field(name, inventories, cut_at) for name in self.inputs}
-        target = self.target_field(inventories, cut_at)
+    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+        inputs = {name: self.input_field(name, vocabularies, cut_at) for name in self.inputs}
+        target = self.target_field(vocabularies, cut_at)
         return Schema(inputs, self.target, target, teacher_forced=self.target_kind == "text")
 
-    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
         if name == FEATURES:
-            return FeatureField(inventories[name].size, cut_at)
-        return TextField(inventories[name], self.target_kind == "text", cut_at)
+            return FeatureField(vocabularies[name].size, cut_at)
+        return TextField(vocabularies[name], self.target_kind == "text", cut_at)
 
     @abc.abstractmethod
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field: ...
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field: ...
 
     @abc.abstractmethod
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer | None:
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep | None:
         """None for a model that can be scored but gives no outputs."""
 
     @abc.abstractmethod
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         """Those that read outputs. The objective offers the rest."""
 
 

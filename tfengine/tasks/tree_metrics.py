@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tfengine.evaluation.class_metrics import mean_of
-from tfengine.evaluation.metrics import Evidence, Metric
+from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.graphs.trees import labels_in
 
 _NEGATIVE, _NEUTRAL, _POSITIVE = ("0", "1"), "2", ("3", "4")
@@ -12,10 +12,10 @@ _NEGATIVE, _NEUTRAL, _POSITIVE = ("0", "1"), "2", ("3", "4")
 def node_accuracy(field: str) -> Metric:
     """Every labelled node counts once, so a large tree weighs more than a small one."""
 
-    def compute(evidence: Evidence) -> float:
+    def compute(scored: EvalPrediction) -> float:
         return 100 * mean_of(
             output == reference
-            for prediction, tree in zip(evidence.predictions, evidence.inputs[field], strict=True)
+            for prediction, tree in zip(scored.predictions, scored.inputs[field], strict=True)
             for output, reference in zip(
                 prediction["node_labels"].split(), labels_in(tree), strict=False
             )
@@ -36,8 +36,8 @@ def binary_accuracy(classes: Sequence[str]) -> Metric:
         )
         return positive > negative
 
-    def compute(evidence: Evidence) -> float:
-        pairs = zip(evidence.predictions, map(str.strip, evidence.references), strict=True)
+    def compute(scored: EvalPrediction) -> float:
+        pairs = zip(scored.predictions, map(str.strip, scored.references), strict=True)
         return 100 * mean_of(
             is_positive(prediction["probabilities"]) == (reference in _POSITIVE)
             for prediction, reference in pairs

@@ -12,12 +12,12 @@ from tfengine.data.fields import Field, Input
 from tfengine.data.tokenizers.labels import Labels
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import Answerer
+from tfengine.evaluation.predictor import PredictStep
 from tfengine.graphs.trees import BinaryTrees, labels_in, words_in
 from tfengine.tasks import tree_metrics
 from tfengine.tasks.graph_fields import NodeLabelField, TreeField
 from tfengine.tasks.labelling import Classification, label_outputs
-from tfengine.tasks.task import GRAPH_DEFAULTS, Inventories, MetricMakers, input_lengths
+from tfengine.tasks.task import GRAPH_DEFAULTS, FieldVocabularies, MetricMakers, input_lengths
 
 TREE = "tree"
 
@@ -62,22 +62,22 @@ class Trees(Classification):
             return [label for tree in trees for label in labels_in(tree)]
         return examples.texts[field]
 
-    def input_field(self, name: str, inventories: Inventories, cut_at: int | None) -> Input:
-        return TreeField(BinaryTrees(self.width), inventories[name], self.labelled)
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
+        return TreeField(BinaryTrees(self.width), vocabularies[name], self.labelled)
 
-    def target_field(self, inventories: Inventories, cut_at: int | None) -> Field:
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         every_node = self.labelled and not self.root_only
-        return NodeLabelField(inventories[self.target], TREE if every_node else None)
+        return NodeLabelField(vocabularies[self.target], TREE if every_node else None)
 
-    def answerer(
-        self, model: keras.Model, inventories: Inventories, decode: DecodeOptions
-    ) -> Answerer:
-        return _NodeLabeller(inventories[self.target], self.labelled)
+    def predict_step(
+        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
+    ) -> PredictStep:
+        return _PredictNodeLabels(vocabularies[self.target], self.labelled)
 
-    def metrics(self, inventories: Inventories, options: EvalOptions) -> MetricMakers:
-        classes = inventories[self.target].names
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
+        classes = vocabularies[self.target].names
         return {
-            **super().metrics(inventories, options),
+            **super().metrics(vocabularies, options),
             **(
                 {"node_accuracy": lambda: tree_metrics.node_accuracy(TREE)} if self.labelled else {}
             ),
@@ -86,7 +86,7 @@ class Trees(Classification):
 
 
 @dataclass(frozen=True)
-class _NodeLabeller:
+class _PredictNodeLabels:
     labels: Labels
     every_node: bool
     main = "label"

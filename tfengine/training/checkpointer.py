@@ -20,7 +20,7 @@ class Stateful(Protocol):
     def load(self, state: Record) -> None: ...
 
 
-class Archive:
+class Checkpointer:
     def __init__(
         self,
         run: RunDirectory,

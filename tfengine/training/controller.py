@@ -1,20 +1,20 @@
 """Everything that happens between two updates."""
 
 from tfengine.core.errors import Paused
-from tfengine.data.batching.loader import Feeds
+from tfengine.data.batching.loader import DataLoaders
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.supervisor import Supervisor
 from tfengine.runtime.signals import Interruptions
-from tfengine.training.checkpointer import Archive
+from tfengine.training.checkpointer import Checkpointer
 from tfengine.training.dumps import Dumps
 from tfengine.training.learner import Learner, Work, counted
-from tfengine.training.metrics_logger import Journal
+from tfengine.training.metrics_logger import MetricsLogger
 from tfengine.training.plateau import Point
 from tfengine.training.profiler import Profiler
 from tfengine.training.specs import Phase
 from tfengine.training.steering import Steering
 from tfengine.training.stepper import Stepper
-from tfengine.training.triggers import Timetable
+from tfengine.training.triggers import Triggers
 
 TOLD_TO_STOP = "should_stop"
 
@@ -27,24 +27,24 @@ class Controller:
         self,
         learner: Learner,
         stepper: Stepper,
-        feeds: Feeds,
-        timetable: Timetable,
+        loaders: DataLoaders,
+        triggers: Triggers,
         steering: Steering,
         supervisor: Supervisor,
-        archive: Archive,
-        journal: Journal,
+        checkpointer: Checkpointer,
+        logger: MetricsLogger,
         dumps: Dumps,
         profiler: Profiler,
         interruptions: Interruptions,
     ) -> None:
         self._learner = learner
         self._stepper = stepper
-        self._feeds = feeds
-        self._timetable = timetable
+        self._loaders = loaders
+        self._triggers = triggers
         self._steering = steering
         self._supervisor = supervisor
-        self._archive = archive
-        self._journal = journal
+        self._checkpointer = checkpointer
+        self._logger = logger
         self._dumps = dumps
         self._profiler = profiler
         self._interruptions = interruptions
@@ -61,7 +61,7 @@ class Controller:
         self._steering.enter(phase, self._learner.step, self._supervisor.best)
         self._first_step = self._steering.now.phase_start + (phase.index > 0)
         self._supervisor.begin(phase.dev, phase.others, self._first_step)
-        if self._archive.newest_step is None:
+        if self._checkpointer.newest_step is None:
             self._plan_evaluations(range(0))
             if self._evaluations or self.reason_to_end():
                 self.commit()
@@ -86,8 +86,8 @@ class Controller:
         examples = counted(work.get(leader, ())).counts["examples"]
         steering.change(examples_since_evaluation=steering.now.examples_since_evaluation + examples)
         self._plan_evaluations(ended_epochs)
-        self._unread_epochs[step] = self._feeds[leader].cursor.last_epoch
-        if self._stepper.reading_due or self._timetable.log_due(step):
+        self._unread_epochs[step] = self._loaders[leader].cursor.last_epoch
+        if self._stepper.reading_due or self._triggers.log_due(step):
             self._read_updates()
         self._profiler.after(step)
         self._supervisor.check()
@@ -99,13 +99,15 @@ class Controller:
         self._pausing = self._interruptions.out_of_time and not (ending and self._phase.is_last)
         leaving = self._pausing or self._interruptions.signal_number is not None
         scored = bool(self._evaluations)
-        return ending or leaving or scored or self._timetable.save_due(self._learner.step)
+        return ending or leaving or scored or self._triggers.save_due(self._learner.step)
 
     def commit(self) -> None:
         self._read_updates()
-        self._archive.commit(self._evaluations, self._timetable.stays_for_good(self._learner.step))
+        self._checkpointer.commit(
+            self._evaluations, self._triggers.stays_for_good(self._learner.step)
+        )
         self._needed_on_resume = self._steering.pinned()
-        self._timetable.note_save()
+        self._triggers.note_save()
         self._supervisor.submit(self._learner.step, self._evaluations)
 
     def settle(self) -> None:
@@ -121,27 +123,27 @@ class Controller:
 
     def drain(self) -> None:
         """Scores the last step too. No score decides anything now, so a run can be extended."""
-        self._journal.flush()
+        self._logger.flush()
         self._supervisor.submit(self._learner.step, [DEV])
         self._supervisor.wait(self._learner.step, self._while_waiting)
         self._prune()
 
     def _read_updates(self) -> None:
         for update in self._stepper.read():
-            self._journal.add(update, self._phase.leader, self._unread_epochs.pop(update.step))
+            self._logger.add(update, self._phase.leader, self._unread_epochs.pop(update.step))
             self._dumps.note(update)
 
     def _limit_reached(self) -> str | None:
         if self._phase.last_step is not None and self._learner.step >= self._phase.last_step:
             return "max_steps"
-        return "max_epochs" if self._feeds[self._phase.leader].exhausted else None
+        return "max_epochs" if self._loaders[self._phase.leader].exhausted else None
 
     def _completed_epochs(self) -> int:
-        return self._feeds[self._phase.leader].cursor.epoch - 1
+        return self._loaders[self._phase.leader].cursor.epoch - 1
 
     def _plan_evaluations(self, ended_epochs: range) -> None:
         step, examples = self._learner.step, self._steering.now.examples_since_evaluation
-        due = self._timetable.evaluations_due(step, examples, ended_epochs)
+        due = self._triggers.evaluations_due(step, examples, ended_epochs)
         self._evaluations = [
             n for n in due if (self._phase.dev if n == DEV else n in self._phase.others)
         ]
@@ -154,13 +156,13 @@ class Controller:
 
     def _prune(self) -> None:
         pinned = self._needed_on_resume | self._steering.pinned() | self._supervisor.pinned()
-        self._archive.prune(pinned)
+        self._checkpointer.prune(pinned)
 
     def _leave_if_asked(self) -> None:
         """Scores the newest checkpoint first, so that it can be chosen as the best."""
         if self._interruptions.signal_number is None and not self._pausing:
             return
-        newest = self._archive.newest_step
+        newest = self._checkpointer.newest_step
         is_of_this_phase = newest is not None and newest >= self._first_step
         self._supervisor.finish_for_stop(newest if is_of_this_phase else None)
         self._interruptions.raise_if_signalled()

@@ -8,7 +8,7 @@ from tfengine.core.errors import RunError
 from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import write_checkpoint
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.checkpointer import Archive
+from tfengine.training.checkpointer import Checkpointer
 from tfengine.training.guard import Guard
 from tfengine.training.learner import Update
 
@@ -19,12 +19,14 @@ EXAMPLES_FILE = "batch.json"
 class Dumps:
     """A dump is a checkpoint of the weights that met the batches, with those batches beside it."""
 
-    def __init__(self, run: RunDirectory, archive: Archive, guard: Guard, most: int) -> None:
+    def __init__(
+        self, run: RunDirectory, checkpointer: Checkpointer, guard: Guard, most: int
+    ) -> None:
         self._run = run
-        self._archive = archive
+        self._checkpointer = checkpointer
         self._guard = guard
         self._most = most
-        start = -1 if archive.newest_step is None else archive.newest_step
+        start = -1 if checkpointer.newest_step is None else checkpointer.newest_step
         self._abandoned = [step for step in run.nonfinite.steps() if step > start]
 
     def note(self, update: Update) -> None:
@@ -42,7 +44,7 @@ class Dumps:
             raise RunError(self._reason_to_stop(update.step))
 
     def _write(self, path: Path, update: Update) -> None:
-        variables, state = self._archive.snapshot()
+        variables, state = self._checkpointer.snapshot()
         state["learner"] = update.state_met
         batches, lines = [], []
         for task, deliveries in update.work.items():

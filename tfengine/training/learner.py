@@ -10,10 +10,10 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfengine.core.batch import Total
-from tfengine.core.tally import Tally
+from tfengine.core.tally import MetricSums
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.batching.loader import Delivery
-from tfengine.runtime.process_group import Team
+from tfengine.runtime.process_group import ProcessGroup
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import Record
 from tfengine.training.gradients import Gradient, Packing
@@ -22,7 +22,7 @@ from tfengine.training.loss_scale import LossScale
 from tfengine.training.optimizers import UpdateRule
 from tfengine.training.options import TrainOptions
 from tfengine.training.sharing import Sharer
-from tfengine.training.specs import Task
+from tfengine.training.specs import TaskSpec
 from tfengine.training.step import Differentiator, Optimizer
 
 Work = Mapping[str, Sequence[Delivery]]  # the batches of one update, by task
@@ -49,13 +49,13 @@ class Slope(NamedTuple):
     norm: float
     gradient: Gradient | None  # None when nothing in the batches counts
     reached: frozenset[str]
-    tallies: dict[str, Tally]
+    tallies: dict[str, MetricSums]
 
 
 class Update(NamedTuple):
     step: int
     work: Work
-    tallies: dict[str, Tally]
+    tallies: dict[str, MetricSums]
     learning_rate: float
     gradient_norm: float  # before clipping
     verdict: Verdict
@@ -68,7 +68,7 @@ class Learner:
         self,
         strategy: tf.distribute.Strategy,
         network: Network,
-        tasks: Sequence[Task],
+        tasks: Sequence[TaskSpec],
         rule: UpdateRule,
         options: TrainOptions,
         seed: int,
@@ -79,7 +79,7 @@ class Learner:
         self.step = 0
         self.seed = seed
         self._lanes = lanes  # A replay needs the same, to draw the same noise.
-        self.team = team = Team(strategy)
+        self.group = group = ProcessGroup(strategy)
         self.guard = Guard(rule, options.max_nonfinite)
         self.loss_scale = LossScale(options.precision == "float16")
         self.network = network
@@ -89,7 +89,7 @@ class Learner:
             name: each for name, each in learnt.items() if gradient_scales.get(name, 1)
         }
         # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
-        takes_rows = rule.takes_rows and team.size == 1 and not options.xla
+        takes_rows = rule.takes_rows and group.size == 1 and not options.xla
         sparse = _large_tables(network) if takes_rows else []
         # Most rules divide a gradient by its own size, which would undo a scale on it.
         on_rates, on_gradients = (
@@ -120,20 +120,20 @@ class Learner:
             )
             for name, task in self.tasks.items()
         }
-        self._sharers = {n: Sharer(team, each, lanes) for n, each in self.differentiators.items()}
+        self._sharers = {n: Sharer(group, each, lanes) for n, each in self.differentiators.items()}
 
     def variables(self) -> dict[str, tf.Variable]:
         return self.network.weights() | self.optimizer.variables()
 
     def state(self) -> Record:
         """What a checkpoint holds beside the variables."""
-        carried = {task: sharer.carrier.state() for task, sharer in self._sharers.items()}
+        carried = {task: sharer.carried_state.state() for task, sharer in self._sharers.items()}
         return {"carry": carried, "loss_scale": self.loss_scale.state(), "lanes": self._lanes}
 
     def load(self, state: Record) -> None:
         self.loss_scale.load(state["loss_scale"])
         for task, sharer in self._sharers.items():
-            sharer.carrier.load(state["carry"][task])
+            sharer.carried_state.load(state["carry"][task])
 
     def update(self, work: Work, rate: float) -> Update:
         """Advances the step, whether or not the guard lets the gradient through."""
@@ -159,12 +159,15 @@ class Learner:
 
         Carried state goes forward all the same, since the text does.
         """
-        carried = [(sharer.carrier, sharer.carrier.vectors) for sharer in self._sharers.values()]
+        carried = [
+            (sharer.carried_state, sharer.carried_state.vectors)
+            for sharer in self._sharers.values()
+        ]
         restore_statistics()
         state = self.state()
-        for carrier, vectors in carried:
-            carrier.vectors = vectors
-            carrier.restart_broken()
+        for carried_state, vectors in carried:
+            carried_state.vectors = vectors
+            carried_state.restart_broken()
         return state
 
     def slope(self, work: Work, step: int) -> Slope:
@@ -184,13 +187,13 @@ class Learner:
             summed = None
             for position, delivery in enumerate(deliveries):
                 seed, scale = (self.seed, step, name, position), self.loss_scale.at(step)
-                for gradient, outcomes in self._sharers[name](delivery, seed, scale):
+                for gradient, outputs in self._sharers[name](delivery, seed, scale):
                     summed = gradient if summed is None else summed.plus(gradient)
-                    logged[name] += [{**each.logged, OBJECTIVE: each.loss} for each in outcomes]
+                    logged[name] += [{**each.logged, OBJECTIVE: each.loss} for each in outputs]
             if summed is not None and self.tasks[name].weight:
                 losses = zip(*(each[OBJECTIVE] for each in logged[name]), strict=True)
                 loss = Total(*(functools.reduce(tf.add, terms) for terms in losses))
-                sums[name] = self.team.sum(Sum(summed, loss))
+                sums[name] = self.group.sum(Sum(summed, loss))
         return sums, logged
 
     def weighed(
@@ -206,10 +209,10 @@ class Learner:
         reached = frozenset[str]().union(*(self.differentiators[name].reached for name in sums))
         return functools.reduce(tf.add, losses), functools.reduce(Gradient.plus, gradients), reached
 
-    def tallies(self, work: Work, logged: Logged) -> dict[str, Tally]:
+    def tallies(self, work: Work, logged: Logged) -> dict[str, MetricSums]:
         """Reads the figures from the device, and joins those of all workers."""
         mine = {n: [_as_floats(totals) for totals in shares] for n, shares in logged.items()}
-        everyones, tallies = self.team.exchange(mine), {}
+        everyones, tallies = self.group.exchange(mine), {}
         for name, deliveries in work.items():
             tallies[name] = tally = counted(deliveries)
             for totals in (totals for worker in everyones for totals in worker[name]):
@@ -229,10 +232,10 @@ class Learner:
         self.copy_from_chief()
 
     def copy_from_chief(self) -> None:
-        if self.team.size > 1:
-            self.team.order(COPY)
+        if self.group.size > 1:
+            self.group.order(COPY)
             variables = self.variables().values()
-            values = self.team.chiefs([tf.convert_to_tensor(each) for each in variables])
+            values = self.group.chiefs([tf.convert_to_tensor(each) for each in variables])
             for variable, value in zip(variables, values, strict=True):
                 variable.assign(value)
 
@@ -248,20 +251,23 @@ class Learner:
     def snapshot_of_statistics(self) -> Callable[[], None]:
         """Returns the function that restores them."""
         values = [tf.identity(variable) for variable in self._statistics]
-        carried = [(sharer.carrier, sharer.carrier.vectors) for sharer in self._sharers.values()]
+        carried = [
+            (sharer.carried_state, sharer.carried_state.vectors)
+            for sharer in self._sharers.values()
+        ]
 
         def restore() -> None:
             for variable, before in zip(self._statistics, values, strict=True):
                 variable.assign(before)
-            for carrier, vectors in carried:
-                carrier.vectors = vectors
+            for carried_state, vectors in carried:
+                carried_state.vectors = vectors
 
         return restore
 
 
-def counted(deliveries: Sequence[Delivery]) -> Tally:
+def counted(deliveries: Sequence[Delivery]) -> MetricSums:
     """What some batches hold, which the host knows without asking the device."""
-    tally = Tally()
+    tally = MetricSums()
     for _, indices, corpus in deliveries:
         tally.counts.update(corpus.tally(indices))
     return tally

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tfengine.core.tally import Tally
+from tfengine.core.tally import MetricSums
 from tfengine.storage.records import LogWriter, Record
 from tfengine.training.learner import OBJECTIVE, Update
 
 _VERDICTS = ("clipped", "noisy", "nonfinite")
 
 
-class Observer(Protocol):
+class Callback(Protocol):
     def updated(self, update: Update) -> None: ...
 
     def logged(self, record: Record) -> None: ...
 
 
-class Journal:
+class MetricsLogger:
     def __init__(self, path: Path, every: int, names_tasks: bool) -> None:
         self._path = path
         self._every = every
@@ -28,7 +28,7 @@ class Journal:
         self._heading: Record = {}
         self._clear()
 
-    def open(self, observers: Sequence[Observer]) -> None:
+    def open(self, observers: Sequence[Callback]) -> None:
         """Cuts off whatever was logged after the checkpoint that was loaded."""
         self._observers = observers
         self._writer = LogWriter(self._path, self._length)
@@ -44,8 +44,8 @@ class Journal:
         for task, tally in update.tallies.items():
             self._tasks[task].counts.update(tally.counts)
             self._tasks[task].add(tally.totals if finite else {})
-        for observer in self._observers:
-            observer.updated(update)
+        for callback in self._observers:
+            callback.updated(update)
         if update.step % self._every == 0:
             self.flush()
 
@@ -56,8 +56,8 @@ class Journal:
         record = self._record()
         self._writer.append(record)
         self._clear()
-        for observer in self._observers:
-            observer.logged(record)
+        for callback in self._observers:
+            callback.logged(record)
 
     def state(self) -> Record:
         """Syncs the log, so that no checkpoint counts on lines that a power cut could take."""
@@ -74,8 +74,10 @@ class Journal:
         self._length = state["length"]
         self._heading = state["heading"]
         self._seconds = state["seconds"]
-        self._steps = Tally.from_state(state["steps"])
-        self._tasks.update({task: Tally.from_state(each) for task, each in state["tasks"].items()})
+        self._steps = MetricSums.from_state(state["steps"])
+        self._tasks.update(
+            {task: MetricSums.from_state(each) for task, each in state["tasks"].items()}
+        )
 
     def _record(self) -> Record:
         heading = dict(self._heading)
@@ -105,5 +107,5 @@ class Journal:
 
     def _clear(self) -> None:
         self._seconds = 0.0
-        self._steps = Tally()
-        self._tasks: defaultdict[str, Tally] = defaultdict(Tally)
+        self._steps = MetricSums()
+        self._tasks: defaultdict[str, MetricSums] = defaultdict(MetricSums)

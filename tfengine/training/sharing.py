@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome
-from tfengine.core.carry import Carrier
+from tfengine.core.batch import Batch, LossOutput
+from tfengine.core.carry import CarriedState
 from tfengine.core.seeds import derive_seed
 from tfengine.data.batching.loader import Delivery
 from tfengine.runtime.devices import thread_pool
-from tfengine.runtime.out_of_memory import Splitter
-from tfengine.runtime.process_group import Team
+from tfengine.runtime.out_of_memory import BatchSplitter
+from tfengine.runtime.process_group import ProcessGroup
 from tfengine.training.gradients import Gradient
 from tfengine.training.step import Derivative, Differentiator, seeded
 
@@ -31,43 +31,43 @@ class Sharer:
     small op to all the cores.
     """
 
-    def __init__(self, team: Team, differentiator: Differentiator, lanes: int) -> None:
-        self.carrier = Carrier()
+    def __init__(self, group: ProcessGroup, differentiator: Differentiator, lanes: int) -> None:
+        self.carried_state = CarriedState()
         self.differentiator = differentiator
-        self._team = team
+        self._group = group
         self._lanes = lanes
         self._threads = thread_pool(max(1, lanes - 1), "lane")
         self._has_run = False
-        self._in_parts = Splitter()
+        self._splitter = BatchSplitter()
 
     def __call__(
         self, delivery: Delivery, seed: tuple[int | str, ...], loss_scale: float
-    ) -> Iterator[tuple[Gradient, list[Outcome]]]:
+    ) -> Iterator[tuple[Gradient, list[LossOutput]]]:
         """Yields once, or for each part of a batch that does not fit in memory."""
-        team, (_, indices, corpus) = self._team, delivery
-        mine = _shares(indices, team.size)[team.rank]
+        group, (_, indices, corpus) = self._group, delivery
+        mine = _shares(indices, group.size)[group.rank]
         changed: dict[int, tf.Tensor] = {}
-        carried = self.carrier.vectors
+        carried = self.carried_state.vectors
 
         def differentiate(part: np.ndarray) -> Derivative:
             own_seed = derive_seed(*seed, 0 if len(part) == len(indices) else int(part[0]))
-            parts = team.size * round(len(mine.indices) / len(part))
+            parts = group.size * round(len(mine.indices) / len(part))
             share = _Share(part, mine.is_idle)
             return self._differentiate(delivery, share, parts, own_seed, loss_scale)
 
-        for gradient, outcomes, changed in self._in_parts(differentiate, mine.indices, corpus):
+        for gradient, outputs, changed in self._splitter(differentiate, mine.indices, corpus):
             self._assign(changed)
-            yield gradient, outcomes
-        if team.size > 1:
-            self._assign(dict(zip(changed, team.chiefs(list(changed.values())), strict=True)))
+            yield gradient, outputs
+        if group.size > 1:
+            self._assign(dict(zip(changed, group.chiefs(list(changed.values())), strict=True)))
             if corpus.streams(indices) is not None:
-                self.carrier.merge(team.exchange(self.carrier.state(since=carried)))
+                self.carried_state.merge(group.exchange(self.carried_state.state(since=carried)))
 
     def _differentiate(
         self, delivery: Delivery, part: _Share, parts: int, seed: int, loss_scale: float
     ) -> Derivative:
         """The delivery has been cut into about this many `parts`."""
-        corpus, replicas = delivery.corpus, self._team.replicas
+        corpus, replicas = delivery.corpus, self._group.replicas
         shares = _shares(part.indices, replicas * min(self._lanes, len(part.indices)))
         shares = [share._replace(is_idle=share.is_idle or part.is_idle) for share in shares]
 
@@ -76,7 +76,7 @@ class Sharer:
             is_ready = len(indices) == len(delivery.indices) and not self.differentiator.compiled
             batch = delivery.batch if is_ready else corpus.share(indices, len(shares) * parts)
             batch = batch._replace(mask=0 * batch.mask) if is_idle else batch
-            return seeded(self.carrier.supply(batch, corpus.streams(indices)), seed, number)
+            return seeded(self.carried_state.supply(batch, corpus.streams(indices)), seed, number)
 
         def lane(first: int) -> Derivative:
             return self.differentiator([batch_of(first + n) for n in range(replicas)], loss_scale)
@@ -91,12 +91,12 @@ class Sharer:
         results += [job.result() for job in jobs] or map(lane, others)
         self._has_run = True
 
-        outcomes = [outcome for result in results for outcome in result.outcomes]
-        for outcome, share in zip(outcomes, shares, strict=True):
+        outputs = [output for result in results for output in result.outputs]
+        for output, share in zip(outputs, shares, strict=True):
             if not share.is_idle:
-                self.carrier.keep(outcome, corpus.streams(share.indices))
+                self.carried_state.keep(output, corpus.streams(share.indices))
         gradient = functools.reduce(Gradient.plus, (result.gradient for result in results))
-        return Derivative(gradient, outcomes, results[0].statistics)
+        return Derivative(gradient, outputs, results[0].statistics)
 
     def _assign(self, statistics: dict[int, tf.Tensor]) -> None:
         for position, value in statistics.items():

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from tfengine.core.batch import Batch
 from tfengine.core.protocols import Objective
-from tfengine.evaluation.evaluator import Assessment, Evaluation
+from tfengine.evaluation.evaluator import Evaluation, Evaluator
 from tfengine.training.regimens import Regimen
 from tfengine.training.schedules import Schedule
 
 
 @dataclass(frozen=True)
-class Task:
+class TaskSpec:
     name: str
     objective: Objective
     spec: Batch
@@ -27,7 +27,7 @@ class Phase:
     index: int
     leader: str
     regimen: Regimen
-    dev: Assessment | None
+    dev: Evaluator | None
     others: Mapping[str, Evaluation]  # which decide nothing, by name
     schedule: Schedule
     schedule_start: int  # the step that the schedule counts from

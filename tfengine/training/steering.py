@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pydantic import TypeAdapter
 
 from tfengine.core.console import log
-from tfengine.evaluation.evaluator import Assessment
+from tfengine.evaluation.evaluator import Evaluator
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.supervisor import Supervisor
 from tfengine.storage.checkpoints import CheckpointFolder, MissingCheckpointError
@@ -85,16 +85,16 @@ class Steering:
     def load(self, state: Record) -> None:
         self.now = _STATE.validate_python(state)
 
-    def _act(self, assessment: Assessment, point: Point, record: Record, learner: Learner) -> None:
+    def _act(self, evaluator: Evaluator, point: Point, record: Record, learner: Learner) -> None:
         rules = Rules(
-            assessment.criterion,
+            evaluator.criterion,
             self._plateau,
             self._peak_rate,
             self._stop_after_misses,
             self._options.threshold,
             self._options.grace,
         )
-        self.now, decision = decide(rules, self.now, point, assessment.score(record), learner.step)
+        self.now, decision = decide(rules, self.now, point, evaluator.score(record), learner.step)
         self.stopped = decision is Decision.STOP
         if decision is Decision.DECAY and self._plateau is not None:
             rate = self.learning_rate(learner.step + 1)

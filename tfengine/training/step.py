@@ -11,7 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, Outcome
+from tfengine.core.batch import Batch, LossOutput
 from tfengine.core.errors import RunError
 from tfengine.core.protocols import Objective
 from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
@@ -26,7 +26,7 @@ _SEEDS_PER_SHARE = 2**16
 
 class Derivative(NamedTuple):
     gradient: Gradient
-    outcomes: list[Outcome]  # of each replica
+    outputs: list[LossOutput]  # of each replica
     statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
 
 
@@ -74,10 +74,10 @@ class Differentiator:
             lambda context: shares[context.replica_id_in_sync_group % len(shares)]
         )
         results = strategy.run(self._compile_on_replica, (loss_scale, given))
-        gradients, outcomes, statistics = zip(
+        gradients, outputs, statistics = zip(
             *strategy.experimental_local_results(results), strict=True
         )
-        return Derivative(functools.reduce(Gradient.plus, gradients), list(outcomes), statistics[0])
+        return Derivative(functools.reduce(Gradient.plus, gradients), list(outputs), statistics[0])
 
     def _compile_on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> tuple:
         if not self.compiled:
@@ -86,7 +86,7 @@ class Differentiator:
 
     def _on_replica(
         self, loss_scale: tf.Tensor, batch: Batch
-    ) -> tuple[Gradient, Outcome, dict[int, tf.Tensor]]:
+    ) -> tuple[Gradient, LossOutput, dict[int, tf.Tensor]]:
         seeds = [
             (state, tf.add(batch.seed, [number, 0]))
             for number, state in enumerate(seed_states(self._model), start=1)
@@ -97,12 +97,12 @@ class Differentiator:
             tf.GradientTape() as tape,
             keras.StatelessScope(seeds + regularized, collect_losses=True) as scope,
         ):
-            outcome = self._objective(self._model, batch, True)
+            output = self._objective(self._model, batch, True)
         values = enumerate(map(scope.get_current_value, self._model.non_trainable_weights))
         statistics = {position: value for position, value in values if value is not None}
-        gradients = tape.gradient(outcome.loss.sum, self._packing.weights, loss_scale)
+        gradients = tape.gradient(output.loss.sum, self._packing.weights, loss_scale)
         self.reached = frozenset(name for name, each in gradients.items() if each is not None)
-        return self._packing.pack(gradients), outcome, statistics
+        return self._packing.pack(gradients), output, statistics
 
 
 def seeded(batch: Batch, seed: int, share: int) -> Batch:

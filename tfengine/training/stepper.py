@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.data.batching.loader import Feeds
+from tfengine.data.batching.loader import DataLoaders
 from tfengine.training.learner import Learner, Logged, Update, Work
 
 # Orders to the other workers.
@@ -32,17 +32,17 @@ class _Unread(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, learner: Learner, feeds: Feeds, read_every: int) -> None:
+    def __init__(self, learner: Learner, loaders: DataLoaders, read_every: int) -> None:
         self._learner = learner
-        self._feeds = feeds
+        self._loaders = loaders
         self._read_every = read_every
         self._unread: list[_Unread] = []
         self._known: list[Update] = []
 
     def update(self, draw: Mapping[str, int], rate: float) -> Work:
         learner = self._learner
-        learner.team.order(UPDATE, draw=draw, rate=rate)
-        work = self._feeds.take(draw)
+        learner.group.order(UPDATE, draw=draw, rate=rate)
+        work = self._loaders.take(draw)
         if self._read_every == 1 or learner.guard.needs_every_norm:
             self._known = [learner.update(work, rate)]
         else:
@@ -59,7 +59,7 @@ class Stepper:
         known, self._known, self._unread = self._known, [], []
         yield from known
         if unread:
-            learner.team.order(READ)
+            learner.group.order(READ)
         while unread and unread[0].applied:
             step, work, rate, made, _, logged, loss, norm, _ = unread.pop(0)
             verdict = learner.guard.judge(step, float(loss), float(norm))

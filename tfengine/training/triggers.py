@@ -7,7 +7,7 @@ from tfengine.evaluation.options import DEV, EvalOptions
 from tfengine.training.options import TrainOptions
 
 
-class Timetable:
+class Triggers:
     def __init__(self, train: TrainOptions, evaluation: EvalOptions) -> None:
         self._train = train
         self._evaluation = evaluation

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.batching.shapes import Buckets
 
 WIDTHS = st.lists(st.tuples(st.integers(1, 8), st.integers(1, 8)), min_size=1, max_size=40)
@@ -24,8 +24,8 @@ def positions(rows, bounds, budget):
 @given(WIDTHS, st.integers(1, 4), st.integers(8, 40))
 def test_no_other_buckets_waste_less(rows, most, budget):
     widths = np.array(rows)
-    plan = BatchPlan(BatchingOptions(max_tokens=budget), widths)
-    buckets = Buckets.least_wasteful(widths, most, plan.rows_for)
+    sampler = BatchSampler(BatchingOptions(max_tokens=budget), widths)
+    buckets = Buckets.least_wasteful(widths, most, sampler.rows_for)
     *inner, last = sorted(set(map(max, rows)))
     others = (cuts for n in range(most) for cuts in itertools.combinations(inner, n))
     least = min(positions(rows, [*cuts, last], budget) for cuts in others)

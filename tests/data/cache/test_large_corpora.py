@@ -66,12 +66,12 @@ def prepared(folder, data, **sections):
 
 def all_of(made):
     """Everything about the data that training depends on."""
-    material = made.materials["main"]
-    batches = [material.planned.batch(each) for each in material.plan.batches(1)]
-    batches += [corpus.batch(np.arange(len(corpus))) for corpus in material.dev.values()]
+    task_data = made.datasets["main"]
+    batches = [task_data.batched.batch(each) for each in task_data.sampler.batches(1)]
+    batches += [corpus.batch(np.arange(len(corpus))) for corpus in task_data.dev.values()]
     arrays = [(*each.inputs.values(), each.targets, each.mask) for each in batches]
     lists = [[(array.dtype, array.tolist()) for array in each] for each in arrays]
-    return lists, list(made.corpora.values()), made.parts.vocabularies.fingerprints()
+    return lists, list(made.corpora.values()), made.builder.vocabularies.fingerprints()
 
 
 def forbid_preparing(monkeypatch):
@@ -260,7 +260,7 @@ def test_holding_out_and_dropping_copy_no_text_or_ids(tmp_path, monkeypatch):
     finally:
         tracemalloc.stop()
     # The text that is trained on takes 0.8 MB, and its ids 0.5 MB.
-    assert 50 < len(made.materials["main"].train) < 90 and peak < 400_000
+    assert 50 < len(made.datasets["main"].train) < 90 and peak < 400_000
 
 
 def test_vocabularies_are_learnt_in_bounded_memory(monkeypatch):
@@ -276,5 +276,5 @@ def test_vocabularies_are_learnt_in_bounded_memory(monkeypatch):
     random.Random(0).shuffle(texts)
     monkeypatch.setattr(cleaning, "_TEXTS_AT_ONCE", 50)
     monkeypatch.setattr(tokens, "_MOST_COUNTED", 40)
-    learnt = tokens.Words.learn(iter(texts), None).tokens()
+    learnt = tokens.WordTokenizer.learn(iter(texts), None).tokens()
     assert learnt[:3] == ["a", "b", "c"] and len(learnt) <= 40

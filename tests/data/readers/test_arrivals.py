@@ -20,8 +20,8 @@ def test_bursts_hold_every_item_in_order(count, most):
 
 def test_a_writer_that_never_pauses_fills_every_burst(monkeypatch):
     monkeypatch.setattr(arrivals, "PAUSE_SECONDS", 60)
-    feed = Arrivals(range(250), 100)
-    assert [len(feed.burst(patience=60)) for _ in range(4)] == [100, 100, 50, 0]
+    loader = Arrivals(range(250), 100)
+    assert [len(loader.burst(patience=60)) for _ in range(4)] == [100, 100, 50, 0]
 
 
 def test_a_trickle_is_not_held_back_for_ever(monkeypatch):
@@ -33,7 +33,7 @@ def test_a_trickle_is_not_held_back_for_ever(monkeypatch):
 
 
 def test_a_fault_comes_after_the_items_before_it():
-    feed, heard = Arrivals((1 / n for n in (1, 2, 0, 4)), 10), []
+    loader, heard = Arrivals((1 / n for n in (1, 2, 0, 4)), 10), []
     with pytest.raises(ZeroDivisionError):
-        heard.extend(feed)
+        heard.extend(loader)
     assert heard == [1, 0.5]

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from tfengine.data.tokenizers.base import TokenizerOptions, VectorOptions
-from tfengine.data.tokenizers.sources import Source
+from tfengine.data.tokenizers.sources import VocabularySource
 from tfengine.data.tokenizers.vectors import read_vectors
 
 TYPES = ["words", "characters", "sentencepiece"]
@@ -21,7 +21,9 @@ LOWER = [
 
 
 def source(kind, generates=True, **options):
-    return Source("text", "data.tokenizer", TokenizerOptions(type=kind, **options), generates)
+    return VocabularySource(
+        "text", "data.tokenizer", TokenizerOptions(type=kind, **options), generates
+    )
 
 
 def learnt(kind, texts, generates=True, **options):

@@ -6,7 +6,7 @@ import tensorflow as tf
 from tfengine import UsageError
 from tfengine.data.tokenizers.base import VectorOptions
 from tfengine.data.tokenizers.cleaning import Cleaning
-from tfengine.data.tokenizers.tokens import Words
+from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.data.tokenizers.vectors import first_words, read_vectors
 
 GLOVE = "The 9 9\nthe 0.5 -1e-1\n. . . 7 7\n2 1 2\nthe 8 8\nCat 3 4\n"
@@ -72,13 +72,13 @@ def test_binary_word2vec_is_refused_with_the_way_out(tmp_path):
 
 def test_the_files_first_words_join_a_vocabulary_once(tmp_path):
     (tmp_path / "v").write_text(GLOVE)
-    words = Words.learn(["Dog 2"], None, Cleaning(lowercase=True))
+    words = WordTokenizer.learn(["Dog 2"], None, Cleaning(lowercase=True))
     more = first_words(VectorOptions(file=tmp_path / "v", extra_words=5), "key")
     assert words.with_tokens(more).tokens() == ["2", "dog", "the"]
 
 
 def test_punctuation_is_split_off_but_not_out_of_a_word_or_a_number():
-    words = Words(["a"], Cleaning(lowercase=True, split_punctuation=True))
+    words = WordTokenizer(["a"], Cleaning(lowercase=True, split_punctuation=True))
     found = words.split(tf.constant(['"Élan\'s rock-n-roll" costs $3.50, <unk>... x_y+=1']))
     assert b" ".join(found.values.numpy()).decode() == (
         '" élan\'s rock-n-roll " costs $ 3.50 , <unk> . . . x_y += 1'

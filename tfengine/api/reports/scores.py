@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tfengine.core.console import log
-from tfengine.evaluation.evaluator import Finding, by_data_set
+from tfengine.evaluation.evaluator import EvalResult, by_data_set
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.scorer import Trace
 from tfengine.storage.board import Board
@@ -19,9 +19,9 @@ class ScoreReport:
         self._boards: dict[str, Board] = {}
         self._settings_shown: set[str] = set()
 
-    def announce(self, evaluation: str, finding: Finding, is_best: bool) -> None:
-        step = finding.record["step"]
-        for position, (name, part) in enumerate(by_data_set(finding.record).items()):
+    def announce(self, evaluation: str, result: EvalResult, is_best: bool) -> None:
+        step = result.record["step"]
+        for position, (name, part) in enumerate(by_data_set(result.record).items()):
             label = name if evaluation == DEV else f"{evaluation}/{name}"
             self._show_settings(part.get("settings", {}))
             figures = "  ".join(f"{k} {score_text(v)}" for k, v in part["metrics"].items())
@@ -32,9 +32,9 @@ class ScoreReport:
             folder = self._folder / (label + "_scores" * (label == "train"))
             board = self._boards.setdefault(label, Board(folder))
             board.scalars(step, part["metrics"])
-            for number, weights in enumerate(finding.alignments.get(name, ()), start=1):
+            for number, weights in enumerate(result.alignments.get(name, ()), start=1):
                 board.picture(step, f"alignments/{number}", weights)
-            if traces := "\n\n".join(map(_trace_text, finding.traces[name])):
+            if traces := "\n\n".join(map(_trace_text, result.traces[name])):
                 board.text(step, "outputs", traces)
                 if evaluation != DEV:
                     log.info(traces)

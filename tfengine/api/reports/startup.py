@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tfengine.builders import phases
-from tfengine.builders.preparation import Prepared
-from tfengine.builders.task_data import Material
+from tfengine.builders.preparation import PreparedRun
+from tfengine.builders.task_data import TaskData
 from tfengine.core.console import log
 from tfengine.data.corpus import Corpus
-from tfengine.data.filtering import Census
+from tfengine.data.filtering import DatasetStats
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
 from tfengine.training.learner import Learner
 
@@ -19,13 +19,13 @@ _SHARE_WORTH_A_WARNING = 0.1
 _MOST_BATCHES_COUNTED = 5_000
 
 
-def report(prepared: Prepared, learner: Learner, device: str) -> None:
+def report(prepared: PreparedRun, learner: Learner, device: str) -> None:
     for line in summary(prepared, learner, device):
         log.info(line)
     for warning in warnings(prepared):
         log.warning(warning)
-    if prepared.origin is not None:
-        log.info(f"Starting from the weights of {prepared.origin.checkpoint.path}.")
+    if prepared.warm_start is not None:
+        log.info(f"Starting from the weights of {prepared.warm_start.checkpoint.path}.")
     if prepared.checkpoint is not None:
         log.info(f"Resuming from step {prepared.checkpoint.step}.")
 
@@ -34,12 +34,12 @@ def report_set_aside(folder: Path) -> None:
     log.info(f"The later checkpoints and their scores are set aside in {folder}.")
 
 
-def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
+def summary(prepared: PreparedRun, learner: Learner, device: str) -> list[str]:
     parameters = sum(weight.shape.num_elements() for weight in learner.trainable.values())
     rows = [
         ("device", device.strip("/")),
-        *(row for task in prepared.materials for row in _task_rows(prepared, task)),
-        ("vocabulary", "; ".join(prepared.parts.vocabularies.describe())),
+        *(row for task in prepared.datasets for row in _task_rows(prepared, task)),
+        ("vocabulary", "; ".join(prepared.builder.vocabularies.describe())),
         ("model", f"{parameters:,} parameters"),
         *_length_rows(prepared),
     ]
@@ -47,20 +47,20 @@ def summary(prepared: Prepared, learner: Learner, device: str) -> list[str]:
     return [f"{label:<{width}}  {text}" for label, text in rows]
 
 
-def warnings(prepared: Prepared) -> Iterator[str]:
+def warnings(prepared: PreparedRun) -> Iterator[str]:
     config = prepared.config
-    for task, material in prepared.materials.items():
-        census, key = material.census, f"{config.prefix(task)}data"
-        dropped = census.read - len(material.train)
-        if dropped > _SHARE_WORTH_A_WARNING * census.read:
+    for task, task_data in prepared.datasets.items():
+        stats, key = task_data.stats, f"{config.prefix(task)}data"
+        dropped = stats.read - len(task_data.train)
+        if dropped > _SHARE_WORTH_A_WARNING * stats.read:
             yield (
-                f"{dropped / census.read:.0%} of {key}.train is dropped. Check its empty fields "
+                f"{dropped / stats.read:.0%} of {key}.train is dropped. Check its empty fields "
                 f"and {key}.max_length."
             )
-        for name, corpus in material.dev.items():
+        for name, corpus in task_data.dev.items():
             if len(unseen := corpus.unseen_labels()):
                 yield _unseen_labels(name, corpus, unseen)
-    for use in prepared.parts.vocabularies.uses.values():
+    for use in prepared.builder.vocabularies.uses.values():
         vectors, rule = use.source.tokenizer.vectors, config.optimizer.type
         is_undone = not config.optimizer.scale_updates and rule not in ("sgd", "adagrad")
         if vectors and vectors.gradient_scale not in (0, 1) and is_undone:
@@ -68,16 +68,16 @@ def warnings(prepared: Prepared) -> Iterator[str]:
                 f"{rule} divides a gradient by its size, which undoes {use.source.key}.vectors."
                 "gradient_scale. Set optimizer.scale_updates to true."
             )
-    ends = phases.expected_ends(config, prepared.materials)
+    ends = phases.expected_ends(config, prepared.datasets)
     for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
         if start == end:
             yield f"train.max_steps ends the run before the task {task} begins. Raise it."
 
 
-def _length_rows(prepared: Prepared) -> Iterator[tuple[str, str]]:
+def _length_rows(prepared: PreparedRun) -> Iterator[tuple[str, str]]:
     config, first = prepared.config, prepared.config.first_task
-    if steps := phases.expected_steps(config, prepared.materials):
-        epochs = steps / phases.steps_per_epoch(config, first, prepared.materials[first])
+    if steps := phases.expected_steps(config, prepared.datasets):
+        epochs = steps / phases.steps_per_epoch(config, first, prepared.datasets[first])
         has_one_phase = len(phases.leaders(config)) == 1
         yield "length", f"{steps:,} steps" + (f", or {epochs:,.1f} epochs" if has_one_phase else "")
     chosen = [
@@ -99,40 +99,42 @@ def _unseen_labels(name: str, corpus: Corpus, indices: np.ndarray) -> str:
     )
 
 
-def _task_rows(prepared: Prepared, task: str) -> Iterator[tuple[str, str]]:
-    config, material = prepared.config, prepared.materials[task]
+def _task_rows(prepared: PreparedRun, task: str) -> Iterator[tuple[str, str]]:
+    config, task_data = prepared.config, prepared.datasets[task]
     data, key = config.all_tasks[task].data, f"{config.prefix(task)}data"
     label = f"{task} " if config.tasks else ""
-    census = material.census
-    counts = f"{census.read:,} examples read, {census.read - len(material.train):,} dropped"
-    yield f"{label}train", f"{counts}, {len(material.train):,} kept"
-    if census.blank.any():
-        yield "", f"{census.blank.sum():,} dropped for an empty field"
-    yield from _long_rows(census, data, key, "dropped")
-    for name, corpus in material.dev.items():
+    stats = task_data.stats
+    counts = f"{stats.read:,} examples read, {stats.read - len(task_data.train):,} dropped"
+    yield f"{label}train", f"{counts}, {len(task_data.train):,} kept"
+    if stats.blank.any():
+        yield "", f"{stats.blank.sum():,} dropped for an empty field"
+    yield from _long_rows(stats, data, key, "dropped")
+    for name, corpus in task_data.dev.items():
         size = f"{len(corpus):,} examples" + " more, held out" * isinstance(data.dev, HeldOut)
         yield label + ("dev" if name == UNNAMED_DEV else f"dev {name}"), size
-        census = Census.of(corpus, data.max_length)
-        if census.blank.any():
-            yield "", f"{census.blank.sum():,} with an empty field, scored all the same"
-        yield from _long_rows(census, data, key, "scored whole")
-    yield f"{label}batches", _batches(material)
+        stats = DatasetStats.of(corpus, data.max_length)
+        if stats.blank.any():
+            yield "", f"{stats.blank.sum():,} with an empty field, scored all the same"
+        yield from _long_rows(stats, data, key, "scored whole")
+    yield f"{label}batches", _batches(task_data)
 
 
-def _long_rows(census: Census, data: DataOptions, key: str, fate: str) -> Iterator[tuple[str, str]]:
-    if census.long.any():
+def _long_rows(
+    stats: DatasetStats, data: DataOptions, key: str, fate: str
+) -> Iterator[tuple[str, str]]:
+    if stats.long.any():
         fate = "truncated" if data.too_long == "truncate" else fate
-        longest = f"the longest has {census.longest} tokens, at {census.longest_place}"
+        longest = f"the longest has {stats.longest} tokens, at {stats.longest_place}"
         yield (
             "",
-            f"{census.long.sum():,} over {key}.max_length={data.max_length}, {fate}; {longest}",
+            f"{stats.long.sum():,} over {key}.max_length={data.max_length}, {fate}; {longest}",
         )
 
 
-def _batches(material: Material) -> str:
-    batches, total = material.plan.batches(1), Counter[str]()
+def _batches(task_data: TaskData) -> str:
+    batches, total = task_data.sampler.batches(1), Counter[str]()
     for indices in batches[:: 1 + len(batches) // _MOST_BATCHES_COUNTED]:
-        total.update(material.planned.tally(indices))
+        total.update(task_data.batched.tally(indices))
     size = sum(map(len, batches)) / len(batches)
     padding = 1 - total["tokens"] / total["padded_tokens"]
     return (

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfengine.core.batch import Batch
 from tfengine.core.console import log
-from tfengine.data.batching.sampler import BatchPlan
+from tfengine.data.batching.sampler import BatchSampler
 from tfengine.data.corpus import Corpus
 
 _BATCHES_AHEAD = 4
@@ -39,13 +39,15 @@ class Delivery(NamedTuple):
         return cls(corpus.batch(indices), indices, corpus)
 
 
-class Feed:
+class DataLoader:
     """One task's batches, from epoch to epoch, up to the end of `last_epoch`."""
 
-    def __init__(self, corpus: Corpus, plan: BatchPlan, last_epoch: int | None = None) -> None:
+    def __init__(
+        self, corpus: Corpus, sampler: BatchSampler, last_epoch: int | None = None
+    ) -> None:
         self.cursor = Cursor()
         self._corpus = corpus
-        self._plan = plan
+        self._sampler = sampler
         self._last_epoch = last_epoch
         self._pipeline: Iterator[tuple[Batch, tf.Tensor]] | None = None
 
@@ -61,7 +63,7 @@ class Feed:
 
     def take(self, count: int) -> list[Delivery]:
         deliveries = [self._next() for _ in range(count) if not self.exhausted]
-        return _joined(deliveries) if self._plan.options.autobatch else deliveries
+        return _joined(deliveries) if self._sampler.options.autobatch else deliveries
 
     def state(self) -> dict[str, Any]:
         return self.cursor._asdict()
@@ -79,24 +81,24 @@ class Feed:
 
     def _next(self) -> Delivery:
         if self._pipeline is None:
-            self._pipeline = iter(batch_dataset(self._corpus, self._plan, self.cursor))
+            self._pipeline = iter(batch_dataset(self._corpus, self._sampler, self.cursor))
         batch, ends_epoch = next(self._pipeline)
         epoch, position = self.cursor
         self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
         return Delivery(batch, batch.indices.numpy(), self._corpus)
 
 
-class RenewingFeed(Feed):
+class RenewingLoader(DataLoader):
     """Asks for new data as each epoch begins."""
 
     def __init__(
         self,
         corpus: Corpus,
-        plan: BatchPlan,
+        sampler: BatchSampler,
         last_epoch: int | None,
-        renew: Callable[[int], tuple[Corpus, BatchPlan] | None],
+        renew: Callable[[int], tuple[Corpus, BatchSampler] | None],
     ) -> None:
-        super().__init__(corpus, plan, last_epoch)
+        super().__init__(corpus, sampler, last_epoch)
         self._renew = renew
         self._renewed_for: int | None = None
 
@@ -112,26 +114,29 @@ class RenewingFeed(Feed):
     def _next(self) -> Delivery:
         if self._renewed_for != self.cursor.epoch:
             self._renewed_for, self._pipeline = self.cursor.epoch, None
-            self._corpus, self._plan = self._renew(self.cursor.epoch) or (self._corpus, self._plan)
+            self._corpus, self._sampler = self._renew(self.cursor.epoch) or (
+                self._corpus,
+                self._sampler,
+            )
         return super()._next()
 
 
-class Feeds(dict[str, Feed]):
+class DataLoaders(dict[str, DataLoader]):
     """Every task's feed, by name."""
 
     def take(self, draw: Mapping[str, int]) -> dict[str, list[Delivery]]:
         return {task: self[task].take(count) for task, count in draw.items()}
 
     def state(self) -> dict[str, Any]:
-        return {task: feed.state() for task, feed in self.items()}
+        return {task: loader.state() for task, loader in self.items()}
 
     def load(self, state: dict[str, Any]) -> None:
-        for task, feed in self.items():
-            feed.load(state[task])
+        for task, loader in self.items():
+            loader.load(state[task])
 
     def close(self) -> None:
-        for feed in self.values():
-            feed.close()
+        for loader in self.values():
+            loader.close()
 
 
 def _joined(deliveries: list[Delivery]) -> list[Delivery]:
@@ -143,12 +148,12 @@ def _joined(deliveries: list[Delivery]) -> list[Delivery]:
     return joined
 
 
-def batch_dataset(corpus: Corpus, plan: BatchPlan, start: Cursor) -> tf.data.Dataset:
+def batch_dataset(corpus: Corpus, sampler: BatchSampler, start: Cursor) -> tf.data.Dataset:
     """Endless pairs of a batch and whether it is the last of its epoch."""
 
     def generate() -> Iterator[tuple[Batch, bool]]:
         for epoch in itertools.count(start.epoch):
-            batches = plan.batches(epoch)
+            batches = sampler.batches(epoch)
             for position in range(start.batch if epoch == start.epoch else 0, len(batches)):
                 yield corpus.batch(batches[position]), position == len(batches) - 1
 

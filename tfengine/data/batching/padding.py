@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.seeds import random_generator
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column, rounded_up
 
 
@@ -24,19 +24,19 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
     paths = list(_paths_in(examples[0]))
     leaves = {path: _Leaf(examples, path, options.pad_to_multiple) for path in paths}
     uneven = [leaf for leaf in leaves.values() if leaf.is_uneven] or list(leaves.values())
-    plan = BatchPlan(options, np.stack([leaf.widths() for leaf in uneven], axis=1), seed)
-    first, epochs = plan.batches(1), itertools.count(1)
+    sampler = BatchSampler(options, np.stack([leaf.widths() for leaf in uneven], axis=1), seed)
+    first, epochs = sampler.batches(1), itertools.count(1)
     if not first:
         raise ValueError(
             f"exact=True needs one full batch, and there are {len(examples)} examples."
         )
 
     def generate() -> Iterator[Any]:
-        planned = plan.batches(epoch := next(epochs))
+        batched = sampler.batches(epoch := next(epochs))
         # Keras counts on one length for every epoch, which a token budget can miss by a batch.
-        if len(planned) != len(first):
-            planned = _dealt_again(first, plan.widths, random_generator(seed, "again", epoch))
-        for indices in planned:
+        if len(batched) != len(first):
+            batched = _dealt_again(first, sampler.widths, random_generator(seed, "again", epoch))
+        for indices in batched:
             yield _like(examples[0], {path: leaf.batch(indices) for path, leaf in leaves.items()})
 
     signature = _like(examples[0], {path: leaf.spec for path, leaf in leaves.items()})
@@ -45,12 +45,12 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
 
 
 def _dealt_again(
-    planned: list[np.ndarray], widths: np.ndarray, random: np.random.Generator
+    batched: list[np.ndarray], widths: np.ndarray, random: np.random.Generator
 ) -> list[np.ndarray]:
     """Gives batches of the same shapes in a new order, with examples of equal widths swapped."""
     swapped = np.empty(len(widths), int)
     swapped[np.lexsort(widths.T)] = np.lexsort([random.random(len(widths)), *widths.T])
-    return [swapped[planned[position]] for position in random.permutation(len(planned))]
+    return [swapped[batched[position]] for position in random.permutation(len(batched))]
 
 
 class _Leaf:

@@ -60,7 +60,7 @@ class BatchingOptions(Options):
 
 
 @dataclass(frozen=True, eq=False)
-class BatchPlan:
+class BatchSampler:
     options: BatchingOptions
     widths: np.ndarray  # [examples, fields], from the first input to the target
     seed: int = 0
@@ -73,10 +73,10 @@ class BatchPlan:
         # The reports, the schedule and the feed all ask for the same one.
         if (batches := self._latest.get(epoch)) is None:
             self._latest.clear()
-            batches = self._latest[epoch] = self._planned(epoch)
+            batches = self._latest[epoch] = self._batched(epoch)
         return list(batches)
 
-    def _planned(self, epoch: int) -> list[np.ndarray]:
+    def _batched(self, epoch: int) -> list[np.ndarray]:
         """Its arrays have an item for each example, so they are kept few and narrow."""
         options = self.options
         order = np.arange(len(self.widths), dtype=index_type(len(self.widths)))
@@ -181,7 +181,7 @@ class BatchPlan:
 
 
 @dataclass(frozen=True, eq=False)
-class GivenPlan(BatchPlan):
+class GivenSampler(BatchSampler):
     """Batches as a stream delivered them."""
 
     batch_numbers: np.ndarray = field(kw_only=True)  # ascending, one for each example

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from tfengine.core.batch import Batch
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.corpus import Corpus
 
 
@@ -57,12 +57,14 @@ class ShapedCorpus(Corpus):
 
     @classmethod
     def of(cls, corpus: Corpus, options: BatchingOptions, shapes: int) -> Self:
-        plan = corpus.plan(options)
-        buckets = Buckets.least_wasteful(plan.widths, shapes, plan.rows_for)
+        sampler = corpus.sampler(options)
+        buckets = Buckets.least_wasteful(sampler.widths, shapes, sampler.rows_for)
         values = {each.name: getattr(corpus, each.name) for each in dataclasses.fields(Corpus)}
         return cls(**values, buckets=buckets)
 
-    def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
+    def sampler(
+        self, options: BatchingOptions, seed: int = 0, sample: int | None = None
+    ) -> BatchSampler:
         return _ByBucket(options, self.widths(), seed, sample, buckets=self.buckets)
 
     def share(self, indices: np.ndarray, shares: int) -> Batch:
@@ -92,7 +94,7 @@ class ShapedCorpus(Corpus):
 
 
 @dataclass(frozen=True, eq=False)
-class _ByBucket(BatchPlan):
+class _ByBucket(BatchSampler):
     buckets: Buckets = field(kw_only=True)
 
     def _cut(self, order: np.ndarray) -> Iterator[np.ndarray]:

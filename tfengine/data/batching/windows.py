@@ -10,7 +10,7 @@ from tfengine.core.arrays import taken
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
 from tfengine.core.spec import END_ID, START_ID
-from tfengine.data.batching.sampler import BatchingOptions, BatchPlan
+from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
@@ -50,7 +50,9 @@ class Windows(Corpus):
             turns=turns,
         )
 
-    def plan(self, options: BatchingOptions, seed: int = 0, sample: int | None = None) -> BatchPlan:
+    def sampler(
+        self, options: BatchingOptions, seed: int = 0, sample: int | None = None
+    ) -> BatchSampler:
         return _InTurns(options, self.widths(), windows=self)
 
     def streams(self, indices: np.ndarray) -> Streams:
@@ -92,7 +94,7 @@ def windows_to_score(corpus: Corpus) -> Corpus:
 
 
 @dataclass(frozen=True, eq=False)
-class _InTurns(BatchPlan):
+class _InTurns(BatchSampler):
     """Never shuffled: each batch goes on where the one before it ended."""
 
     windows: Windows = field(kw_only=True)

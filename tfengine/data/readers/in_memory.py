@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.errors import RunError, UsageError
-from tfengine.core.imports import ImportPath, blaming
+from tfengine.core.imports import ImportPath, wrap_user_errors
 from tfengine.core.options import Options, PositiveInt
 from tfengine.data.examples import Cell, Examples
 
@@ -77,7 +77,7 @@ class Stream:
     def __init__(self, make: Callable[[], Any], options: StreamOptions, key: str) -> None:
         self._options = options
         self._key = key
-        with blaming(f"{key}.stream"):
+        with wrap_user_errors(f"{key}.stream"):
             self._batches = enumerate(make(), start=1)
         self._next_epoch = 1
 
@@ -85,7 +85,7 @@ class Stream:
         """Epochs come in order. Any before the one asked for are read and passed over."""
         count, fields = self._options.batches_per_epoch, self._options.fields
         skipped, self._next_epoch = (epoch - self._next_epoch) * count, epoch + 1
-        with blaming(f"{self._key}.stream", kind=RunError if epoch > 1 else UsageError):
+        with wrap_user_errors(f"{self._key}.stream", kind=RunError if epoch > 1 else UsageError):
             batches = list(itertools.islice(self._batches, skipped, skipped + count))
             rows = [(number, row) for number, batch in batches for row in self._rows(number, batch)]
         if len(batches) < count:

@@ -67,7 +67,7 @@ class TokenizerOptions(Options):
         return self
 
 
-class Inventory:
+class Vocabulary:
     """What is learnt about a field before training, and stored with the run."""
 
     suffix: str
@@ -79,7 +79,7 @@ class Inventory:
         return hashlib.sha256(self.content).hexdigest()[:16]
 
 
-class Vocabulary(Inventory, tf.Module, abc.ABC):
+class Tokenizer(Vocabulary, tf.Module, abc.ABC):
     def __init__(self, cleaning: Cleaning) -> None:
         super().__init__()
         self.cleaning = cleaning

@@ -8,12 +8,12 @@ import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.shards import natural_order
-from tfengine.data.tokenizers.base import Inventory
+from tfengine.data.tokenizers.base import Vocabulary
 
 UNSEEN = -1
 
 
-class Labels(Inventory):
+class Labels(Vocabulary):
     """Ids count from 0, with none reserved."""
 
     suffix = ".json"
@@ -40,7 +40,7 @@ class Labels(Inventory):
         return np.array([self._ids.get(name, UNSEEN) for name in names], np.int32)
 
 
-class FeatureCount(Inventory):
+class FeatureCount(Vocabulary):
     suffix = ".json"
 
     def __init__(self, size: int) -> None:

@@ -10,14 +10,14 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
-from tfengine.data.tokenizers.base import Vocabulary, emptied_if_blank
+from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.cleaning import AS_WRITTEN, Cleaning
 from tfengine.data.tokenizers.piece_learning import learn_model
 
 _Kind = ModelProto.SentencePiece
 
 
-class Pieces(Vocabulary):
+class SentencePieceTokenizer(Tokenizer):
     suffix = ".model"
 
     def __init__(self, content: bytes, name: str, cleaning: Cleaning = AS_WRITTEN) -> None:

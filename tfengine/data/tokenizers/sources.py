@@ -14,18 +14,21 @@ from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of
 from tfengine.data.readers.lines import read_lines
-from tfengine.data.tokenizers.base import Inventory, TokenizerOptions
+from tfengine.data.tokenizers.base import TokenizerOptions, Vocabulary
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.labels import FeatureCount, Labels
-from tfengine.data.tokenizers.pieces import Pieces
-from tfengine.data.tokenizers.tokens import Characters, TokenList, Words
+from tfengine.data.tokenizers.pieces import SentencePieceTokenizer
+from tfengine.data.tokenizers.tokens import CharacterTokenizer, ListTokenizer, WordTokenizer
 from tfengine.data.tokenizers.vectors import first_words
 
-_TOKEN_LISTS: dict[str, type[TokenList]] = {"words": Words, "characters": Characters}
+_TOKEN_LISTS: dict[str, type[ListTokenizer]] = {
+    "words": WordTokenizer,
+    "characters": CharacterTokenizer,
+}
 
 
 @dataclass(frozen=True)
-class Source:
+class VocabularySource:
     kind: str  # text, labels, tags or features
     key: str
     tokenizer: TokenizerOptions  # for text
@@ -33,7 +36,7 @@ class Source:
 
     def learn(
         self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str], key: Any
-    ) -> Inventory:
+    ) -> Vocabulary:
         """`texts` is what those fields have to teach, and `key` is JSON data that decides it."""
         options, learnt = self.tokenizer, None
 
@@ -46,12 +49,16 @@ class Source:
         settings = options.model_dump(exclude={"vectors", "vocabulary", "encoding"})
         key = [self.kind, settings, self.generates, key]
         stored = next(stores, IN_MEMORY).fetch("vocabulary", key, build)
-        inventory = learnt or self._parsed(stored["content"].tobytes(), self.key)
-        if isinstance(inventory, TokenList) and options.vectors and options.vectors.extra_words:
-            return inventory.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
-        return inventory
+        vocabulary = learnt or self._parsed(stored["content"].tobytes(), self.key)
+        if (
+            isinstance(vocabulary, ListTokenizer)
+            and options.vectors
+            and options.vectors.extra_words
+        ):
+            return vocabulary.with_tokens(first_words(options.vectors, f"{self.key}.vectors"))
+        return vocabulary
 
-    def _learnt(self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str]) -> Inventory:
+    def _learnt(self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str]) -> Vocabulary:
         if self.kind == "features":
             examples, name = fields[0]
             arrays = (features_of(examples, name, index) for index in range(len(examples)))
@@ -65,9 +72,11 @@ class Source:
             raise UsageError(f"{self.key}.size counts the {RESERVED_IDS} reserved ids. Raise it.")
         if options.type in _TOKEN_LISTS:
             return _TOKEN_LISTS[options.type].learn(texts, options.size, self._cleaning)
-        return Pieces.learn(texts, options.size, options.algorithm, self.key, self._cleaning)
+        return SentencePieceTokenizer.learn(
+            texts, options.size, options.algorithm, self.key, self._cleaning
+        )
 
-    def supplied(self) -> Inventory | None:
+    def supplied(self) -> Vocabulary | None:
         options, path = self.tokenizer, self.tokenizer.vocabulary
         if path is None:
             return None
@@ -75,24 +84,24 @@ class Source:
             lines = read_lines(path, options.encoding, f"{self.key}.encoding")
             return _TOKEN_LISTS[options.type].parse(lines, str(path), self._cleaning)
         content = _content_of(path, f"Correct {self.key}.vocabulary.")
-        return Pieces(content, str(path), self._cleaning)
+        return SentencePieceTokenizer(content, str(path), self._cleaning)
 
     def stored_path(self, folder: Path, name: str) -> Path:
         is_text = self.kind == "text"
-        kind = _TOKEN_LISTS.get(self.tokenizer.type, Pieces) if is_text else Labels
+        kind = _TOKEN_LISTS.get(self.tokenizer.type, SentencePieceTokenizer) if is_text else Labels
         return folder / (name + kind.suffix)
 
-    def stored(self, folder: Path, name: str) -> Inventory:
+    def stored(self, folder: Path, name: str) -> Vocabulary:
         path = self.stored_path(folder, name)
         return self._parsed(_content_of(path, "Restore it from a copy of the run."), str(path))
 
-    def _parsed(self, content: bytes, name: str) -> Inventory:
+    def _parsed(self, content: bytes, name: str) -> Vocabulary:
         if self.kind != "text":
             return (FeatureCount if self.kind == "features" else Labels).parse(content, name)
         if self.tokenizer.type in _TOKEN_LISTS:
             lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
             return _TOKEN_LISTS[self.tokenizer.type].parse(lines, name, self._cleaning)
-        return Pieces(content, name, self._cleaning)
+        return SentencePieceTokenizer(content, name, self._cleaning)
 
     @property
     def _cleaning(self) -> Cleaning:

@@ -12,13 +12,13 @@ import tensorflow as tf
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
 from tfengine.core.text import WHITE_SPACE
-from tfengine.data.tokenizers.base import Vocabulary, emptied_if_blank
+from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.cleaning import AS_WRITTEN, UNKNOWN, Cleaning, in_parts
 
 _MOST_COUNTED = 2_000_000
 
 
-class TokenList(Vocabulary):
+class ListTokenizer(Tokenizer):
     """Reserved ids have no spelling, so text such as `</s>` is a token like any other.
 
     Only `<unk>` keeps its usual meaning.
@@ -126,7 +126,7 @@ class TokenList(Vocabulary):
         return token
 
 
-class Words(TokenList):
+class WordTokenizer(ListTokenizer):
     default_size = 32_000
     separator = " "
 
@@ -148,7 +148,7 @@ class Words(TokenList):
         return line.strip()
 
 
-class Characters(TokenList):
+class CharacterTokenizer(ListTokenizer):
     default_size = 8_000
     separator = ""
 
