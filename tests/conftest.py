@@ -36,7 +36,7 @@ def graph_optimiser(request):
 @pytest.fixture
 def trusted_model(monkeypatch):
     """For tests that start the same sound model many times, and need no trial of it each time."""
-    monkeypatch.setattr("tfengine.api.wiring.check_users_code", lambda *_: None)
+    monkeypatch.setattr("tfengine.builders.trainer.check_users_code", lambda *_: None)
 
 
 @pytest.fixture

@@ -136,7 +136,7 @@ class Trained:
         return list(self.scorer.predictor(self.corpus(inputs)))
 
     def losses(self, corpus, batches):
-        return [self.scorer.tally(corpus, [each])[0].totals["loss"][0] for each in batches]
+        return [self.scorer.sum_metrics(corpus, [each])[0].totals["loss"][0] for each in batches]
 
 
 def padding_changes_nothing(trained):

@@ -54,7 +54,7 @@ def _move_cursor(run: Path, batch: int) -> None:
     checkpoints = RunDirectory(run).checkpoints
     with checkpoints.reading(checkpoints.steps()[-1]) as newest:
         variables = {name: tf.Variable(value) for name, value in newest.read().items()}
-    state = {key: value for key, value in newest.state.items() if key not in ("id", "checksum")}
+    state = {key: value for key, value in newest.record.items() if key not in ("id", "checksum")}
     for cursor in state["cursors"].values():
         cursor["batch"] = batch
     checkpoints.remove_unless_read(newest.step)

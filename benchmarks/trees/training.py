@@ -11,14 +11,14 @@ import numpy as np
 
 from benchmarks.trees.timing import Job, Ratio, matrix_products, rates, ratio
 from tfengine.builders.preparation import prepare, request
-from tfengine.builders.train_step import build_learner
+from tfengine.builders.train_step import build_train_step
 from tfengine.config.schema import ONLY_TASK
-from tfengine.data.batching.loader import DataLoader, Delivery
+from tfengine.data.batching.loader import CorpusBatch, DataLoader
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
 from tfengine.runtime.devices import choose_device, strategy_for
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.learner import Learner
+from tfengine.training.step import StepInfo, TrainStep
 
 _RATE = 0.05
 _SINGLE_UPDATES = 100
@@ -27,7 +27,7 @@ _SINGLE_UPDATES = 100
 def measure_treebank(
     trees: Path, width: int, batch: int, updates: int, rounds: int
 ) -> Iterator[Ratio]:
-    learner, corpus = _learner({"tree": trees}, width)
+    train_step, corpus = _train_step({"tree": trees}, width)
 
     def job(size: int, updates: int, bucket: bool = False) -> Job:
         loader = DataLoader(
@@ -38,9 +38,9 @@ def measure_treebank(
         def train() -> float:
             taken = []
             for _ in range(updates):
-                taken += (deliveries := loader.take(1))
-                learner.update({ONLY_TASK: deliveries}, _RATE)
-            indices = np.concatenate([each.indices for each in taken])
+                taken += (batches := loader.take(1))
+                _update(train_step, batches)
+            indices = np.concatenate([each.ids for each in taken])
             return _operations(corpus, indices, width)
 
         return train
@@ -65,11 +65,11 @@ def measure_treebank(
 def measure_chains(depth: int, width: int, rounds: int) -> Iterator[Ratio]:
     """Run this first, since a process's peak memory never falls."""
     chains = ["(1 " * each + "(0 a)" + " (0 b))" * each for each in (1, depth, 10 * depth)]
-    learner, corpus = _learner([{"tree": chain} for chain in chains], width)
+    train_step, corpus = _train_step([{"tree": chain} for chain in chains], width)
 
     def job(index: int, times: int) -> Job:
-        work = {ONLY_TASK: [Delivery.of(corpus, np.array([index]))]}
-        return lambda: len([learner.update(work, _RATE) for _ in range(times)])
+        batches = [CorpusBatch(corpus, np.array([index]))]
+        return lambda: len([_update(train_step, batches) for _ in range(times)])
 
     peaks = []
     for index in range(len(chains)):
@@ -84,7 +84,12 @@ def measure_chains(depth: int, width: int, rounds: int) -> Iterator[Ratio]:
     yield Ratio(f"MB by which a chain {10 * depth} deep does", growth[1])
 
 
-def _learner(train: Any, width: int) -> tuple[Learner, Corpus]:
+def _update(train_step: TrainStep, batches: list[CorpusBatch]) -> StepInfo:
+    train_step({ONLY_TASK: batches}, _RATE)
+    return next(train_step.read())
+
+
+def _train_step(train: Any, width: int) -> tuple[TrainStep, Corpus]:
     config = {
         "model": {"type": "tree_lstm", "width": width, "dropout": 0.25},
         "data": {"train": train},
@@ -93,8 +98,8 @@ def _learner(train: Any, width: int) -> tuple[Learner, Corpus]:
     with tempfile.TemporaryDirectory() as folder:
         run = RunDirectory(folder)
         prepared = prepare(run, request(run, config, (), None))
-    learner = build_learner(prepared.builder, strategy_for(choose_device("auto")))
-    return learner, prepared.datasets[ONLY_TASK].train
+    train_step = build_train_step(prepared.builder, strategy_for(choose_device("auto")))
+    return train_step, prepared.datasets[ONLY_TASK].train
 
 
 def _operations(corpus: Corpus, indices: np.ndarray, width: int) -> float:

@@ -5,13 +5,14 @@ import pytest
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import delivery, prepared
+from tests.support.steps import batch_of, prepared, update
 from tests.test_families import FAMILIES
 from tfengine import UsageError
-from tfengine.builders.train_step import build_learner
+from tfengine.builders.train_step import build_train_step
 from tfengine.builders.word_vectors import load_vectors
+from tfengine.core.variables import Role
 from tfengine.runtime.devices import strategy_for
-from tfengine.training import learner as learning
+from tfengine.training import optimizer_step
 
 ANT = np.arange(16) / 16
 ROWS = [{"text": text, "label": text[:3]} for text, _ in runs.pairs(12)]
@@ -40,15 +41,15 @@ def test_every_family_takes_vectors_and_freezes_them(tmp_path, vectors, name):
     builder = prepared(tmp_path, {"model": family.model, "data": data}).builder
     if name == "retriever":
         with pytest.raises(UsageError, match="nothing left to learn"):
-            build_learner(builder, strategy_for("/CPU:0"))
+            build_train_step(builder, strategy_for("/CPU:0"))
         builder = prepared(
             tmp_path, {"model": family.model | {"embedding": 16}, "data": data}
         ).builder
-    learner = build_learner(builder, strategy_for("/CPU:0"))
-    load_vectors(builder.vocabularies, learner.network)
+    train_step = build_train_step(builder, strategy_for("/CPU:0"))
+    load_vectors(builder.vocabularies, train_step.network)
     row = 4 + builder.vocabularies.by_name["shared"].tokens().index("ant")
-    tables = {n: w for n, w in learner.network.weights().items() if n.endswith("/embeddings")}
-    assert tables and tables.keys().isdisjoint(learner.trainable)
+    tables = {n: w for n, w in train_step.network.weights().items() if n.endswith("/embeddings")}
+    assert tables and tables.keys().isdisjoint(train_step.optimizer.weights)
     for table in tables.values():
         np.testing.assert_array_equal(table[row], ANT)
 
@@ -60,8 +61,8 @@ def test_two_vocabularies_of_one_size_are_told_apart(tmp_path, vectors):
         "source": "words",
         "target": {"vectors": vectors | {"frozen": True}},
     }
-    learner = build_learner(prepared(tmp_path, options).builder, strategy_for("/CPU:0"))
-    frozen = learner.network.weights().keys() - learner.trainable.keys()
+    train_step = build_train_step(prepared(tmp_path, options).builder, strategy_for("/CPU:0"))
+    frozen = train_step.network.weights().keys() - train_step.optimizer.weights.keys()
     assert frozen == {"model/decoder/embedding/embeddings"}
 
 
@@ -75,10 +76,10 @@ def test_frozen_vectors_stay_and_the_run_needs_their_file_only_once(tmp_path, ve
     assert (
         ANT.tolist() in runs.last_variables(tmp_path / "run")["model/encoder/_weights/0"].tolist()
     )
-    with pytest.raises(UsageError, match="vectors learnt is True"):
+    with pytest.raises(UsageError, match="gradient_scale in use is True"):
         tfengine.train(tmp_path / "run", options, {"data.tokenizer.vectors.frozen": False})
     tuning = {"init_from": tmp_path / "run", "data": {"train": ROWS, "tokenizer": "words"}}
-    with pytest.raises(UsageError, match="vectors given is not set"):
+    with pytest.raises(UsageError, match="file given is not set"):
         tfengine.train(tmp_path / "tuned", tuning)
 
 
@@ -87,16 +88,16 @@ def test_sparse_updates_equal_dense_ones(tmp_path, vectors, monkeypatch, optimiz
     ready = prepared(
         tmp_path, pooled({"type": optimizer, "clip_norm": 0.01}, vectors | {"gradient_scale": 0.1})
     )
-    work = {"main": [delivery(ready.datasets["main"].train, each) for each in ([0, 1], [1, 2])]}
+    work = {"main": [batch_of(ready.datasets["main"].train, each) for each in ([0, 1], [1, 2])]}
     results = []
     for least_size in (10**9, 1):
-        monkeypatch.setattr(learning, "_LEAST_SPARSE_SIZE", least_size)
-        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-        updates = [learner.update(work, 0.5) for _ in range(3)]
-        assert updates[0].verdict.kind == "clipped" and bool(learner.packing.sparse) == (
+        monkeypatch.setattr(optimizer_step, "_LEAST_SPARSE_SIZE", least_size)
+        train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+        updates = [update(train_step, work, 0.5) for _ in range(3)]
+        assert updates[0].verdict == "clipped" and bool(train_step.optimizer.packing.sparse) == (
             least_size == 1
         )
-        results.append({name: each.numpy() for name, each in learner.variables().items()})
+        results.append({name: each.numpy() for name, each in train_step.variables().items()})
     runs.assert_close(*results, 1e-6)
 
 
@@ -116,11 +117,13 @@ def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimi
     for scale in (1, 0.1):
         options = pooled(optimizer | {"clip_norm": None}, vectors | {"gradient_scale": scale})
         ready = prepared(tmp_path, options)
-        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-        before = {name: weight.numpy() for name, weight in learner.trainable.items()}
-        learner.update({"main": [delivery(ready.datasets["main"].train, [0, 1])]}, 0.5)
-        moves.append({name: w.numpy() - before[name] for name, w in learner.trainable.items()})
-    (table,) = learner.network.tables()
+        train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+        before = {name: weight.numpy() for name, weight in train_step.optimizer.weights.items()}
+        update(train_step, {"main": [batch_of(ready.datasets["main"].train, [0, 1])]}, 0.5)
+        moves.append(
+            {name: w.numpy() - before[name] for name, w in train_step.optimizer.weights.items()}
+        )
+    (table,) = train_step.network.weights(Role.TABLE)
     assert np.abs(moves[0][table]).max() > 1e-3
     runs.assert_close(moves[1], moves[0] | {table: moves[0][table] * share}, 1e-5)
 
@@ -130,6 +133,6 @@ def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimi
     ["adam", {"type": "sgd", "momentum": 0.5}, {"type": "adagrad", "weight_decay": 0.1}],
 )
 def test_an_optimizer_that_moves_idle_rows_stays_dense(tmp_path, monkeypatch, optimizer):
-    monkeypatch.setattr(learning, "_LEAST_SPARSE_SIZE", 1)
+    monkeypatch.setattr(optimizer_step, "_LEAST_SPARSE_SIZE", 1)
     builder = prepared(tmp_path, pooled(optimizer)).builder
-    assert not build_learner(builder, strategy_for("/CPU:0")).packing.sparse
+    assert not build_train_step(builder, strategy_for("/CPU:0")).optimizer.packing.sparse

@@ -62,7 +62,7 @@ def test_a_failure_at_each_file_operation_of_a_commit(finished_run, tmp_path, fa
 
 def fail_in_commit(patch, position, failure):
     """Fails that file operation of the next commit. A kill also prevents all tidying up."""
-    calls, failed, commit = itertools.count(), [], Checkpointer.commit
+    calls, failed, commit = itertools.count(), [], Checkpointer.save
 
     def failing(name, operation):
         def fail_or_do(*arguments, **options):
@@ -77,13 +77,13 @@ def fail_in_commit(patch, position, failure):
         return fail_or_do
 
     def first_commit(*arguments):
-        patch.setattr(Checkpointer, "commit", commit)
+        patch.setattr(Checkpointer, "save", commit)
         with pytest.MonkeyPatch.context() as during:
             for owner, name in FILE_OPERATIONS:
                 during.setattr(owner, name, failing(name, getattr(owner, name)))
             commit(*arguments)
 
-    patch.setattr(Checkpointer, "commit", first_commit)
+    patch.setattr(Checkpointer, "save", first_commit)
     return failed
 
 

@@ -1,11 +1,11 @@
-"""A learner without the loop around it."""
+"""A training step without the loop around it."""
 
 import numpy as np
 import tensorflow as tf
 
 import tfengine
 from tfengine.builders.preparation import prepare, request
-from tfengine.data.batching.loader import Delivery
+from tfengine.data.batching.loader import CorpusBatch
 from tfengine.storage.run_directory import RunDirectory
 
 
@@ -14,8 +14,14 @@ def prepared(folder, options, overrides=()):
     return prepare(run, request(run, options, overrides, None))
 
 
-def delivery(corpus, indices):
-    return Delivery.of(corpus, np.array(indices))
+def batch_of(corpus, indices):
+    return CorpusBatch(corpus, np.array(indices))
+
+
+def update(train_step, batches, rate):
+    train_step(batches, rate)
+    (info,) = train_step.read()
+    return info
 
 
 def train_on_two_devices(run, config):

@@ -37,18 +37,18 @@ def main(mishap):
     from tfengine.api import train
     from tfengine.evaluation.supervisor import Supervisor
     from tfengine.runtime.process_group import ProcessGroup
-    from tfengine.training.sharing import Sharer
+    from tfengine.training.accumulator import GradientAccumulator
 
-    teams, batches = [], itertools.count(1)
-    before(ProcessGroup, "order", lambda group, *_: teams.append(group))
+    groups, batches = [], itertools.count(1)
+    before(ProcessGroup, "order", lambda group, *_: groups.append(group))
     if mishap == "fails at once":
         before(train, "request", fail)
     elif mishap == "fails in an update":
-        before(Sharer, "__call__", lambda *_: next(batches) == 3 and fail())
+        before(GradientAccumulator, "accumulate", lambda *_: next(batches) == 3 and fail())
     elif mishap == "prepares for ever":
         before(train, "prepare", lambda *_: stall_until(lambda: False))
     elif mishap == "scores until told of a signal":
-        before(Supervisor, "_score", lambda *_: stall_until(lambda: teams[-1].signal_number))
+        before(Supervisor, "_score", lambda *_: stall_until(lambda: groups[-1].signal_number))
     elif mishap == "waits for the chief":
         before(
             ProcessGroup,

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 import tfengine
 from tests.support import runs
 from tests.support.networks import disturbed
-from tests.support.steps import delivery, prepared
+from tests.support.steps import batch_of, prepared, update
 from tfengine import UsageError
-from tfengine.builders.train_step import build_learner
+from tfengine.builders.train_step import build_train_step
 from tfengine.core.carry import CarriedState
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.batching.windows import Windows, windows_to_train
@@ -19,7 +19,7 @@ from tfengine.data.fields import TextField
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.runtime.devices import strategy_for
-from tfengine.training.guard import Guard, Verdict
+from tfengine.training.step import TrainStep
 
 LINES = [source for source, _ in runs.pairs(9)]
 FIELD = TextField(WordTokenizer.learn(LINES, None), True)
@@ -80,7 +80,7 @@ def test_carried_state_goes_by_stream_and_starts_afresh_with_each_epoch():
     carried_state.keep(output, windows.streams(first))
     (resumed := CarriedState()).load(carried_state.state())
     for indices, expected in [(second, [[1.5], [2.5]]), (second[1:], [[2.5]]), (first, [[0], [0]])]:
-        given = resumed.supply(delivery(windows, indices).batch, windows.streams(indices))
+        given = resumed.supply(batch_of(windows, indices).tensors, windows.streams(indices))
         assert given.carry.tolist() == expected
 
 
@@ -97,8 +97,14 @@ def test_carried_state_goes_on_through_a_skipped_update_whose_dump_has_what_it_m
         return runs.record(tmp_path / folder / "state.json")["learner"]["carry"]
 
     tfengine.train(tmp_path / "alone", options)
-    skips_second = {2: Verdict("nonfinite")}
-    monkeypatch.setattr(Guard, "judge", lambda _, n, *__: skips_second.get(n, Verdict("plain")))
+    mean = TrainStep._mean
+
+    def not_finite_in_the_second_step(self, *arguments):
+        loss, gradient = mean(self, *arguments)
+        is_second = tf.reshape(tf.numpy_function(lambda: self.step == 2, [], tf.bool), [])
+        return tf.where(is_second, np.nan, loss), gradient
+
+    monkeypatch.setattr(TrainStep, "_mean", not_finite_in_the_second_step)
     tfengine.train(tmp_path / "run", options)
     first, second, third = (carried(f"alone/checkpoints/{step}") for step in (1, 2, 3))
     assert first != second
@@ -108,18 +114,18 @@ def test_carried_state_goes_on_through_a_skipped_update_whose_dump_has_what_it_m
 
 def test_a_stream_whose_state_is_not_finite_starts_afresh_and_costs_one_update(tmp_path):
     ready = prepared(tmp_path, config(window=3) | {"batching": {"size": 2}})
-    learner, task_data = (
-        build_learner(ready.builder, strategy_for("/CPU:0")),
+    train_step, task_data = (
+        build_train_step(ready.builder, strategy_for("/CPU:0")),
         ready.datasets["main"],
     )
     first, *others = (
-        {"main": [delivery(task_data.batched, x)]} for x in task_data.sampler.batches(1)
+        {"main": [batch_of(task_data.batched, x)]} for x in task_data.sampler.batches(1)
     )
-    learner.update(first, 0.1)
-    (broken := CarriedState()).load(learner.state()["carry"]["main"])
+    update(train_step, first, 0.1)
+    (broken := CarriedState()).load(train_step.state_dict().carry["main"])
     broken.vectors[0] = broken.vectors[0] * np.nan
-    learner.load(learner.state() | {"carry": {"main": broken.state()}})
-    assert [learner.update(work, 0.1).verdict.applies for work in others[:2]] == [False, True]
+    train_step.accumulators["main"].carried_state.load(broken.state())
+    assert [update(train_step, work, 0.1).verdict.applies for work in others[:2]] == [False, True]
 
 
 def test_it_scores_lines_as_the_dev_loss_does_and_samples_by_its_seed(tmp_path):

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import delivery, prepared
+from tests.support.steps import batch_of, prepared
 from tfengine import UsageError
-from tfengine.builders.train_step import build_learner
+from tfengine.builders.train_step import build_train_step
 from tfengine.objectives import rewards
 from tfengine.objectives.policy_gradient import discounted_returns, pack
 from tfengine.runtime.devices import strategy_for
@@ -16,47 +16,47 @@ from tfengine.runtime.devices import strategy_for
 PLAIN = {"label_smoothing": 0}
 
 
-def slope(folder, objective, rows=range(6), **overrides):
+def trial(folder, objective, rows=range(6), **overrides):
     options = runs.config(folder, model=runs.own_model("Bigram", dropout=0.0), objective=objective)
     ready = prepared(folder, options, overrides)
-    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-    given = delivery(ready.datasets["main"].train, rows)
-    return learner.slope({"main": [given]}, 1), learner, given.batch
+    train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+    given = batch_of(ready.datasets["main"].train, rows)
+    return train_step.trial({"main": [given]}, 1), train_step, given.tensors
 
 
 def test_a_loss_is_divided_by_tokens_by_examples_or_by_nothing(tmp_path):
-    summed, _, batch = slope(tmp_path, PLAIN | {"mean_over": "nothing"})
+    summed, _, batch = trial(tmp_path, PLAIN | {"mean_over": "nothing"})
     for mean_over, count in [("tokens", batch.mask.sum()), ("examples", 6)]:
-        mean = slope(tmp_path, PLAIN | {"mean_over": mean_over})[0]
+        mean = trial(tmp_path, PLAIN | {"mean_over": mean_over})[0]
         np.testing.assert_allclose(mean.gradient.flat * count, summed.gradient.flat, atol=1e-5)
-        assert mean.tallies["main"].means()["loss"] == pytest.approx(summed.loss / batch.mask.sum())
+        assert mean.metrics["main"].means()["loss"] == pytest.approx(summed.loss / batch.mask.sum())
 
 
 def test_an_example_of_weight_two_counts_as_two(tmp_path):
     (tmp_path / "weights").write_text("2\n0\n" + "1\n" * 38)
-    weighted = slope(tmp_path, PLAIN, [0, 1, 2], **{"data.train.weight": tmp_path / "weights"})[0]
+    weighted = trial(tmp_path, PLAIN, [0, 1, 2], **{"data.train.weight": tmp_path / "weights"})[0]
     np.testing.assert_allclose(
-        weighted.gradient.flat, slope(tmp_path, PLAIN, [0, 0, 2])[0].gradient.flat, atol=1e-6
+        weighted.gradient.flat, trial(tmp_path, PLAIN, [0, 0, 2])[0].gradient.flat, atol=1e-6
     )
 
 
 def test_the_weight_penalty_is_added_once_and_logged(tmp_path):
-    penalised, learner, _ = slope(tmp_path, PLAIN | {"weight_penalty": 0.5})
-    penalty = 0.5 * sum(np.square(weight).sum() for weight in learner.trainable.values())
-    assert penalised.loss == pytest.approx(slope(tmp_path, PLAIN)[0].loss + penalty, rel=1e-5)
-    assert penalised.tallies["main"].means()["weight_penalty"] == pytest.approx(penalty, rel=1e-5)
+    penalised, train_step, _ = trial(tmp_path, PLAIN | {"weight_penalty": 0.5})
+    penalty = 0.5 * sum(np.square(weight).sum() for weight in train_step.optimizer.weights.values())
+    assert penalised.loss == pytest.approx(trial(tmp_path, PLAIN)[0].loss + penalty, rel=1e-5)
+    assert penalised.metrics["main"].means()["weight_penalty"] == pytest.approx(penalty, rel=1e-5)
 
 
 def test_the_attention_penalty_ignores_padding(tmp_path):
     objective = {"attention_penalty": 2.0, "mean_over": "examples"}
-    found, learner, batch = slope(tmp_path, objective, model=runs.TRANSFORMER)
+    found, train_step, batch = trial(tmp_path, objective, model=runs.TRANSFORMER)
     expected = []
     for source, target in zip(batch.inputs["source"], batch.inputs["target"], strict=True):
         alone = {"source": source[None, source > 0], "target": target[None, target > 0]}
-        (attention,) = learner.network.models["main"].attention(alone).numpy()
+        (attention,) = train_step.network.models["main"].attention(alone).numpy()
         np.testing.assert_allclose(attention.sum(axis=1), 1, rtol=1e-5)
         expected.append(np.square(attention.shape[0] / attention.shape[1] - attention.sum(0)).sum())
-    logged = found.tallies["main"].means()["attention_penalty"]
+    logged = found.metrics["main"].means()["attention_penalty"]
     assert logged == pytest.approx(2 * np.mean(expected), rel=1e-4) and logged > 0
 
 
@@ -67,8 +67,8 @@ def two_losses(model, batch, training, strength):
 
 
 def test_a_users_named_losses_are_masked_summed_and_logged(tmp_path):
-    own = slope(tmp_path, {"function": two_losses, "options": {"strength": 3}})[0]
-    plain, means = slope(tmp_path, PLAIN)[0], own.tallies["main"].means()
+    own = trial(tmp_path, {"function": two_losses, "options": {"strength": 3}})[0]
+    plain, means = trial(tmp_path, PLAIN)[0], own.metrics["main"].means()
     np.testing.assert_allclose(own.gradient.flat, plain.gradient.flat, atol=1e-6)
     assert (means["likelihood_loss"], means["size_loss"], own.loss) == pytest.approx(
         (plain.loss, 3, plain.loss + 3)
@@ -120,29 +120,29 @@ def test_unit_returns_give_the_gradient_of_the_samples_likelihood(tmp_path):
 
     objective = {"type": "policy_gradient", "reward": reward, "pack": remembering_pack}
     objective |= {"discount": 0, "baseline": 0, "mean_over": "nothing", "sample_logprob": True}
-    found, learner, batch = slope(tmp_path, objective, **{"decode.max_length": 6})
+    found, train_step, batch = trial(tmp_path, objective, **{"decode.max_length": 6})
     (samples,) = [each for each in seen if each.ndim]
     # A sample either ends with the marker, or fills its limit and has none.
     assert {row[row > 0][-1] == 3 or (row > 0).sum() == 6 for row in samples} == {True}
     assert any(3 not in row for row in samples) and (samples > 0).sum(axis=1).max() == 6
     inputs, targets, weights = pack({"source": batch.inputs["source"]}, samples)
     with tf.GradientTape() as tape:
-        logits = learner.network.models["main"](inputs)
+        logits = train_step.network.models["main"](inputs)
         total = tf.reduce_sum(
             tf.nn.sparse_softmax_cross_entropy_with_logits(targets, logits) * weights
         )
-    parts = tape.gradient(total, list(learner.trainable.values()))
+    parts = tape.gradient(total, list(train_step.optimizer.weights.values()))
     expected = tf.concat([tf.reshape(part, [-1]) for part in parts], 0)
     np.testing.assert_allclose(found.gradient.flat, expected, atol=1e-5)
     assert -sum(each for each in seen if not each.ndim) == pytest.approx(float(total), rel=1e-5)
 
 
 def test_a_full_share_of_likelihood_is_likelihood(tmp_path):
-    mixed = slope(
+    mixed = trial(
         tmp_path, {"type": "policy_gradient", "reward": "sentence_bleu", "likelihood_share": 1}
     )
     np.testing.assert_allclose(
-        mixed[0].gradient.flat, slope(tmp_path, PLAIN)[0].gradient.flat, atol=1e-6
+        mixed[0].gradient.flat, trial(tmp_path, PLAIN)[0].gradient.flat, atol=1e-6
     )
 
 

@@ -25,7 +25,7 @@ def built(folder, model, **sections):
     options = {"model": model, "data": {"train": ROWS, "tokenizer": {"type": "words", "size": 6}}}
     ready = prepared(folder, options | sections)
     network = ready.builder.network()
-    return ready, network, network.models["main"], ready.builder.indexer(network)
+    return ready, network, network.models["main"], ready.builder.hooks(network)
 
 
 def test_the_approximate_index_agrees_with_exact_search_and_nothing_finds_itself():
@@ -55,8 +55,8 @@ def test_the_editor_copies_an_unknown_word_from_the_retrieved_output(tmp_path):
     ready, network, model, indexer = built(
         tmp_path, options, decode={"beam_size": 1, "max_length": 1}
     )
-    indexer.for_answering()
-    indexer.for_training(store=False)
+    indexer.on_weights_loaded()
+    indexer.on_phase_begin(may_write=False)
     batch = ready.datasets["main"].train.batch(np.arange(5))
     found = [
         model.prepare(tf.nest.map_structure(tf.constant, batch), each).inputs["found"].numpy()
@@ -132,7 +132,7 @@ def test_recall_counts_equal_outputs_once_and_a_tie_as_a_miss():
 
 
 def test_a_changed_index_and_data_that_changes_are_refused(tmp_path):
-    retrieval_corpus = built(tmp_path, "retriever")[0].builder.retrieval_corpus
+    retrieval_corpus = built(tmp_path, "retriever")[0].builder.assets
     retrieval_corpus.store()
     path = retrieval_corpus.folder.entries_file
     path.write_text(path.read_text().replace("word1", "word2"))

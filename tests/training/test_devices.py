@@ -1,7 +1,6 @@
 """What readies the step for a GPU, tried on the CPU: rare readings, lanes and loss scaling."""
 
 import threading
-import types
 
 import numpy as np
 import pytest
@@ -10,12 +9,11 @@ from tensorflow.python.eager import context
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import delivery, prepared
-from tfengine.builders.train_step import build_learner
+from tests.support.steps import batch_of, prepared, update
+from tfengine.builders.train_step import build_train_step
 from tfengine.runtime.devices import choose_device, strategy_for
+from tfengine.training.accumulator import seeded
 from tfengine.training.loss_scale import LossScale
-from tfengine.training.step import seeded
-from tfengine.training.stepper import Stepper
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
@@ -44,17 +42,16 @@ def test_reading_rarely_skips_and_dumps_what_reading_always_does(tmp_path):
 def test_no_tensor_is_read_between_readings(tmp_path):
     """While a graph is traced its tensors have no values, so any way of reading one fails."""
     ready = prepared(tmp_path, runs.config(tmp_path), {"optimizer.clip_norm": 0.1})
-    work = {"main": [delivery(ready.datasets["main"].train, each) for each in ([0, 1], [2])]}
-    unread, read = (build_learner(ready.builder, strategy_for("/CPU:0")) for _ in range(2))
-    stepper = Stepper(unread, types.SimpleNamespace(take=lambda draw: work), read_every=9)
+    work = {"main": [batch_of(ready.datasets["main"].train, each) for each in ([0, 1], [2])]}
+    unread, read = (build_train_step(ready.builder, strategy_for("/CPU:0")) for _ in range(2))
 
     @tf.function(autograph=False)
     def update_twice():
         for _ in range(2):
-            stepper.update({"main": 2}, 0.1)
+            unread(work, 0.1)
 
     update_twice()
-    assert [read.update(work, 0.1).verdict.kind for _ in range(2)] == ["clipped"] * 2
+    assert [update(read, work, 0.1).verdict for _ in range(2)] == ["clipped"] * 2
     runs.assert_close(unread.variables(), read.variables(), 1e-6)
 
 
@@ -132,10 +129,10 @@ def test_xla_sees_few_shapes_and_makes_the_plain_updates(tmp_path, model):
 
     results = []
     for ready in (compiled, plain):
-        learner = build_learner(ready.builder, strategy_for("/CPU:0"))
+        train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
         for indices in batches:
-            learner.update({"main": [delivery(ready.datasets["main"].batched, indices)]}, 0.5)
-        results.append({name: each.numpy() for name, each in learner.variables().items()})
+            update(train_step, {"main": [batch_of(ready.datasets["main"].batched, indices)]}, 0.5)
+        results.append({name: each.numpy() for name, each in train_step.variables().items()})
     runs.assert_close(*results, 1e-5)
 
 
@@ -164,12 +161,12 @@ def test_xla_refuses_a_model_that_also_reads_characters(tmp_path):
 @pytest.mark.optimised
 def test_light_rewriting_changes_no_gradient_and_no_later_call(tmp_path):
     ready = prepared(tmp_path, runs.config(tmp_path, model=runs.TRANSFORMER))
-    differentiator = build_learner(ready.builder, strategy_for("/CPU:0")).differentiators["main"]
+    accumulator = build_train_step(ready.builder, strategy_for("/CPU:0")).accumulators["main"]
     batch = seeded(ready.datasets["main"].batched.batch(np.arange(6)), 1, 0)
     before = context.context().function_call_options.as_attrs()
-    light = differentiator([batch], 1.0).gradient.flat
+    light = accumulator.compute_gradients([batch], 1.0).gradient.flat
     assert context.context().function_call_options.as_attrs() == before
-    full = differentiator.function(np.float32(1), batch).gradient.flat
+    full = accumulator.function(np.float32(1), batch).gradient.flat
     np.testing.assert_allclose(light, full, atol=1e-4)
     assert np.abs(full).max() > 0.1
 

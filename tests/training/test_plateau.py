@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfengine.evaluation.metrics import Criterion, Score
-from tfengine.training.plateau import ControllerState, Decision, Point, Rules, decide
+from tfengine.storage.train_state import ControllerState, Point
+from tfengine.training.plateau import Decision, Rules, decide
 from tfengine.training.schedules import Plateau
 
 LOSS = Criterion("loss", higher_is_better=False)

@@ -6,9 +6,9 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import delivery, prepared
+from tests.support.steps import batch_of, prepared
 from tfengine import UsageError
-from tfengine.builders.train_step import build_learner
+from tfengine.builders.train_step import build_train_step
 from tfengine.runtime.devices import strategy_for
 from tfengine.training.regimens import Alternating, SameBatch
 
@@ -58,32 +58,40 @@ def test_crashes_change_nothing_under_any_regimen(tmp_path, regimen):
 
 def test_tasks_are_divided_by_their_own_counts_and_then_weighed(tmp_path):
     ready = prepared(tmp_path, two_tasks(tmp_path, "same_batch", weight=0.25))
-    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-    work = {task: [delivery(each.train, range(5))] for task, each in ready.datasets.items()}
+    train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+    work = {task: [batch_of(each.train, range(5))] for task, each in ready.datasets.items()}
     both, first, second = (
-        learner.slope({task: work[task] for task in tasks}, 1)
+        train_step.trial({task: work[task] for task in tasks}, 1)
         for tasks in (work, ["shout"], ["size"])
     )
     np.testing.assert_allclose(
         both.gradient.flat, first.gradient.flat + second.gradient.flat, atol=1e-7
     )
-    assert second.loss == pytest.approx(0.25 * second.tallies["size"].means()["objective"])
-    assert first.reached & second.reached == {"model/encoder/_weights/0"}
+    assert second.loss == pytest.approx(0.25 * second.metrics["size"].means()["objective"])
+    reached = [accumulator.reached for accumulator in train_step.accumulators.values()]
+    assert reached[0] & reached[1] == {"model/encoder/_weights/0"}
 
 
 def test_a_backward_pass_for_each_task_equals_one_for_their_sum(tmp_path):
     options = two_tasks(tmp_path, "same_batch") | {"model": runs.own_model("Bigram", dropout=0.0)}
     ready = prepared(tmp_path, options)
-    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-    work = {task: [delivery(each.train, range(5))] for task, each in ready.datasets.items()}
+    train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+    work = {task: [batch_of(each.train, range(5))] for task, each in ready.datasets.items()}
     with tf.GradientTape() as tape:
         totals = [
-            learner.tasks[task].objective(learner.network.models[task], given.batch, True).loss
+            train_step.tasks[task]
+            .objective(train_step.network.models[task], given.tensors, True)
+            .loss
             for task, (given,) in work.items()
         ]
         loss = sum(total.sum / total.count for total in totals)
-    joint = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(loss, learner.trainable).items()}
-    runs.assert_close(learner.packing.by_weight(learner.slope(work, 1).gradient), joint, 1e-6)
+    joint = {
+        n: tf.convert_to_tensor(g)
+        for n, g in tape.gradient(loss, train_step.optimizer.weights).items()
+    }
+    runs.assert_close(
+        train_step.optimizer.packing.by_weight(train_step.trial(work, 1).gradient), joint, 1e-6
+    )
 
 
 def test_serial_tasks_take_turns_and_an_idle_head_stays_still(tmp_path):

@@ -8,8 +8,8 @@ from tensorflow.python.framework import kernels
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import delivery, prepared
-from tfengine.builders.train_step import build_learner
+from tests.support.steps import batch_of, prepared, update
+from tfengine.builders.train_step import build_train_step
 from tfengine.runtime.devices import strategy_for
 
 SGD = {"type": "sgd", "learning_rate": 0.5, "clip_norm": None}
@@ -23,28 +23,27 @@ def transformer(tmp_path_factory):
         folder, "long", [("ant " * (1 + n % 20), "BEE " * (1 + n // 20)) for n in range(200)]
     )
     ready = prepared(folder, options)
-    return ready, build_learner(ready.builder, strategy_for("/CPU:0"))
+    return ready, build_train_step(ready.builder, strategy_for("/CPU:0"))
 
 
 def test_two_hundred_shapes_are_traced_once(transformer):
-    ready, learner = transformer
-    corpus, scorer = ready.datasets["main"].train, ready.builder.scorer(learner.network, "main")
+    ready, train_step = transformer
+    corpus, scorer = ready.datasets["main"].train, ready.builder.scorer(train_step.network, "main")
     for first in range(200):
         indices = np.arange(first, min(200, first + 1 + first % 3))
-        learner.update({"main": [delivery(corpus, indices)]}, rate=first / 1e6)
+        update(train_step, {"main": [batch_of(corpus, indices)]}, rate=first / 1e6)
         scorer.function(corpus.batch(indices))
-    step = learner.differentiators["main"]
-    functions = [step.function, learner.optimizer.function_for(step.reached), scorer.function]
+    accumulator = train_step.accumulators["main"]
+    functions = [accumulator.function, train_step.apply_function("main"), scorer.function]
     assert [function.experimental_get_tracing_count() for function in functions] == [1, 1, 1]
 
 
 def test_every_op_of_the_step_has_a_gpu_kernel(transformer):
     if not tf.test.is_built_with_cuda():
         pytest.skip("This build of TensorFlow registers no GPU kernels.")
-    _, learner = transformer
-    step = learner.differentiators["main"]
-    graphs = [step.function.get_concrete_function().graph]
-    graphs.append(learner.optimizer.function_for(step.reached).get_concrete_function().graph)
+    _, train_step = transformer
+    graphs = [train_step.accumulators["main"].function.get_concrete_function().graph]
+    graphs.append(train_step.apply_function("main").get_concrete_function().graph)
     nodes = []
     for definition in (graph.as_graph_def() for graph in graphs):
         nodes += [*definition.node, *(n for f in definition.library.function for n in f.node_def)]
@@ -69,9 +68,9 @@ def runs_on_gpu(node):
 
 
 def test_dropout_differs_by_step_and_repeats_within_one(transformer):
-    ready, learner = transformer
-    work = {"main": [delivery(ready.datasets["main"].train, [3, 4])]}
-    first, again, later = (learner.slope(work, step).loss for step in (1, 1, 2))
+    ready, train_step = transformer
+    work = {"main": [batch_of(ready.datasets["main"].train, [3, 4])]}
+    first, again, later = (train_step.trial(work, step).loss for step in (1, 1, 2))
     assert first == again != later
 
 
@@ -80,19 +79,21 @@ def test_an_update_is_the_clipped_gradient_of_the_mean_loss(tmp_path):
     ready = prepared(
         tmp_path, runs.config(tmp_path, optimizer=SGD | {"clip_norm": 0.01}, **sections)
     )
-    learner = build_learner(ready.builder, strategy_for("/CPU:0"))
-    given, weights = delivery(ready.datasets["main"].train, range(9)), learner.trainable
+    train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
+    given, weights = batch_of(ready.datasets["main"].train, range(9)), train_step.optimizer.weights
     with tf.GradientTape() as tape:
-        logits = learner.network.models["main"](given.batch.inputs)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(given.batch.targets, logits)
-        mean = tf.reduce_sum(losses * given.batch.mask) / given.batch.mask.sum()
+        logits = train_step.network.models["main"](given.tensors.inputs)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(given.tensors.targets, logits)
+        mean = tf.reduce_sum(losses * given.tensors.mask) / given.tensors.mask.sum()
     gradients = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(mean, weights).items()}
     norm = float(tf.linalg.global_norm(list(gradients.values())))
     expected = {name: weights[name] - 0.5 * g * 0.01 / norm for name, g in gradients.items()}
     runs.assert_close(
-        learner.packing.by_weight(learner.slope({"main": [given]}, 1).gradient), gradients, 1e-6
+        train_step.optimizer.packing.by_weight(train_step.trial({"main": [given]}, 1).gradient),
+        gradients,
+        1e-6,
     )
-    assert learner.update({"main": [given]}, 0.5).gradient_norm == pytest.approx(norm, rel=1e-5)
+    assert update(train_step, {"main": [given]}, 0.5).gradient_norm == pytest.approx(norm, rel=1e-5)
     runs.assert_close(weights, expected, 1e-7)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tfengine.storage.records import Record
-from tfengine.training.learner import Update
+from tfengine.training.step import StepInfo
 
 
 class Callbacks:
@@ -22,9 +22,9 @@ class Callbacks:
         metrics = record["metrics"]
         self._report_loss(record["step"], metrics.get("loss", next(iter(metrics.values()))))
 
-    def logged(self, record: Record) -> None:
+    def on_log(self, record: Record) -> None:
         if record["loss"] is not None:  # The governing task may not have been drawn.
             self._report_loss(record["step"], record["loss"])
 
-    def updated(self, update: Update) -> None:
+    def on_step(self, info: StepInfo) -> None:
         pass

@@ -8,20 +8,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfengine.api.reports import startup
-from tfengine.api.wiring import Trainer
+from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.model_checks import padding_leak
 from tfengine.builders.placement import Placement
 from tfengine.builders.preparation import PreparedRun, prepare, request
 from tfengine.builders.task_data import TaskData
+from tfengine.builders.trainer import build_trainer
 from tfengine.config.loading import ConfigSource
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.data.batching.loader import Delivery
+from tfengine.data.batching.loader import CorpusBatch
 from tfengine.data.corpus import Corpus
 from tfengine.evaluation.metrics import row_key
+from tfengine.inference.submissions import submissions_of
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.learner import Learner
+from tfengine.training.step import TrainStep
 
 
 def dry_run(
@@ -38,50 +40,48 @@ def dry_run(
     asked = request(run, config, overrides, resume_from)
     placement = Placement.choose(asked.config, device)
     prepared = prepare(run, asked)
-    trainer = Trainer(run, prepared, placement)
-    learner = trainer.learner
-    yield from startup.summary(prepared, learner, placement.describe())
+    eval_model = EvalModel(prepared.builder)
+    trainer = build_trainer(run, prepared, placement, eval_model, submissions_of(run, eval_model))
+    train_step = trainer.train_step
+    yield from startup.summary(prepared, train_step, placement.describe())
     for warning in startup.warnings(prepared):
         log.warning(warning)
     for task in prepared.datasets:
         yield from _data_report(prepared, task)
     yield "\nVariables"
-    weights = learner.network.weights()
+    weights = train_step.network.weights()
     width = max(map(len, weights))
     for name, weight in weights.items():
         shape = " x ".join(map(str, weight.shape)) or "scalar"
         yield f"  {name:<{width}}  {shape:>14}  {weight.shape.num_elements():>12,}"
     yield "\nChecks"
-    if trainer.indexer:
-        trainer.indexer.for_training(store=False)
-    trainer.eval_model.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
+    prepared.builder.hooks(train_step.network).on_phase_begin(may_write=False)
+    eval_model.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, task_data in prepared.datasets.items():
-        yield f"  {_run_largest_batch(learner, task, task_data)}"
+        yield f"  {_run_largest_batch(train_step, task, task_data)}"
         if prepared.config.train.allow_padding_leak:
             continue
-        if leak := padding_leak(
-            trainer.eval_model.scorer(task), task_data.batched, placement.device
-        ):
+        if leak := padding_leak(eval_model.scorer(task), task_data.batched, placement.device):
             raise UsageError(leak)
         yield "  padding: a batch's loss equals the sum of its examples' losses"
     yield "\nThe dry run passed, and left no run behind."
 
 
-def _run_largest_batch(learner: Learner, task: str, task_data: TaskData) -> str:
+def _run_largest_batch(train_step: TrainStep, task: str, task_data: TaskData) -> str:
     corpus = task_data.batched
 
     def size(indices: np.ndarray) -> tuple[int, int]:
         return corpus.positions(indices), -len(indices)
 
     indices = max(task_data.sampler.batches(1), key=size)
-    slope = learner.slope({task: [Delivery.of(corpus, indices)]}, step=1)
-    if not math.isfinite(slope.loss) or not math.isfinite(slope.norm):
+    trial = train_step.trial({task: [CorpusBatch(corpus, indices)]})
+    if not math.isfinite(trial.loss) or not math.isfinite(trial.norm):
         raise UsageError(
             f"The loss or gradient of the largest batch is not finite. Its first example is at "
             f"{corpus.place(int(indices[0]))}. Check the model and the data."
         )
     shape = f"{len(indices):,} examples, {size(indices)[0]:,} positions"
-    return f"largest batch: {shape}; loss {slope.loss:.4f}, with a finite gradient"
+    return f"largest batch: {shape}; loss {trial.loss:.4f}, with a finite gradient"
 
 
 def _data_report(prepared: PreparedRun, task: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from tfengine.builders.fingerprints import check_held_out
 from tfengine.builders.stored_run import (
     Which,
     builder_for,
-    opening,
+    load_run,
     stored_config,
     stored_raw_config,
 )
@@ -49,11 +49,9 @@ def evaluate(
     run = RunDirectory(model_dir, trust_code)
     raw = stored_raw_config(run, overrides)
     config = raw.config()
-    named, task = task, _task_to_score(config, task)
-    with opening(run, checkpoint, named) as chosen:
-        eval_model, evaluator = _evaluator(builder_for(run, config, chosen), task, raw, chosen)
-        eval_model.load(chosen)
-    return evaluator(chosen.step).record
+    name = _task_to_score(config, task)
+    with load_run(run, _scoring(config, name), checkpoint, task) as (model, chosen):
+        return _evaluator(model, name, raw, chosen)(chosen.step).record
 
 
 @on_its_device
@@ -96,7 +94,8 @@ def watch(
             timeout.wait(f"the first checkpoint in {run.checkpoints.folder}")
         builder, first = trained
         task = _task_to_score(builder.config, task)
-        eval_model, evaluator = _evaluator(builder, task, stored_raw_config(run, overrides), first)
+        eval_model = EvalModel(dataclasses.replace(builder, config=_scoring(builder.config, task)))
+        evaluator = _evaluator(eval_model, task, stored_raw_config(run, overrides), first)
         _claim_name(folder, _settings(builder.config, task, evaluator))
 
         def load(checkpoint: Checkpoint) -> None:
@@ -138,21 +137,18 @@ def _task_to_score(config: Config, task: str | None) -> str:
     return task
 
 
-def _evaluator(
-    builder: Builder, task: str, raw: RawConfig, checkpoint: Checkpoint
-) -> tuple[EvalModel, Evaluator]:
-    """The first task is scored as the supervisor scores it, with the other tasks beside it."""
-    config, splits = builder.config, splits_of(builder.config, raw.objects.examples)
-    if task != config.first_task:
-        builder = dataclasses.replace(builder, config=config.changed({"eval.combine": None}))
-    dev = {
-        each: builder.dev_corpora(each, splits[each])
-        for each in (config.all_tasks if task == config.first_task else [task])
-    }
-    for each in dev:
+def _scoring(config: Config, task: str) -> Config:
+    """A formula combines the scores of all tasks, and only the first is scored with the others."""
+    return config if task == config.first_task else config.changed({"eval.combine": None})
+
+
+def _evaluator(model: EvalModel, task: str, raw: RawConfig, checkpoint: Checkpoint) -> Evaluator:
+    config, dev = model.builder.config, {}
+    splits = splits_of(config, raw.objects.examples)
+    for each in config.all_tasks if task == config.first_task else [task]:
+        dev[each] = model.builder.dev_corpora(each, splits[each])
         check_held_out(splits[each], checkpoint)
-    eval_model = EvalModel(builder)
-    return eval_model, eval_model.dev_evaluator(task, dev)
+    return model.dev_evaluator(task, dev)
 
 
 def _builder_if_trained(

@@ -15,7 +15,7 @@ from tfengine.runtime.versions import package_versions
 from tfengine.storage import records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.learner import Update
+from tfengine.training.step import StepInfo
 
 _REFRESH_SECONDS = 10.0
 
@@ -49,12 +49,12 @@ class Metadata:
         """Called from the supervisor's thread, so it replaces and never changes in place."""
         self._scores = self._scores | {evaluation: record}
 
-    def updated(self, update: Update) -> None:
-        self._record["step"] = update.step
+    def on_step(self, info: StepInfo) -> None:
+        self._record["step"] = info.step
         if time.monotonic() - self._written >= _REFRESH_SECONDS:
             self.write()
 
-    def logged(self, record: Record) -> None:
+    def on_log(self, record: Record) -> None:
         pass
 
     def close(self) -> None:

@@ -11,8 +11,8 @@ from tfengine.api.metadata import Metadata
 from tfengine.api.reports import ends, startup
 from tfengine.api.reports.progress import Progress
 from tfengine.api.reports.scores import ScoreReport
-from tfengine.api.wiring import Trainer
 from tfengine.builders import phases, trust
+from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.placement import Placement
 from tfengine.builders.preparation import (
     PreparedRun,
@@ -22,6 +22,7 @@ from tfengine.builders.preparation import (
     request,
 )
 from tfengine.builders.stored_run import is_config_whole
+from tfengine.builders.trainer import build_trainer
 from tfengine.config.compatibility import earlier_config
 from tfengine.config.loading import ConfigSource
 from tfengine.config.overrides import Overrides
@@ -31,15 +32,18 @@ from tfengine.core.console import log
 from tfengine.core.errors import Interrupted, Paused, UsageError
 from tfengine.evaluation.evaluator import EvalResult
 from tfengine.evaluation.options import DEV
+from tfengine.evaluation.supervisor import Supervisor
+from tfengine.inference.submissions import submissions_of
 from tfengine.runtime import cluster
 from tfengine.runtime.devices import on_its_device
 from tfengine.runtime.process_group import ProcessGroup
+from tfengine.runtime.signals import Interruptions
 from tfengine.runtime.waiting import interruptibly
 from tfengine.storage import atomic, records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.training.controller import TOLD_TO_STOP
 from tfengine.training.metrics_logger import Callback
+from tfengine.training.trainer import TOLD_TO_STOP, Trainer
 
 PAUSED = "max_minutes"
 _BEGIN, _END = "begin", "end"  # orders to the other workers
@@ -111,16 +115,16 @@ def _lead(
             return Result(finished["step"], finished["reason"], run.best())
         if group:
             group.order(_BEGIN)
-        placement, prepared, trainer = _get_ready(run, asked, device, group)
+        placement, prepared, eval_model, trainer = _get_ready(run, asked, device, group)
         if not existed:
             lock.enter_context(run.owning())
             if run.checkpoints.steps():
                 raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
-        startup.report(prepared, trainer.learner, placement.describe())
-        metadata = Metadata(run, prepared, trainer.learner.step, asked.raw.folder)
+        startup.report(prepared, trainer.train_step, placement.describe())
+        metadata = Metadata(run, prepared, trainer.step, asked.raw.folder)
         _set_up(run, prepared, metadata)
-        reason = _run(run, prepared, trainer, metadata, callbacks, started)
-        return _conclude(run, trainer.learner.step, reason)
+        reason = _run(run, prepared, trainer, eval_model, metadata, callbacks, started)
+        return _conclude(run, trainer.step, reason)
 
 
 def _follow(
@@ -131,7 +135,7 @@ def _follow(
     if kind == _BEGIN:
         *_, trainer = _get_ready(run, ask(), device, group)
         log.info(f"Training as worker {group.rank}. The chief logs, saves and scores.")
-        end = trainer.follow()
+        end = trainer.follow(Interruptions(None, lambda: False, group))
     if "signal_number" in end:
         raise Interrupted(end["signal_number"])
     return Result(**end)
@@ -139,12 +143,14 @@ def _follow(
 
 def _get_ready(
     run: RunDirectory, asked: RunRequest, device: str, group: ProcessGroup | None
-) -> tuple[Placement, PreparedRun, Trainer]:
+) -> tuple[Placement, PreparedRun, EvalModel, Trainer]:
     placement = Placement.choose(asked.config, device, group and group.strategy)
     prepared = prepare(run, asked)
     if group:
         _check_all_agree(group, prepared, placement)
-    return placement, prepared, Trainer(run, prepared, placement)
+    eval_model = EvalModel(prepared.builder)
+    trainer = build_trainer(run, prepared, placement, eval_model, submissions_of(run, eval_model))
+    return placement, prepared, eval_model, trainer
 
 
 def _check_all_agree(group: ProcessGroup, prepared: PreparedRun, placement: Placement) -> None:
@@ -156,7 +162,7 @@ def _check_all_agree(group: ProcessGroup, prepared: PreparedRun, placement: Plac
                 f"{config.prefix(task)}data changes from epoch to epoch, and each worker would "
                 "get its own. Train on fixed files, or without TF_CONFIG."
             )
-    mine = prepared.identity() | {"checkpoint": prepared.checkpoint and prepared.checkpoint.id}
+    mine = dict(prepared.identity(), checkpoint=prepared.checkpoint and prepared.checkpoint.id)
     mine["devices"] = placement.describe()
     chiefs, *others = interruptibly(lambda: group.exchange(mine))
     for rank, other in enumerate(others, start=1):
@@ -200,8 +206,7 @@ def _set_up(run: RunDirectory, prepared: PreparedRun, metadata: Metadata) -> Non
         prepared.builder.vocabularies.store(run.vocabulary)
     elif folder := run.set_aside_after(prepared.checkpoint.step):
         startup.report_set_aside(folder)
-    if prepared.builder.retrieval_corpus:
-        prepared.builder.retrieval_corpus.store()
+    prepared.builder.assets.store()
     _write_config(run, prepared.config)
 
 
@@ -214,6 +219,7 @@ def _run(
     run: RunDirectory,
     prepared: PreparedRun,
     trainer: Trainer,
+    eval_model: EvalModel,
     metadata: Metadata,
     callbacks: Callbacks,
     started: float,
@@ -226,7 +232,7 @@ def _run(
     with (
         contextlib.closing(metadata),
         contextlib.closing(ScoreReport(run.tensorboard)) as scores,
-        Progress(run.tensorboard / "train", trainer.learner.step, steps, unit) as progress,
+        Progress(run.tensorboard / "train", trainer.step, steps, unit) as progress,
     ):
 
         def announce(name: str, result: EvalResult, is_best: bool) -> None:
@@ -235,16 +241,21 @@ def _run(
             if name == DEV:
                 callbacks.scored(result.record)
 
-        observers: list[Callback] = [progress, metadata]
+        listeners: list[Callback] = [progress, metadata]
         if not any(task_data.dev for task_data in prepared.datasets.values()):
-            observers.append(callbacks)
+            listeners.append(callbacks)
+        minutes = config.train.max_minutes
+        deadline = None if minutes is None else started + 60 * minutes
+        interruptions = Interruptions(deadline, callbacks.should_stop, trainer.train_step.group)
+        supervisor = Supervisor(run, eval_model.load, announce)
+        logs_each_task = bool(config.tasks) or len(config.trained_tasks) > 1
         try:
-            return trainer.run(started, observers, announce, callbacks.should_stop)
+            return trainer.train(supervisor, interruptions, listeners, logs_each_task)
         except Paused:
             return PAUSED
         except Interrupted as interrupt:
             ends.report_interrupted(run)
-            trainer.learner.group.order(_END, signal_number=interrupt.signal_number)
+            trainer.train_step.group.order(_END, signal_number=interrupt.signal_number)
             raise
         except KeyboardInterrupt:
             ends.report_interrupted(run)

@@ -1,13 +1,12 @@
-"""From options to objects: what every command builds alike."""
+"""Building the objects that every command needs from a config and its vocabularies."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from tfengine.builders.vocabularies import Vocabularies
@@ -29,10 +28,9 @@ from tfengine.evaluation.predictor import Predictor, PredictStep
 from tfengine.evaluation.references import bleu_tokenizer
 from tfengine.evaluation.scorer import Scorer
 from tfengine.objectives.elementwise import SquaredErrorOptions
-from tfengine.storage.checkpoints import assign
+from tfengine.tasks.assets import Assets, ModelHooks
 from tfengine.tasks.families import build_model
 from tfengine.tasks.objectives import build_objective, objective_metrics
-from tfengine.tasks.retrieval_index import Indexer, RetrievalCorpus
 
 
 def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
@@ -71,7 +69,7 @@ def cannot_generate(purpose: str) -> UsageError:
 class Builder:
     config: Config
     vocabularies: Vocabularies
-    retrieval_corpus: RetrievalCorpus | None = None
+    assets: Assets = dataclasses.field(default_factory=Assets)
 
     def schema(self, task: str) -> Schema:
         data = self.config.all_tasks[task].data
@@ -95,29 +93,16 @@ class Builder:
         return {name: self.corpus(task, each) for name, each in splits.dev_to_score(known).items()}
 
     def network(self) -> Network:
-        tasks, main = self.config.all_tasks, self._model(self.config.first_task, None)
-        models = {n: self._model(n, main) if t.head else main for n, t in tasks.items()}
-        if prelude := self.config.prelude:
-            models[prelude] = getattr(main, prelude)
+        config, main = self.config, self._model(self.config.first_task, None)
+        models = {}
+        for name, task in config.trained_tasks.items():
+            model = self._model(task, main) if config.all_tasks[task].head else main
+            models[name] = model if name == task else getattr(model, name)
         return Network(models)
 
-    def indexer(self, network: Network) -> Indexer | None:
-        if self.retrieval_corpus is None:
-            return None
+    def hooks(self, network: Network) -> ModelHooks:
         task = self.config.first_task
-        corpus = self.corpus(task, self.retrieval_corpus.examples)
-        return Indexer(network.models[task], corpus, self.retrieval_corpus.folder)
-
-    def weight_loader(self, network: Network) -> Callable[[Mapping[str, np.ndarray], Path], None]:
-        """Makes a network ready to answer with some weights, which come from that path."""
-        weights, indexer = network.weights(), self.indexer(network)
-
-        def load(values: Mapping[str, np.ndarray], origin: Path) -> None:
-            assign(weights, values, origin)
-            if indexer:
-                indexer.for_answering()
-
-        return load
+        return self.assets.attach(network.models[task], functools.partial(self.corpus, task))
 
     def objective(self, network: Network, task: str) -> Objective:
         config, model = self.config, network.models[task]
@@ -137,13 +122,8 @@ class Builder:
         return task.predict_step(network.models[name], vocabularies, self.config.decode)
 
     def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
-        predict_step, batching = (
-            self.predict_step(network, task),
-            self.config.all_tasks[task].batching,
-        )
-        if predict_step is None:
-            return None
-        return Predictor(network.models[task], predict_step, schema, batching)
+        step, batching = self.predict_step(network, task), self.config.all_tasks[task].batching
+        return Predictor(network.models[task], step, schema, batching) if step else None
 
     def scorer(self, network: Network, task: str) -> Scorer:
         return Scorer(

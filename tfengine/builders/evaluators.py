@@ -1,7 +1,8 @@
-"""The evaluations of a run, built on one replica of its network."""
+"""The evaluations of a run, built on a copy of its network."""
 
 import functools
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from tfengine.evaluation.formula import COMBINED, Formula
 from tfengine.evaluation.metrics import Criterion
 from tfengine.evaluation.options import SampleOptions
 from tfengine.evaluation.references import sample_references
-from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.checkpoints import Checkpoint, assign
 
 DevCorpora = Mapping[str, Mapping[str, Corpus]]  # by task, then by the dev set's name
 
@@ -25,17 +26,21 @@ class EvalModel:
     """A network of its own to load checkpoints into. Build it on the main thread."""
 
     def __init__(self, builder: Builder) -> None:
-        self._builder = builder
+        self.builder = builder
         self.network = builder.network()
-        self.assign = builder.weight_loader(self.network)
+        self.hooks = builder.hooks(self.network)
         self.scorer = functools.cache(lambda task: builder.scorer(self.network, task))
 
     def load(self, checkpoint: Checkpoint) -> None:
         self.assign(checkpoint.read(WEIGHTS_PREFIX), checkpoint.path)
 
+    def assign(self, values: Mapping[str, np.ndarray], origin: Path) -> None:
+        assign(self.network.weights(), values, origin)
+        self.hooks.on_weights_loaded()
+
     def dev_evaluator(self, leader: str, dev: DevCorpora) -> Evaluator:
         """The leader's first dev set decides, unless a formula does."""
-        options, sets = self._builder.config.eval, {}
+        options, sets = self.builder.config.eval, {}
         for task in sorted(dev, key=lambda name: name != leader):
             for name, corpus in dev[task].items():
                 sets[self._name_of(task, name)] = self._scored(task, corpus)
@@ -50,9 +55,9 @@ class EvalModel:
         self, task: str, train: Corpus, dev: DevCorpora, options: SampleOptions
     ) -> Evaluator:
         """The same examples every time. A smaller sample is a part of a larger one."""
-        config, sets = self._builder.config, {}
+        config, sets = self.builder.config, {}
         corpora = {UNNAMED_DEV: next(iter(dev[task].values()))} if dev[task] else {}
-        if not config.task(task).indexed:  # Otherwise each example would find its own answer.
+        if not config.task(task).remembers_examples:  # Each would find its own answer.
             corpora["train"] = train
         if not corpora:
             raise UsageError("eval.samples needs data.dev for a model that retrieves. Set it.")
@@ -65,17 +70,17 @@ class EvalModel:
 
     def _scored(self, task: str, corpus: Corpus, names: Sequence[str] | None = None) -> ScoredSet:
         references = sample_references(corpus.examples, corpus.schema.target_name)
-        scorer, metrics = self.scorer(task), self._builder.metrics(task, names, references)
+        scorer, metrics = self.scorer(task), self.builder.metrics(task, names, references)
         for metric in metrics:
             if metric.reads_outputs and scorer.predictor is None:
                 raise cannot_generate(f"The metric {metric.name}, unlike eval.metrics: [loss],")
         return ScoredSet(scorer, corpus, metrics)
 
     def _criterion(self, name: str, higher_is_better: bool) -> Criterion:
-        options = self._builder.config.eval
+        options = self.builder.config.eval
         return Criterion(name, higher_is_better, options.ties_win, options.loss_breaks_ties)
 
     def _name_of(self, task: str, dev_set: str) -> str:
-        if not self._builder.config.tasks:
+        if not self.builder.config.tasks:
             return dev_set
         return task if dev_set == UNNAMED_DEV else f"{task}.{dev_set}"

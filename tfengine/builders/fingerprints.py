@@ -16,7 +16,7 @@ def fingerprints(config: Config, splits: Mapping[str, Splits]) -> dict[str, str]
 
 def check_unchanged(config: Config, splits: Mapping[str, Splits], checkpoint: Checkpoint) -> None:
     """A cursor means nothing in other training data, nor a best score on another dev set."""
-    before, now = checkpoint.state["corpora"], _by_key(config, splits)
+    before, now = checkpoint.state.corpora, _by_key(config, splits)
     for key, fingerprint in before.items():
         if key not in now or now[key].fingerprint != fingerprint:
             change = f"({now[key].files}) has changed" if key in now else "has been removed"
@@ -31,7 +31,7 @@ def check_held_out(splits: Splits, checkpoint: Checkpoint) -> None:
     if not isinstance(splits.options.dev, HeldOut):
         return
     (dev,) = splits.dev.values()
-    if dev.fingerprint != checkpoint.state["corpora"].get(f"{splits.key}.dev"):
+    if dev.fingerprint != checkpoint.state.corpora.get(f"{splits.key}.dev"):
         raise UsageError(
             f"{splits.key}.dev is not the part of {dev.files} that this run held out, so it would "
             "score trained examples. Restore the files, the seed and the share held out, or name "

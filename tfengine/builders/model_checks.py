@@ -8,14 +8,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.builders.evaluators import EvalModel
 from tfengine.core.console import log
 from tfengine.core.errors import RunError, UsageError
 from tfengine.core.imports import wrap_user_errors
 from tfengine.core.protocols import StepwiseModel
-from tfengine.data.batching.loader import Delivery
+from tfengine.data.batching.loader import CorpusBatch
 from tfengine.data.corpus import Corpus
 from tfengine.evaluation.scorer import Scorer
-from tfengine.training.learner import Learner
+from tfengine.training.step import TrainStep
 
 _EXAMPLES = 8
 _STEPS_COMPARED = 4
@@ -28,27 +29,26 @@ _GRAPH_ADVICE = (
 
 
 def check_users_code(
-    learner: Learner,
-    scorer: Scorer,
-    task: str,
-    corpus: Corpus,
-    device: str,
-    will_answer: bool,
-    may_leak: bool,
+    train_step: TrainStep, eval_model: EvalModel, task: str, corpus: Corpus, device: str
 ) -> None:
     """Whatever would fail or mislead later is refused now."""
+    config, scorer = eval_model.builder.config, eval_model.scorer(task)
+    reads_outputs = any(metric.reads_outputs for metric in eval_model.builder.metrics(task))
     indices, longest = unlike_examples(corpus), corpus.widths().sum(axis=1).argmax()
-    with _trying("A trial training step"), learner.keeping_statistics():
-        slope = learner.slope({task: [Delivery.of(corpus, indices)]}, 1)
-    if slope.gradient is not None and not slope.reached:
+    with _trying("A trial training step"):
+        trial = train_step.trial({task: [CorpusBatch(corpus, indices)]})
+    accumulator = train_step.accumulators[task]
+    if trial.gradient is not None and not accumulator.reached:
         raise UsageError("The loss has no gradient for any weight. Keep the model differentiable.")
-    graph = learner.differentiators[task].function.get_concrete_function().graph
-    _check_variables(graph, learner.network.models[task])
+    graph = accumulator.function.get_concrete_function().graph
+    _check_variables(graph, train_step.network.models[task])
     with _trying("A trial evaluation"):
-        leak = not may_leak and padding_leak(scorer, corpus, device)
-        scorer.tally(corpus, [np.array([longest])])
+        leak = not config.train.allow_padding_leak and padding_leak(scorer, corpus, device)
+        scorer.sum_metrics(corpus, [np.array([longest])])
         _check_steps(scorer.model, corpus, device)
-        scorer(corpus.select(indices[:2]), [], traces=2 if will_answer else 0)
+        scorer(
+            corpus.select(indices[:2]), [], traces=2 if config.eval.traces or reads_outputs else 0
+        )
     if leak:
         raise UsageError(leak)
     if _draws_unseeded(graph):
@@ -69,7 +69,7 @@ def padding_leak(scorer: Scorer, corpus: Corpus, device: str) -> str | None:
     """A batch's loss must be the sum of its examples' losses. Says what is wrong if it is not."""
     indices = unlike_examples(corpus)
     together, *each = (
-        scorer.tally(corpus, [x])[0].totals["loss"][0] for x in [indices, *indices[:, None]]
+        scorer.sum_metrics(corpus, [x])[0].totals["loss"][0] for x in [indices, *indices[:, None]]
     )
     alone = sum(each)
     equal = math.isclose(together, alone, rel_tol=_TOLERANCES[device], abs_tol=1e-6)
@@ -135,6 +135,6 @@ def _draws_unseeded(graph: tf.Graph) -> bool:
     definition = graph.as_graph_def()
     nodes = [
         *definition.node,
-        *(n for f in definition.retrieval_corpus.function for n in f.node_def),
+        *(n for f in definition.library.function for n in f.node_def),
     ]
     return any(node.op.startswith(("Random", "TruncatedNormal", "Multinomial")) for node in nodes)

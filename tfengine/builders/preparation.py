@@ -21,9 +21,9 @@ from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.data.tokenizers.base import Vocabulary
 from tfengine.storage.checkpoints import Checkpoint
-from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.records import DamagedError
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.tasks.retrieval_index import RetrievalCorpus
+from tfengine.storage.train_state import RunIdentity
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,11 @@ class PreparedRun:
     def config(self) -> Config:
         return self.builder.config
 
-    def identity(self) -> Record:
-        return {
-            "config": self.config.as_data(),
-            "vocabularies": self.builder.vocabularies.fingerprints(),
-            "corpora": self.corpora,
-        }
+    def identity(self) -> RunIdentity:
+        vocabularies = self.builder.vocabularies.fingerprints()
+        return RunIdentity(
+            config=self.config.as_data(), vocabularies=vocabularies, corpora=self.corpora
+        )
 
 
 class RunRequest(NamedTuple):
@@ -63,12 +62,12 @@ def request(
         raise UsageError(f"{run.path} holds no run to resume. Give --config to start one.")
     raw = stored_raw_config(run, overrides) if source is None else RawConfig(source, overrides)
     checkpoint, warm_start = checkpoint_to_resume(run, resume_from), None
-    raw.earlier = stored_config_data(checkpoint.state) if checkpoint else {}
+    raw.earlier = stored_config_data(checkpoint.record) if checkpoint else {}
     if isinstance(init_from := raw.data.get("init_from"), str):
         # Once the run has a checkpoint of its own, the origin may go.
         if checkpoint is None:
             warm_start = WarmStart.open(raw.path(("init_from",), init_from), run.trust_code)
-            inherit(raw, stored_config_data(warm_start.checkpoint.state), warm_start.run)
+            inherit(raw, stored_config_data(warm_start.checkpoint.record), warm_start.run)
         else:
             inherit(raw, raw.earlier, run)
     return RunRequest(raw.config(), raw, checkpoint, warm_start)
@@ -87,7 +86,7 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
         vocabularies.check_supplied(checkpoint)
         for task, each in splits.items():
-            each.first_epoch = checkpoint.state["cursors"][task]["epoch"]
+            each.first_epoch = checkpoint.state.cursors[task]["epoch"]
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
     inherited = config_of(warm_start.checkpoint) if warm_start else None
@@ -97,16 +96,12 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
         builder.metrics(task)  # A misspelt metric is refused even without dev data.
     datasets = {task: TaskData.prepare(builder, task, splits[task]) for task in config.all_tasks}
     first = config.first_task
-    retrieval_corpus = (
-        RetrievalCorpus(run.index, datasets[first].train.examples)
-        if config.task(first).indexed
-        else None
-    )
+    assets = config.task(first).assets(run, datasets[first].train.examples)
     chosen |= data_defaults.from_data(config, raw, datasets)
     earlier, step = (config_of(checkpoint), checkpoint.step) if checkpoint else (None, 0)
     chosen |= phases.decay_to_the_end(config.changed(chosen), datasets, earlier, step)
     config = config.changed(chosen | data_defaults.decoding_limits(config, datasets))
-    builder = Builder(config, vocabularies, retrieval_corpus)
+    builder = Builder(config, vocabularies, assets)
     return PreparedRun(builder, datasets, corpora, checkpoint, warm_start, chosen)
 
 

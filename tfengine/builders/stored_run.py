@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tfengine.builders.builder import Builder
+from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.trust import check_trusted
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.compatibility import check_weights_fit, check_whole
@@ -19,7 +20,6 @@ from tfengine.core.paths import expanded
 from tfengine.storage.checkpoints import Checkpoint, MissingCheckpointError, reading
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.run_directory import RunDirectory
-from tfengine.tasks.retrieval_index import RetrievalCorpus
 
 Which = str | int | os.PathLike[str]  # best, latest, a step, or a checkpoint's path
 
@@ -55,7 +55,7 @@ def _last_start(run: RunDirectory) -> Record | None:
             contextlib.suppress(MissingCheckpointError, DamagedError),
             run.checkpoints.reading(step) as checkpoint,
         ):
-            return checkpoint.state
+            return checkpoint.record
     return None
 
 
@@ -65,10 +65,19 @@ def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
 
 def builder_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Builder:
     check_weights_fit(config, checkpoint)
-    retrieval_corpus = (
-        RetrievalCorpus.load(run.index) if config.task(config.first_task).indexed else None
-    )
-    return Builder(config, Vocabularies.load(config, run.vocabulary, checkpoint), retrieval_corpus)
+    assets = config.task(config.first_task).assets(run, None)
+    return Builder(config, Vocabularies.load(config, run.vocabulary, checkpoint), assets)
+
+
+@contextlib.contextmanager
+def load_run(
+    run: RunDirectory, config: Config, which: Which | None, task: str | None
+) -> Iterator[tuple[EvalModel, Checkpoint]]:
+    """Loads a checkpoint into a model, and keeps it from being pruned meanwhile."""
+    with opening(run, which, task) as checkpoint:
+        model = EvalModel(builder_for(run, config, checkpoint))
+        model.load(checkpoint)
+        yield model, checkpoint
 
 
 @contextlib.contextmanager
@@ -119,7 +128,7 @@ def _best_of_finished_task(run: RunDirectory, task: str, newest: int) -> int | N
         contextlib.suppress(MissingCheckpointError, DamagedError),
         run.checkpoints.reading(newest) as checkpoint,
     ):
-        return checkpoint.state["controller"]["earlier_bests"].get(task)
+        return checkpoint.state.controller.earlier_bests.get(task)
     return None
 
 

@@ -1,4 +1,4 @@
-"""A run's data, read, checked and planned, before anything is written."""
+"""A run's data, read, checked and cut into batches, before anything is written."""
 
 import math
 from dataclasses import dataclass
@@ -23,11 +23,11 @@ from tfengine.tasks.sequences import SPARE_TOKENS
 
 @dataclass(frozen=True)
 class TaskData:
-    """One task's."""
+    """A task's tokenised training and dev sets, and its batch sampler."""
 
     train: Corpus
     stats: DatasetStats
-    batched: Corpus  # what the plan's indices point into: `train`, its windows or its shapes
+    batched: Corpus  # what the sampler's indices point into: `train`, its windows or its shapes
     sampler: BatchSampler
     dev: dict[str, Corpus]
     splits: Splits
@@ -52,7 +52,7 @@ class TaskData:
             log.info(f"epoch {epoch} of {self.splits.key}.train: {counts}.")
             return batched, sampler
 
-        return RenewingLoader(self.batched, self.sampler, last_epoch, renew)
+        return RenewingLoader(self.batched, self.sampler, last_epoch, renew, self.splits.close)
 
     def length_ratio(self) -> float | None:
         """One that lets search produce every training target. A prompt's length sets no limit."""

@@ -1,7 +1,6 @@
-"""From a config's parts to the learner that trains them."""
+"""Building the network that is trained, with its optimizer and its step."""
 
 import contextlib
-import dataclasses
 from collections.abc import Iterator
 
 import keras
@@ -11,11 +10,16 @@ from tfengine.builders.builder import Builder
 from tfengine.builders.word_vectors import gradient_scales
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import derive_seed, seeded_globally
-from tfengine.training.learner import Learner
+from tfengine.core.variables import Network
+from tfengine.runtime.process_group import ProcessGroup
+from tfengine.training.optimizer_step import Optimizer
 from tfengine.training.specs import TaskSpec
+from tfengine.training.step import TrainStep
 
 
-def build_learner(builder: Builder, strategy: tf.distribute.Strategy, lanes: int = 1) -> Learner:
+def build_train_step(
+    builder: Builder, strategy: tf.distribute.Strategy, lanes: int = 1
+) -> TrainStep:
     config = builder.config
     try:
         with (
@@ -29,28 +33,31 @@ def build_learner(builder: Builder, strategy: tf.distribute.Strategy, lanes: int
             "Building the model has reset TensorFlow's state. Remove clear_session() from "
             "model.factory, which is called several times in one run."
         ) from None
-    tasks = [
-        TaskSpec(
-            name,
-            builder.objective(network, name),
-            builder.schema(name).batch_spec(),
-            options.weight,
-            summed=config.objective_of(name).mean_over == "nothing",
-            is_lean=config.objective_of(name).type == "likelihood"
-            and getattr(network.models[name], "has_lean_graph", False),
-        )
-        for name, options in config.all_tasks.items()
-    ]
-    if config.prelude:
-        tasks.append(dataclasses.replace(tasks[0], name=config.prelude))
-    scales = gradient_scales(builder.vocabularies, network)
-    if not any(scales.get(name, 1) for name in network.weights(trainable=True)):
+    tasks = {name: _task_spec(builder, network, name) for name in config.trained_tasks}
+    scales, group = gradient_scales(builder.vocabularies, network), ProcessGroup(strategy)
+    # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
+    takes_rows = group.size == 1 and not config.train.xla
+    optimizer = Optimizer(strategy, config.optimizer, network, scales, takes_rows)
+    if not optimizer.weights:
         raise UsageError(
             "With its vectors frozen, this model has nothing left to learn. Remove `frozen`, or "
-            "give it more weights, as model.embedding gives a retriever."
+            "give it more weights, such as a projection of its embeddings."
         )
-    rule, seed = config.optimizer, config.seed
-    return Learner(strategy, network, tasks, rule, config.train, seed, scales, lanes)
+    return TrainStep(group, network, tasks, optimizer, config.train, config.seed, lanes)
+
+
+def _task_spec(builder: Builder, network: Network, name: str) -> TaskSpec:
+    task = builder.config.trained_tasks[name]
+    objective = builder.config.objective_of(task)
+    return TaskSpec(
+        network.models[name],
+        builder.objective(network, task),
+        builder.schema(task).batch_spec(),
+        builder.config.all_tasks[task].weight,
+        summed=objective.mean_over == "nothing",
+        is_lean=objective.type == "likelihood"
+        and getattr(network.models[task], "has_lean_graph", False),
+    )
 
 
 @contextlib.contextmanager

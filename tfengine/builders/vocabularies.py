@@ -60,7 +60,7 @@ class Vocabularies:
         by_name = {
             name: use.source.stored(folder, name)
             for name, use in _uses_in(config).items()
-            if name in checkpoint.state["vocabularies"]
+            if name in checkpoint.state.vocabularies
         }
         loaded = cls(config, by_name)
         loaded.check(folder, checkpoint)
@@ -68,7 +68,7 @@ class Vocabularies:
 
     def check(self, folder: Path, checkpoint: Checkpoint) -> None:
         for name, vocabulary in self.by_name.items():
-            if vocabulary.fingerprint != checkpoint.state["vocabularies"].get(name):
+            if vocabulary.fingerprint != checkpoint.state.vocabularies.get(name):
                 path = self.uses[name].source.stored_path(folder, name)
                 raise _changed(path, checkpoint, "Restore the file from a copy")
 

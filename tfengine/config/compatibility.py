@@ -1,6 +1,5 @@
 """Changes to a config that would make a checkpoint mean something else."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,28 +8,11 @@ from pydantic import ValidationError
 
 from tfengine.config.loading import RawConfig
 from tfengine.config.migrations import stored_config_data
-from tfengine.config.schema import Config, flattened, task_sections
+from tfengine.config.schema import Config, flattened
 from tfengine.core.errors import UsageError
+from tfengine.core.options import Fixed, fixed_values
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError, Record
-
-_TASK = r"(tasks\..+\.)?"
-_OF_TRAINING_ONLY = "(inner_|word_)?dropout|train_on|identity_share|commitment_penalty"
-# Files and code may move. Data is compared by its fingerprint, and a factory by its weights.
-_OF_WEIGHTS = re.compile(
-    rf"(model|tasks\..+\.head)(?!(\.options)?\.({_OF_TRAINING_ONLY})$|\.(factory|language)$)(\..+)?"
-    rf"|{_TASK}data\.tokenizers?(\..+)?\.(type|size|algorithm|lowercase|split_punctuation)"
-    rf"|{_TASK}(data\.tokenizers?(\..+)?\.normalize|objective\.(offset|scale))"
-    rf"|{_TASK}data\.tokenizers?(\..+)?\.vectors given|tasks"
-)
-_OF_PROGRESS = re.compile(
-    r"seed|init_from|train\.prelude_steps|model\.train_on"
-    r"|optimizer\.(type|amsgrad|centered|momentum in use)|(schedule|regimen)\.type"
-    r"|eval\.(metrics|combine|bleu_tokenize|ties_win|loss_breaks_ties|multiple_references)"
-    r"|eval\.custom_metrics\..+\.higher_is_better"
-    rf"|{_TASK}(metrics|objective\.type|data\.(first|node_labels|window in use))"
-    rf"|{_TASK}data\.(dev\.(fraction|examples|grouped)|tokenizers?(\..+)?\.vectors learnt)"
-)
 
 
 def earlier_config(record: Record, path: Path) -> Config:
@@ -46,25 +28,27 @@ def earlier_config(record: Record, path: Path) -> Config:
 
 
 def config_of(checkpoint: Checkpoint) -> Config:
-    return earlier_config(checkpoint.state, checkpoint.path)
+    return earlier_config(checkpoint.record, checkpoint.path)
 
 
 def check_weights_fit(config: Config, checkpoint: Checkpoint) -> None:
-    _refuse_changes(config, checkpoint, _OF_WEIGHTS, "Change it back.")
+    _refuse_changes(
+        config_of(checkpoint), config, checkpoint, Fixed.WITH_WEIGHTS, "Change it back."
+    )
 
 
 def check_warm_start_fits(config: Config, checkpoint: Checkpoint) -> None:
     """Tasks and heads may differ. The model and the first task's tokenizers may not."""
     before, now = (_foundation(each) for each in (config_of(checkpoint), config))
-    _refuse(before, now, checkpoint, _OF_WEIGHTS, "Leave it out: init_from brings it along.")
+    fix = "Leave it out: init_from brings it along."
+    _refuse_changes(before, now, checkpoint, Fixed.WITH_WEIGHTS, fix)
 
 
 def check_resumable(config: Config, checkpoint: Checkpoint) -> None:
-    fix = "Change it back, or train in a new --model_dir"
-    _refuse_changes(config, checkpoint, _OF_WEIGHTS, f"{fix}.")
-    _refuse_changes(
-        config, checkpoint, _OF_PROGRESS, f"{fix}; init_from takes these weights along."
-    )
+    before, fix = config_of(checkpoint), "Change it back, or train in a new --model_dir"
+    _refuse_changes(before, config, checkpoint, Fixed.WITH_WEIGHTS, f"{fix}.")
+    fix += "; init_from takes these weights along."
+    _refuse_changes(before, config, checkpoint, Fixed.ON_RESUME, fix)
 
 
 def check_whole(raw: RawConfig, stored: Mapping[str, Any], path: Path) -> None:
@@ -84,56 +68,24 @@ def check_whole(raw: RawConfig, stored: Mapping[str, Any], path: Path) -> None:
         )
 
 
-def _refuse_changes(
-    config: Config, checkpoint: Checkpoint, keys: re.Pattern[str], fix: str
-) -> None:
-    _refuse(_compared(config_of(checkpoint)), _compared(config), checkpoint, keys, fix)
-
-
-def _foundation(config: Config) -> dict[str, Any]:
-    data = config.as_data()
-    first = task_sections(data)[config.first_task]
+def _foundation(config: Config) -> Config:
     # A user's options may freeze layers, say. The weights' shapes show whether they still fit.
-    model = {key: value for key, value in data["model"].items() if key != "options"}
-    return _with_consequences(dict(flattened({"model": model, "data": first["data"]})))
+    model = config.model.model_copy(update={"options": {}} if config.model.type == "custom" else {})
+    return Config(model=model, data=config.all_tasks[config.first_task].data)
 
 
-def _refuse(
-    before: dict[str, Any],
-    now: dict[str, Any],
-    checkpoint: Checkpoint,
-    keys: re.Pattern[str],
-    fix: str,
+def _refuse_changes(
+    old: Config, new: Config, checkpoint: Checkpoint, mark: Fixed, fix: str
 ) -> None:
+    before, now = (
+        {key: value for key, its, value in fixed_values(each) if its is mark} for each in (old, new)
+    )
     for key in before | now:
-        if keys.fullmatch(key) and before.get(key) != now.get(key):
+        if before.get(key) != now.get(key):
             raise UsageError(
                 f"{key} is {_shown(now.get(key))}, but was {_shown(before.get(key))} when "
                 f"{checkpoint.path} was trained. {fix}"
             )
-
-
-def _compared(config: Config) -> dict[str, Any]:
-    flat: dict[str, Any] = {"tasks": ", ".join(config.tasks or ()) or None}
-    flat |= _with_consequences(dict(flattened(config.as_data())))
-    flat["optimizer.momentum in use"] = flat["optimizer.type"] == "muon" or bool(
-        flat.get("optimizer.momentum")
-    )
-    flat["init_from"] = config.init_from and "set"  # The run that it names may move.
-    # Only the first metric decides anything.
-    return {k: v[0] if v and k.endswith(".metrics") else v for k, v in flat.items()}
-
-
-def _with_consequences(flat: dict[str, Any]) -> dict[str, Any]:
-    """Adds what matters about keys whose exact values do not."""
-    for key, value in list(flat.items()):
-        if key.endswith("data.window"):  # Scores by sentence and by stream cannot be compared.
-            flat[f"{key} in use"] = bool(value)
-        if key.endswith(".vectors.frozen"):  # A frozen table has no optimizer state.
-            vectors = key.removesuffix(".frozen")
-            flat[f"{vectors} given"] = True
-            flat[f"{vectors} learnt"] = not value and flat[f"{vectors}.gradient_scale"] > 0
-    return flat
 
 
 def _shown(value: Any) -> str:

@@ -10,6 +10,8 @@ from tfengine.data.batching.sampler import BATCH_LIMITS
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.schema import ID, WEIGHT
 from tfengine.tasks.families import default_optimizer
+from tfengine.tasks.task import TaskSettings
+from tfengine.tasks.validation import check_settings
 from tfengine.training.schedules import Plateau
 
 
@@ -69,7 +71,7 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
         data.setdefault("regimen", {})
     if config.eval.at_start is None:
         data["eval"]["at_start"] = config.init_from is not None
-    own_limits = all(name.max_steps or name.max_epochs for name in config.all_tasks.values())
+    own_limits = all(each.max_steps or each.max_epochs for each in config.all_tasks.values())
     if own_limits and "max_steps" not in _keys(written.get("train")):
         data["train"]["max_steps"] = None
     _share_tokenizers(config, data)
@@ -105,68 +107,14 @@ def _keys(section: Any) -> set[str]:
 
 
 def _check_fit(config: Config, name: str) -> None:
-    options, task, key = config.all_tasks[name], config.task(name), config.prefix(name)
-    if (objective := config.objective_of(name).type) not in task.objectives:
-        raise UsageError(
-            f"{key}objective.type is {objective}, which cannot learn the field {task.target}. "
-            f"Set it to {' or '.join(task.objectives)}."
-        )
-    tokenizer = (options.data.tokenizers or {}).get(task.inputs[0], options.data.tokenizer)
-    if tokenizer and tokenizer.type not in task.tokenizers:
-        raise UsageError(
-            f"{key}data: this model reads whole words, so set the tokenizer to "
-            f"{' or '.join(task.tokenizers)}."
-        )
-    if tokenizer and tokenizer.split_punctuation and not task.splits_words:
-        raise UsageError(f"{key}data: this model's words are given. Remove split_punctuation.")
-    if options.data.tokenizers and task.needs_shared_vocabulary:
-        raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
-    if options.data.too_long == "truncate" and not task.can_truncate:
-        raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
-    if options.data.skip_labels and task.target != "label":
-        raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
-    if config.decode.method not in task.decode_methods:
-        raise UsageError(f"decode.method: this model takes {' or '.join(task.decode_methods)}.")
-    if options.data.window != getattr(task, "window", None):
-        raise UsageError(f"{key}data.window is for a language_model. Remove it.")
-    reordered = options.data.sample or options.batching.autobatch or options.batching.exact
-    if options.data.window and (reordered or WEIGHT in options.data.train.fields):
-        raise UsageError(
-            f"{key}data.window reads one continuous text, whole and in order. Remove data.sample, "
-            "the field weight, batching.exact and batching.autobatch."
-        )
-    _check_retrieval(config, name)
+    options, key, task = config.all_tasks[name], config.prefix(name), config.task(name)
+    own = (options.data, options.batching, config.objective_of(name))
+    check_settings(task, TaskSettings(key, config.model, *own, config.decode, config.train))
     if options.head is None and task != config.task(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "
             f"Give it the same fields, or a {key}head."
         )
-
-
-def _check_retrieval(config: Config, name: str) -> None:
-    data, task, key = config.all_tasks[name].data, config.task(name), config.prefix(name)
-    objective = config.objective_of(name)
-    if data.prototypes and not task.pair:
-        raise UsageError(f"{key}data.prototypes is for an editor with the field text. Remove it.")
-    if config.decode.edit == "given" and len(task.served_inputs(config.decode)) == len(task.inputs):
-        raise UsageError("decode.edit is for an editor. Remove it.")
-    if task.indexed and (config.tasks or data.changes):
-        raise UsageError(
-            "A model that retrieves has one index, of data that stays the same. Remove `tasks`, "
-            "data.regenerate and any stream."
-        )
-    if config.train.prelude_steps and not config.prelude:
-        raise UsageError(
-            "train.prelude_steps is for a model that trains a retriever first. Remove it."
-        )
-    if task.prelude and objective.weight_penalty:
-        raise UsageError(
-            "objective.weight_penalty would move the retriever away from its index. Use "
-            "optimizer.weight_decay, which spares the weights that a step does not reach."
-        )
-    by_distance = getattr(config.model, "similarity", None) == "distance"
-    if getattr(objective, "loss", None) == "squared_distance" and not by_distance:
-        raise UsageError("objective.loss: squared_distance needs model.similarity: distance.")
 
 
 def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:

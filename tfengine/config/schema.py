@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from tfengine.core.imports import Importer
 from tfengine.core.options import (
+    Fixed,
     Name,
     NonNegativeFloat,
     NonNegativeInt,
@@ -40,19 +41,22 @@ class TaskOptions(Options):
     data: DataOptions
     batching: BatchingOptions = BatchingOptions()
     objective: ObjectiveOptions | None = None
-    head: ModelOptions | None = None
+    head: Annotated[ModelOptions | None, Fixed.WITH_WEIGHTS] = None
     metrics: MetricNames | None = None
     weight: NonNegativeFloat = 1.0
     batches: PositiveInt = 1
     max_steps: PositiveInt | None = None
     max_epochs: PositiveInt | None = None
 
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        return {"metrics": (Fixed.ON_RESUME, self.metrics and self.metrics[0])}
+
 
 class Config(Options):
-    seed: NonNegativeInt = 1
+    seed: Annotated[NonNegativeInt, Fixed.ON_RESUME] = 1
     init_from: Path | None = None
     import_folders: tuple[Path, ...] | None = None
-    model: ModelOptions
+    model: Annotated[ModelOptions, Fixed.WITH_WEIGHTS]
     data: DataOptions | None = None
     batching: BatchingOptions | None = None
     objective: ObjectiveOptions | None = None
@@ -64,6 +68,12 @@ class Config(Options):
     eval: EvalOptions = EvalOptions()
     decode: DecodeOptions = DecodeOptions()
     cache: CacheOptions = CacheOptions()
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        return {
+            "tasks": (Fixed.WITH_WEIGHTS, ", ".join(self.tasks or ()) or None),
+            "init_from": (Fixed.ON_RESUME, self.init_from and "set"),  # That run may move.
+        }
 
     @model_validator(mode="before")
     @classmethod
@@ -119,6 +129,12 @@ class Config(Options):
     def prelude(self) -> str | None:
         """A task before the config's own, which trains a part of the model on the same data."""
         return None if self.train.prelude_steps == 0 else self.task(self.first_task).prelude
+
+    @property
+    def trained_tasks(self) -> dict[str, str]:
+        """Maps all that is trained, a prelude too, to the task whose data and options it takes."""
+        prelude = {self.prelude: self.first_task} if self.prelude else {}
+        return {name: name for name in self.all_tasks} | prelude
 
     def prefix(self, task: str) -> str:
         """What comes before `data`, `batching` and `objective` in a task's keys."""

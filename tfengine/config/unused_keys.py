@@ -31,11 +31,11 @@ def _within_sections(section: object, prefix: str) -> Iterator[_Unused]:
 
 
 def _across_sections(config: Config) -> Iterator[_Unused]:
-    recipes = {task_name: config.task(task_name) for task_name in config.all_tasks}
-    read = {name for task in recipes.values() for name in task.decode_keys(config.decode)}
+    tasks = {task_name: config.task(task_name) for task_name in config.all_tasks}
+    read = {name for task in tasks.values() for name in task.decode_keys(config.decode)}
     if config.decode.beam_size == 1:  # That is true of every other way to choose an output.
         read.add("beam_size")
-    generates = any(task.target_kind == "text" for task in recipes.values())
+    generates = any(task.target_kind == "text" for task in tasks.values())
     for name in sorted(type(config.decode).model_fields.keys() - read):
         method = "beam" if name in ("beam_size", "length_penalty") else "sampling"
         lack = f"decode.method: {method}" if generates else "a model that generates text"
@@ -50,7 +50,7 @@ def _across_sections(config: Config) -> Iterator[_Unused]:
             yield f"eval.{name}", config.eval, "train.stop_after_misses or a plateau schedule"
     for task_name, options in config.all_tasks.items():
         key = f"{config.prefix(task_name)}data"
-        if "tree" not in recipes[task_name].inputs:
+        if "tree" not in tasks[task_name].inputs:
             yield f"{key}.node_labels", options.data, "the field tree"
         for name in getattr(options.head, "unused_as_head", ()):
             if options.head and getattr(options.head, name) != getattr(config.model, name, None):

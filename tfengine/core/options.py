@@ -1,8 +1,18 @@
 """The base of every config section, and the kinds of number that options take."""
 
+import enum
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+
+class Fixed(enum.IntEnum):
+    """Marks a field that may not change. The keys under it inherit the mark."""
+
+    NEVER = 0
+    ON_RESUME = 1  # A run that goes on must keep it.
+    WITH_WEIGHTS = 2  # Whatever loads the weights must keep it too.
 
 
 class Options(BaseModel):
@@ -13,6 +23,33 @@ class Options(BaseModel):
     def unused(self) -> dict[str, str]:
         """The options that the others leave without effect, each with what it would need."""
         return {}
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        """What may not change about keys whose exact values may."""
+        return {}
+
+
+def fixed_values(
+    section: Any, key: str = "", mark: Fixed = Fixed.NEVER
+) -> Iterator[tuple[str, Fixed, Any]]:
+    """Yields each dotted key under a section that may not change, with its mark and value."""
+    prefix = f"{key}." if key else ""
+    if isinstance(section, Options):
+        for name, value in section:
+            yield from fixed_values(value, prefix + name, mark_of(type(section), name, mark))
+        yield from ((prefix + name, *trait) for name, trait in section.fixed_traits().items())
+    elif isinstance(section, dict):
+        for name, value in section.items():
+            yield from fixed_values(value, prefix + name, mark)
+    elif mark:
+        yield key, mark, section
+
+
+def mark_of(section: type[BaseModel], name: str, inherited: Fixed) -> Fixed:
+    """A subclass that narrows a field, as each does `type`, keeps its base's mark."""
+    fields = (getattr(each, "model_fields", {}).get(name) for each in section.__mro__)
+    marks = (m for field in fields if field for m in field.metadata if isinstance(m, Fixed))
+    return next(marks, inherited)
 
 
 def needing(what: str, is_present: object, *names: str) -> dict[str, str]:
@@ -34,6 +71,7 @@ NonNegativeInt = Annotated[int, Field(ge=0, lt=2**31), _Number]
 PositiveFloat = Annotated[float, Field(gt=0), _Number]
 NonNegativeFloat = Annotated[float, Field(ge=0), _Number]
 Share = Annotated[float, Field(ge=0, lt=1), _Number]
+Dropout = Annotated[Share, Fixed.NEVER]
 # Names become folders and TensorBoard tags.
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]

@@ -1,6 +1,8 @@
-"""Stable names for a model's variables."""
+"""Stable names and roles for a model's variables."""
 
-from collections.abc import Collection, Iterator, Mapping
+import enum
+import functools
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,19 @@ import tensorflow as tf
 WEIGHTS_PREFIX = "model/"
 HEADS_PREFIX = "model/_heads/"
 
+_TABLES = ("embeddings", "table")
 _BIASES_AND_GAINS = ("bias", "gain", "gamma", "beta", "scale")
+
+
+class Role(enum.Flag):
+    """What a weight is, which decides how it is trained."""
+
+    ANY = 0
+    TRAINABLE = enum.auto()
+    TABLE = enum.auto()  # It has a row for each token.
+    LOOKUP_ONLY = enum.auto()  # It is a table that no output layer reads whole.
+    KERNEL = enum.auto()  # It is a matrix, but no table.
+    DECAYED = enum.auto()  # It is neither a bias nor a gain.
 
 
 @dataclass(frozen=True)
@@ -19,45 +33,55 @@ class Network:
 
     models: Mapping[str, keras.Model]
 
-    def weights(self, trainable: bool | None = None) -> dict[str, tf.Variable]:
-        """Each weight once, under `model/` and the path of attributes that leads to it.
+    def weights(self, role: Role = Role.ANY) -> dict[str, tf.Variable]:
+        """Returns each weight that has a role, under the path of attributes that leads to it."""
+        return {path: weight.value for path, weight, roles in self._weights if role in roles}
 
-        Keras's own paths depend on how many layers the process has built before, and
-        TensorFlow's object graph misses layers in lists and dicts. Seed generators are left
-        out: the step derives their state.
-        """
-        models = self.models.values()
-        wanted = {id(weight) for model in models for weight in model.weights}
-        learnt = {id(weight) for model in models for weight in model.trainable_weights}
-        seen: set[int] = set()
-        return {
-            path: variable.value
-            for position, (task, model) in enumerate(self.models.items())
-            for path, variable in _variables_under(
-                HEADS_PREFIX + task if position else "model", model, seen
-            )
-            if id(variable) in wanted and trainable in (None, id(variable) in learnt)
-        }
+    def constrained(self) -> list[keras.Variable]:
+        return [w for _, w, roles in self._weights if w.constraint and Role.TRAINABLE in roles]
 
     def embedding_layers(self) -> list[keras.Layer]:
-        """Keras's own, and any other that keeps a table in a weight called `embeddings`."""
+        """Finds Keras's own, and any other that keeps a table in the attribute `embeddings`."""
         layers = (each for model in self.models.values() for each in model._flatten_layers())
         return [
             each for each in layers if isinstance(getattr(each, "embeddings", 0), keras.Variable)
         ]
 
-    def tables(self) -> set[str]:
-        """The weights with a row for each token, which are known by their Keras names."""
-        return self._named(("embeddings", "table"))
+    @functools.cached_property
+    def _weights(self) -> list[tuple[str, keras.Variable, Role]]:
+        """Keras's own paths depend on how many layers the process has built before.
 
-    def biases_and_gains(self) -> set[str]:
-        """Finds them by their Keras names, since some have several axes, as in attention."""
-        return self._named(_BIASES_AND_GAINS)
+        TensorFlow's object graph misses layers in lists and dicts. Seed generators are left out,
+        since the step derives their state.
+        """
+        models = self.models.values()
+        roles = {id(weight): _declared_roles(weight) for m in models for weight in m.weights}
+        for weight in (weight for model in models for weight in model.trainable_weights):
+            roles[id(weight)] |= Role.TRAINABLE
+        for layer in self.embedding_layers():
+            if not getattr(layer, "is_tied", False) and id(layer.embeddings) in roles:
+                roles[id(layer.embeddings)] |= Role.LOOKUP_ONLY
+        seen: set[int] = set()
+        return [
+            (path, variable, roles[id(variable)])
+            for position, (task, model) in enumerate(self.models.items())
+            for path, variable in _variables_under(
+                HEADS_PREFIX + task if position else "model", model, seen
+            )
+            if id(variable) in roles
+        ]
 
-    def _named(self, keras_names: Collection[str]) -> set[str]:
-        weights = (weight for model in self.models.values() for weight in model.weights)
-        found = {id(weight.value) for weight in weights if weight.name in keras_names}
-        return {name for name, weight in self.weights().items() if id(weight) in found}
+
+def _declared_roles(weight: keras.Variable) -> Role:
+    """A layer declares them by the weight's name, as Keras's own layers do."""
+    roles, rank = Role.ANY, len(weight.shape)
+    if weight.name in _TABLES:
+        roles |= Role.TABLE
+    elif rank == 2 and min(weight.shape) > 1:
+        roles |= Role.KERNEL
+    if rank > 1 and weight.name not in _BIASES_AND_GAINS:
+        roles |= Role.DECAYED
+    return roles
 
 
 def seed_states(model: keras.Layer) -> list[keras.Variable]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Corpus:
     pad_to_multiple: int = 1
     class_weights: np.ndarray | None = None  # by the target's id
     trained_as: np.ndarray | None = None  # in a replay, each example's index in the whole corpus
+    has_fixed_shapes: ClassVar[bool] = False
 
     @classmethod
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:
@@ -111,7 +112,7 @@ class Corpus:
         """One of this many that a batch is dealt into."""
         return self.batch(indices)
 
-    def tally(self, indices: np.ndarray) -> dict[str, int]:
+    def counts(self, indices: np.ndarray) -> dict[str, int]:
         """What a batch holds. `tokens` counts every sequence field."""
         real = {name: int(column.lengths[indices].sum()) for name, column in self.columns.items()}
         padded = self._positions_by_field(indices)

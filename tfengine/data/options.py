@@ -4,7 +4,15 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, field_validator, model_validator
 
-from tfengine.core.options import Name, NonNegativeFloat, Options, PositiveFloat, PositiveInt, Share
+from tfengine.core.options import (
+    Fixed,
+    Name,
+    NonNegativeFloat,
+    Options,
+    PositiveFloat,
+    PositiveInt,
+    Share,
+)
 from tfengine.data.readers.datasets import DatasetOptions
 from tfengine.data.readers.in_memory import GivenOptions, StreamOptions
 from tfengine.data.readers.options import SplitOptions
@@ -17,9 +25,11 @@ UNNAMED_DEV = "dev"
 class HeldOut(Options):
     """A seeded part of the training data."""
 
-    fraction: Annotated[Share, Field(gt=0)] | None = None
-    examples: PositiveInt | None = None
-    grouped: bool = True  # examples with equal inputs go to the same side
+    fraction: Annotated[Annotated[Share, Field(gt=0)] | None, Fixed.ON_RESUME] = None
+    examples: Annotated[PositiveInt | None, Fixed.ON_RESUME] = None
+    grouped: Annotated[bool, Fixed.ON_RESUME] = (
+        True  # examples with equal inputs go to the same side
+    )
 
     @model_validator(mode="after")
     def _one_size(self) -> Self:
@@ -95,14 +105,14 @@ class DataOptions(Options):
     tokenizers: dict[str, TokenizerOptions] | None = None
     max_length: PositiveInt = 256
     too_long: Literal["drop", "truncate"] | None = None
-    first: PositiveInt | None = None
+    first: Annotated[PositiveInt | None, Fixed.ON_RESUME] = None
     sample: PositiveInt | None = None
     regenerate: RegenerateOptions | None = None
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
     prototypes: PrototypeOptions | None = None  # for an editor
     window: PositiveInt | None = None  # for a language model
     skip_labels: tuple[str, ...] | None = None
-    node_labels: bool = True  # for trees
+    node_labels: Annotated[bool, Fixed.ON_RESUME] = True  # for trees
 
     @field_validator("skip_labels", mode="before")
     @classmethod
@@ -114,6 +124,10 @@ class DataOptions(Options):
     @classmethod
     def _labels_are_text(cls, given: Any) -> Any:
         return {str(k): v for k, v in given.items()} if isinstance(given, dict) else given
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        """Scores by sentence and by stream cannot be compared."""
+        return {"window in use": (Fixed.ON_RESUME, bool(self.window))}
 
     @property
     def changes(self) -> bool:

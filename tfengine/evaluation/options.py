@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import (
+    Fixed,
     Name,
     NonNegativeInt,
     Options,
@@ -39,7 +40,7 @@ class SubmissionOptions(Options):
 
 class CustomMetricOptions(Options):
     function: ImportPath
-    higher_is_better: bool
+    higher_is_better: Annotated[bool, Fixed.ON_RESUME]
 
 
 class EvalOptions(Options):
@@ -49,17 +50,23 @@ class EvalOptions(Options):
     at_start: bool | None = None  # by default, only when fine-tuning
     metrics: MetricNames | None = None
     custom_metrics: dict[Name, CustomMetricOptions] = Field(default_factory=dict)
-    combine: Annotated[str, Field(max_length=500)] | None = None
-    bleu_tokenize: str | None = None  # by default, chosen from the references
-    multiple_references: bool = False
+    combine: Annotated[Annotated[str, Field(max_length=500)] | None, Fixed.ON_RESUME] = None
+    bleu_tokenize: Annotated[str | None, Fixed.ON_RESUME] = (
+        None  # by default, chosen from the references
+    )
+    multiple_references: Annotated[bool, Fixed.ON_RESUME] = False
     traces: NonNegativeInt = 3
     samples: dict[Name, SampleOptions] = Field(default_factory=dict)
     submissions: SubmissionOptions | None = None
     lag: NonNegativeInt | None = None
-    ties_win: bool = False
-    loss_breaks_ties: bool = True
+    ties_win: Annotated[bool, Fixed.ON_RESUME] = False
+    loss_breaks_ties: Annotated[bool, Fixed.ON_RESUME] = True
     threshold: PositiveFloat = 1.0
     grace: NonNegativeInt = 0
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        """Only the first metric decides anything."""
+        return {"metrics": (Fixed.ON_RESUME, self.metrics and self.metrics[0])}
 
     @model_validator(mode="before")
     @classmethod

@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from tfengine.core.batch import LossOutput
 from tfengine.core.carry import CARRY, CarriedState
+from tfengine.core.metric_sums import MetricSums
 from tfengine.core.protocols import AttendingModel, Objective
-from tfengine.core.tally import MetricSums
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.batching.windows import windows_to_score
 from tfengine.data.corpus import Corpus
@@ -70,7 +70,7 @@ class Scorer:
         needs = {metric.reads_outputs for metric in metrics}
         counted = windows_to_score(corpus)
         batches = counted.sampler(self._batching).evaluation_batches() if False in needs else []
-        tally, rows = self.tally(counted, batches, between_batches)
+        sums, rows = self.sum_metrics(counted, batches, between_batches)
         shown = np.unique(np.linspace(0, len(corpus) - 1, traces).astype(int))
         answered = np.arange(len(corpus)) if True in needs else shown
         by_class = any(metric.reads_probabilities for metric in metrics)
@@ -78,7 +78,7 @@ class Scorer:
         references = corpus.examples.texts[corpus.schema.target_name]
         inputs = {name: corpus.examples.texts[name] for name in corpus.schema.inputs}
         scored = EvalPrediction(
-            tally.means(), [*outputs.values()], references, predictions, inputs, rows
+            sums.means(), [*outputs.values()], references, predictions, inputs, rows
         )
         return Scores(
             len(corpus),
@@ -93,14 +93,14 @@ class Scorer:
             self._alignments(corpus, shown),
         )
 
-    def tally(
+    def sum_metrics(
         self,
         corpus: Corpus,
         batches: Iterable[np.ndarray],
         between_batches: Callable[[], None] = lambda: None,
     ) -> tuple[MetricSums, dict[str, np.ndarray]]:
         """The sums of all that the objective logs, and its rows in the corpus's order."""
-        tally, carried_state = MetricSums(), CarriedState()
+        sums, carried_state = MetricSums(), CarriedState()
         rows: defaultdict[str, dict[int, np.ndarray]] = defaultdict(dict)
 
         def score(indices: np.ndarray) -> LossOutput:
@@ -114,8 +114,8 @@ class Scorer:
         for indices in batches:
             between_batches()
             for output in self._splitter(score, indices, corpus):
-                tally.add(output.logged)
-        return tally, {
+                sums.add(output.logged)
+        return sums, {
             name: np.stack([each[i] for i in sorted(each)]) for name, each in rows.items()
         }
 

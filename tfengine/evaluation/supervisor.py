@@ -69,7 +69,7 @@ class Supervisor:
             atomic.remove(self._run.best_file)
         for step in steps:
             with contextlib.suppress(DamagedError), self._run.checkpoints.reading(step) as stored:
-                self.submit(step, stored.state["evaluations"])
+                self.submit(step, stored.state.evaluations)
 
     def submit(self, step: int, names: Iterable[str]) -> None:
         """Queues those of these evaluations that are neither done nor queued."""

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfengine.builders.builder import Builder, cannot_generate, choose_task
-from tfengine.builders.stored_run import Which, builder_for, opening, stored_config
+from tfengine.builders.builder import cannot_generate, choose_task
+from tfengine.builders.evaluators import EvalModel
+from tfengine.builders.stored_run import Which, load_run, opening, stored_config
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.core.variables import WEIGHTS_PREFIX
 from tfengine.data.schema import Schema
 from tfengine.inference.lengths import longest_answered
 from tfengine.inference.output_files import check_outside_runs
@@ -42,13 +43,12 @@ def export(
     config = stored_config(run, overrides)
     named, task = task, choose_task(config, task)
     with contextlib.ExitStack() as stack:
-        last = stack.enter_context(opening(run, checkpoint, named))
+        model, last = stack.enter_context(load_run(run, config, checkpoint, named))
         steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
-        builder = builder_for(run, config, last)
-        network = builder.network()
-        builder.weight_loader(network)(_mean_weights(chosen), last.path)
-    module = _serving_module(builder, network, task)
+        if steps:
+            model.assign(_mean_weights(chosen), last.path)
+    module = _serving_module(model, task)
     description = {
         "format_version": records.FORMAT_VERSION,
         "steps": [each.step for each in chosen],
@@ -65,7 +65,8 @@ def export(
     return folder
 
 
-def _serving_module(builder: Builder, network: Network, task: str) -> tf.Module:
+def _serving_module(loaded: EvalModel, task: str) -> tf.Module:
+    builder, network = loaded.builder, loaded.network
     model, schema = network.models[task], builder.served_schema(task)
     predict_step, signature = builder.predict_step(network, task), schema.serving_specs()
     if predict_step is None:
@@ -81,7 +82,7 @@ def _serving_module(builder: Builder, network: Network, task: str) -> tf.Module:
     module.weights = [variable.value for variable in model.variables]
     vocabularies = builder.vocabularies.of_task(task).values()
     module.vocabularies = [each for each in vocabularies if isinstance(each, tf.Module)]
-    module.index = model.index if builder.retrieval_corpus else None
+    module.assets = loaded.hooks.exported
     module.serve = tf.function(serve, input_signature=signature, autograph=False)
     return module
 

@@ -10,11 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from tfengine.builders.builder import Builder, cannot_generate, choose_task
-from tfengine.builders.stored_run import Which, builder_for, opening, stored_config
+from tfengine.builders.stored_run import Which, load_run, stored_config
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.variables import WEIGHTS_PREFIX, Network
+from tfengine.core.variables import Network
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
@@ -70,12 +70,9 @@ class InferenceModel:
         choose_device(device)
         run = RunDirectory(model_dir, trust_code)
         config = stored_config(run, overrides)
-        named, task = task, choose_task(config, task)
-        with opening(run, checkpoint, named) as chosen:
-            builder = builder_for(run, config, chosen)
-            network = builder.network()
-            builder.weight_loader(network)(chosen.read(WEIGHTS_PREFIX), chosen.path)
-        return cls(builder, network, task)
+        name = choose_task(config, task)
+        with load_run(run, config, checkpoint, task) as (model, _):
+            return cls(model.builder, model.network, name)
 
     def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
         examples = Examples.of(rows, dict.fromkeys(self.fields, origin))

@@ -3,13 +3,22 @@
 import itertools
 from collections.abc import Callable
 
+from tfengine.builders.evaluators import EvalModel
 from tfengine.data.readers.inputs import read_inputs
-from tfengine.evaluation.evaluator import EvalResult
-from tfengine.evaluation.options import SubmissionOptions
+from tfengine.evaluation.evaluator import EvalResult, Evaluation
+from tfengine.evaluation.options import SUBMISSIONS, SubmissionOptions
 from tfengine.inference.output_files import writing
 from tfengine.inference.predict import InferenceModel
 from tfengine.inference.predict_files import columns_in, write_answers
 from tfengine.storage.run_directory import RunDirectory
+
+
+def submissions_of(run: RunDirectory, eval_model: EvalModel) -> dict[str, Evaluation]:
+    config = eval_model.builder.config
+    if config.eval.submissions is None:
+        return {}
+    model = InferenceModel(eval_model.builder, eval_model.network, config.first_task)
+    return {SUBMISSIONS: Submissions(run, model, config.eval.submissions)}
 
 
 class Submissions:

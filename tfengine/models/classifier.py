@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import keras
 import tensorflow as tf
 
-from tfengine.core.options import PositiveInt, Share
+from tfengine.core.options import Dropout, PositiveInt
 from tfengine.core.spec import PAD_ID, ModelSpec
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.encoder import Encoder
@@ -20,7 +20,7 @@ class _OnEncoderOptions(TransformerOptions):
 
 class ClassifierOptions(_OnEncoderOptions):
     type: Literal["classifier"] = "classifier"  # type: ignore[assignment]
-    dropout: Share = 0.25
+    dropout: Dropout = 0.25
 
 
 class TaggerOptions(_OnEncoderOptions):

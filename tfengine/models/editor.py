@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 from pydantic import Field
 
-from tfengine.core.options import NonNegativeFloat, PositiveFloat, PositiveInt, Share
+from tfengine.core.options import Fixed, NonNegativeFloat, PositiveFloat, PositiveInt, Share
 from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, ModelSpec
 from tfengine.core.text import is_token, padded_alike
 from tfengine.decoding.noise import KEYS, fold_in, row_keys, uniform
@@ -28,7 +28,7 @@ class EditorOptions(EditorSizes):
     concentration: NonNegativeFloat = 100.0
     norm_noise: NonNegativeFloat = 0.1
     max_norm: PositiveFloat = 14.0
-    identity_share: Share = 0.1
+    identity_share: Annotated[Share, Fixed.NEVER] = 0.1
     free_words: tuple[str, ...] = ()
     attend_to_edit: bool = False
     prototype: bool = True  # Without one, the decoder is a plain language model.

@@ -5,7 +5,7 @@ from typing import Literal
 import keras
 import tensorflow as tf
 
-from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.core.spec import PAD_ID, ModelSpec
 from tfengine.core.text import padded_alike
 from tfengine.models.layers.built import BuiltLayer
@@ -27,7 +27,7 @@ class SentencePairOptions(Options):
     character_embedding: PositiveInt = 15
     filters: PositiveInt = 32  # of each width
     filter_widths: tuple[PositiveInt, ...] = (1, 3, 5)
-    dropout: Share = 0.2
+    dropout: Dropout = 0.2
 
 
 class GatedEncoder(BuiltLayer):

@@ -1,12 +1,12 @@
 """A pre-norm Transformer with sinusoidal positions and tied embeddings."""
 
-from typing import Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import keras
 import tensorflow as tf
 from pydantic import model_validator
 
-from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.options import Dropout, Fixed, Options, PositiveInt, Share
 from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.decoder import Decoder, Memory, Past
@@ -20,8 +20,10 @@ class TransformerOptions(Options):
     width: PositiveInt = 128
     feed_forward: PositiveInt = 256
     heads: PositiveInt = 4
-    dropout: Share = 0.1  # on embeddings and residual branches
-    inner_dropout: Share | None = None  # on attention weights and hidden units; as `dropout`
+    dropout: Dropout = 0.1  # on embeddings and residual branches
+    inner_dropout: Annotated[Share | None, Fixed.NEVER] = (
+        None  # on attention weights and hidden units; as `dropout`
+    )
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

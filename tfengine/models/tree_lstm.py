@@ -1,12 +1,12 @@
 """The binary Tree-LSTM of Tai, Socher and Manning (2015), with dropout on its candidate."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import keras
 import tensorflow as tf
 
-from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.options import Dropout, Fixed, Options, PositiveInt
 from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.graphs.batcher import DynamicBatcher
@@ -24,9 +24,9 @@ class TreeLstmOptions(Options):
     type: Literal["tree_lstm"] = "tree_lstm"
     width: PositiveInt = 128
     embedding: PositiveInt | None = None  # as `width`
-    dropout: Share = 0.25
-    word_dropout: Share = 0.0
-    train_on: Literal["nodes", "root"] = "nodes"
+    dropout: Dropout = 0.25
+    word_dropout: Dropout = 0.0
+    train_on: Annotated[Literal["nodes", "root"], Fixed.ON_RESUME] = "nodes"
 
 
 class Leaf(LeafLayer):

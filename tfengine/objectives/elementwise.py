@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import keras
 import tensorflow as tf
@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import ImportPath
-from tfengine.core.options import PositiveFloat
+from tfengine.core.options import Fixed, PositiveFloat
 from tfengine.core.standardization import Standardization
 from tfengine.objectives.options import CommonOptions
 
@@ -22,8 +22,8 @@ LossFunction = Callable[[keras.Model, Batch, bool], tf.Tensor | Mapping[str, tf.
 class SquaredErrorOptions(CommonOptions):
     type: Literal["squared_error"] = "squared_error"
     # The model learns (value - offset) / scale. The first start chooses both.
-    offset: float | None = None
-    scale: PositiveFloat | None = None
+    offset: Annotated[float | None, Fixed.WITH_WEIGHTS] = None
+    scale: Annotated[PositiveFloat | None, Fixed.WITH_WEIGHTS] = None
 
     @property
     def standardization(self) -> Standardization:

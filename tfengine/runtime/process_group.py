@@ -22,8 +22,9 @@ WAIT = "wait"
 
 
 class ProcessGroup:
-    """All workers must call `sum`, `chiefs` and `exchange` in the same order. Alone, they are free.
+    """The workers of one run. With one worker, these methods do no communication.
 
+    All workers must call `all_reduce`, `broadcast` and `exchange` in the same order.
     Only the chief decides. It announces each thing that it does to the weights with `order`, and
     the others hear of it from `await_order` and do the same.
     """
@@ -44,15 +45,15 @@ class ProcessGroup:
     def is_chief(self) -> bool:
         return self.rank == 0
 
-    def sum(self, tensors: Any) -> Any:
+    def all_reduce(self, tensors: Any) -> Any:
         """Adds up a nest of tensors over the workers, without the host reading them."""
         return tensors if self.size == 1 else self._sum(tensors)
 
-    def chiefs(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
-        """The chief's values of these."""
+    def broadcast(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+        """Returns the chief's values of these tensors."""
         if not tensors:
             return []
-        return self.sum(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
+        return self.all_reduce(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
 
     def exchange(self, value: Any) -> list[Any]:
         """Every worker's value, the chief's first. It travels as JSON, from host to host."""
@@ -105,6 +106,6 @@ class ProcessGroup:
 
 
 def reason_in(error: tf.errors.OpError) -> str | None:
-    """Finds what the worker that abandoned the team has said."""
+    """Finds what the worker that abandoned the group has said."""
     found = _REASON.search(error.message)
     return found[1] if found else None

@@ -1,6 +1,7 @@
 """Checkpoints: folders named by step, which appear whole or not at all."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import tensorflow as tf
 from tfengine.core.errors import UsageError
 from tfengine.storage import atomic, locks, records, tensors
 from tfengine.storage.records import DamagedError, Record
+from tfengine.storage.train_state import TrainState
 
 STATE_FILE = "state.json"
 
@@ -27,20 +29,24 @@ class MissingCheckpointError(UsageError):
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
-    state: Record
+    record: Record  # `state.json` as it is stored
+
+    @functools.cached_property
+    def state(self) -> TrainState:
+        return TrainState.model_validate(self.record)
 
     @property
     def step(self) -> int:
-        return self.state["step"]
+        return self.record["step"]
 
     @property
     def id(self) -> str:
-        return self.state["id"]
+        return self.record["id"]
 
     @property
     def lineage(self) -> Lineage:
         """Every checkpoint that led here, pruned ones and this one included."""
-        earlier = {int(step): id_ for step, id_ in self.state["earlier"].items()}
+        earlier = {int(step): id_ for step, id_ in self.record["earlier"].items()}
         return earlier | {self.step: self.id}
 
     def read(self, prefix: str = "") -> dict[str, np.ndarray]:

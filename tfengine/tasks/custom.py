@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Collection
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import keras
 import numpy as np
@@ -11,7 +11,7 @@ from pydantic import Field, JsonValue
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, ImportPath, wrap_user_errors
-from tfengine.core.options import Options
+from tfengine.core.options import Fixed, Options
 from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import ID, WEIGHT, Schema
@@ -29,9 +29,16 @@ _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDict
 
 class CustomOptions(Options):
     type: Literal["custom"] = "custom"
-    factory: ImportPath
-    options: dict[str, JsonValue] = Field(default_factory=dict)
-    language: ImportPath | None = None  # makes the GraphLanguage of the field `graph`
+    factory: Annotated[ImportPath, Fixed.NEVER]
+    options: Annotated[dict[str, JsonValue], Fixed.NEVER] = Field(default_factory=dict)
+    language: Annotated[ImportPath | None, Fixed.NEVER] = (
+        None  # makes the GraphLanguage of the field `graph`
+    )
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        """Code may move, since the weights' shapes show whether it still fits."""
+        names = self.options.keys() - {"dropout", "inner_dropout", "word_dropout"}
+        return {f"options.{n}": (Fixed.WITH_WEIGHTS, self.options[n]) for n in sorted(names)}
 
 
 def custom_task(

@@ -8,14 +8,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID
-from tfengine.data.schema import Schema
+from tfengine.data.schema import WEIGHT, Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import PredictStep
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
 from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, TaskSettings, input_lengths
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class LanguageModelling(Sequences):
     @property
     def fields(self) -> tuple[str, ...]:
         return self.inputs
+
+    def validate(self, settings: TaskSettings) -> None:
+        data, batching = settings.data, settings.batching
+        reordered = data.sample or batching.autobatch or batching.exact
+        if self.window and (reordered or WEIGHT in data.train.fields):
+            raise UsageError(
+                f"{settings.key}data.window reads one continuous text, whole and in order. Remove "
+                "data.sample, the field weight, batching.exact and batching.autobatch."
+            )
 
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), window=self.window)

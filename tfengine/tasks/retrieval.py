@@ -8,6 +8,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfengine.core.errors import UsageError
+from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.tokens import WordTokenizer
@@ -17,18 +19,45 @@ from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.retrieval.retrieve_and_edit import FOUND
+from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.copied_words import CopiedField
+from tfengine.tasks.retrieval_index import RetrievalCorpus
 from tfengine.tasks.retrieval_metrics import recall_at
 from tfengine.tasks.sequences import Generator, Sequences, ranked_outputs
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, TaskSettings, input_lengths
 
 
-class Retrieval(Sequences):
+class _Indexed(Sequences):
+    """Its model looks the training examples up in an index."""
+
+    remembers_examples = True
+
+    def validate(self, settings: TaskSettings) -> None:
+        if settings.key or settings.data.changes:
+            raise UsageError(
+                "A model that retrieves has one index, of data that stays the same. Remove "
+                "`tasks`, data.regenerate and any stream."
+            )
+        if self.prelude and settings.objective.weight_penalty:
+            raise UsageError(
+                "objective.weight_penalty would move the retriever away from its index. Use "
+                "optimizer.weight_decay, which spares the weights that a step does not reach."
+            )
+        by_distance = getattr(settings.model, "similarity", None) == "distance"
+        if getattr(settings.objective, "loss", None) == "squared_distance" and not by_distance:
+            raise UsageError("objective.loss: squared_distance needs model.similarity: distance.")
+
+    def assets(self, run: RunDirectory, examples: Examples | None) -> RetrievalCorpus:
+        if examples is None:
+            return RetrievalCorpus.load(run.index)
+        return RetrievalCorpus(run.index, examples)
+
+
+class Retrieval(_Indexed):
     default_metrics = ("recall_at_10", "mean_rank", "loss")
     objectives = ("ranking",)
     decode_methods = ("score",)
     defaults = MappingProxyType({"batching": {"size": 128}})
-    indexed = True
 
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), teacher_forced=False)
@@ -76,11 +105,10 @@ class Copying(Sequences):
     def predict_step(
         self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
     ) -> PredictStep:
-        return _GenerateWithCopies(vocabularies[self.target], decode, self.indexed)
+        return _GenerateWithCopies(vocabularies[self.target], decode, self.remembers_examples)
 
 
-class RetrievingAndEditing(Copying):
-    indexed = True
+class RetrievingAndEditing(Copying, _Indexed):
     prelude = "retriever"
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -15,12 +16,13 @@ from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.storage.index import IndexFolder
 from tfengine.storage.records import DamagedError
+from tfengine.tasks.assets import Assets, ModelHooks
 from tfengine.tasks.neighbours import nearest_others
 
 _BATCHING = BatchingOptions(max_tokens=8192)
 
 
-class RetrievalCorpus:
+class RetrievalCorpus(Assets):
     """The training examples, which the run directory holds so that it needs no data files."""
 
     def __init__(self, folder: IndexFolder, examples: Examples) -> None:
@@ -45,11 +47,15 @@ class RetrievalCorpus:
         examples = self.examples
         self.folder.write_entries({"fingerprint": examples.fingerprint, **examples.as_record()})
 
+    def attach(self, model: IndexedModel, encode: Callable[[Examples], Corpus]) -> ModelHooks:
+        return Indexer(model, encode(self.examples), self.folder)
 
-class Indexer:
+
+class Indexer(ModelHooks):
     """Fills one model's index."""
 
     def __init__(self, model: IndexedModel, corpus: Corpus, folder: IndexFolder) -> None:
+        self.exported = model.index
         self._model = model
         self._corpus = corpus
         self._folder = folder
@@ -63,15 +69,14 @@ class Indexer:
         firsts = np.unique(targets, return_index=True)[1]
         model.index["distinct"] = np.isin(np.arange(len(targets)), firsts)
 
-    def for_answering(self) -> None:
-        """Call it whenever the weights have been loaded."""
+    def on_weights_loaded(self) -> None:
         if (key := self._current_key()) != self._key:
             stored = self._folder.arrays(key)
             self._model.index["vectors"] = stored["vectors"] if stored else self._vectors()
             self._key = key
 
-    def for_training(self, store: bool) -> None:
-        """Only the trainer may `store`. A resume then finds the same neighbours at once."""
+    def on_phase_begin(self, may_write: bool) -> None:
+        """Stores the neighbours, so that a resume finds the same ones at once."""
         if not self._model.needs_neighbours:
             return
         key, started = self._current_key(), time.monotonic()
@@ -81,7 +86,7 @@ class Indexer:
                 "neighbours": nearest_others(vectors),
             }
             log.info(f"Indexed {len(vectors):,} examples in {time.monotonic() - started:.0f} s.")
-            if store:
+            if may_write:
                 self._folder.write_arrays(key, arrays)
         self._model.index["neighbours"] = arrays["neighbours"]
 

@@ -4,14 +4,16 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from tfengine.core.text import is_token
+from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.examples import Examples
 from tfengine.data.fields import FeatureField, Field, Input, TextField
+from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
 from tfengine.decoding.search import DecodeOptions
@@ -19,6 +21,10 @@ from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import PredictStep
 from tfengine.graphs.layout import CALLS
+from tfengine.objectives.options import CommonOptions
+from tfengine.storage.run_directory import RunDirectory
+from tfengine.tasks.assets import Assets
+from tfengine.training.options import TrainOptions
 
 FieldVocabularies = Mapping[
     str, Any
@@ -28,6 +34,18 @@ MetricMakers = Mapping[str, Callable[[], Metric]]
 
 # A graph costs no more than its nodes, however large it is.
 GRAPH_DEFAULTS = MappingProxyType({"data": {"max_length": 100_000}, "batching": {"size": 32}})
+
+
+class TaskSettings(NamedTuple):
+    """The sections of a config that one task must agree with."""
+
+    key: str  # what comes before `data` in its keys
+    model: Any
+    data: DataOptions
+    batching: BatchingOptions
+    objective: CommonOptions
+    decode: DecodeOptions
+    train: TrainOptions
 
 
 @dataclass(frozen=True)
@@ -50,7 +68,7 @@ class Task(abc.ABC):
     needs_shared_vocabulary: ClassVar[bool] = False
     objectives: ClassVar[tuple[str, ...]] = ("likelihood", "custom")  # The first is the default.
     decode_methods: ClassVar[tuple[str, ...]] = ("beam", "sampling")  # likewise
-    indexed: ClassVar[bool] = False  # whether its model is an `IndexedModel`
+    remembers_examples: ClassVar[bool] = False  # whether its model looks training examples up
     prelude: ClassVar[str | None] = None  # an attribute of the model that is trained first, alone
     submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
 
@@ -73,6 +91,14 @@ class Task(abc.ABC):
     @property
     def text_fields(self) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "text")
+
+    def validate(self, settings: TaskSettings) -> None:
+        """Refuses settings for reasons of its own, beyond those of `check_settings`."""
+        return
+
+    def assets(self, run: RunDirectory, examples: Examples | None) -> Assets:
+        """Makes them from the training examples, or without those reads them from the run."""
+        return Assets()
 
     def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
         """The default metrics, given a sample of the targets."""

@@ -10,7 +10,7 @@ from tfengine.storage.checkpoints import write_checkpoint
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.checkpointer import Checkpointer
 from tfengine.training.guard import Guard
-from tfengine.training.learner import Update
+from tfengine.training.step import StepInfo
 
 TEXT_FILE = "batch.txt"
 EXAMPLES_FILE = "batch.json"
@@ -29,32 +29,33 @@ class Dumps:
         start = -1 if checkpointer.newest_step is None else checkpointer.newest_step
         self._abandoned = [step for step in run.nonfinite.steps() if step > start]
 
-    def note(self, update: Update) -> None:
-        if update.verdict.kind != "nonfinite":
+    def note(self, info: StepInfo) -> None:
+        if info.verdict != "nonfinite":
             return
         # Dumps from an abandoned attempt stay to be read, until this one has its own.
         while self._abandoned:
             atomic.remove(self._run.nonfinite.path(self._abandoned.pop()))
-        path, kept = self._run.nonfinite.path(update.step), self._run.nonfinite.steps()
+        path, kept = self._run.nonfinite.path(info.step), self._run.nonfinite.steps()
         if len(kept) < self._most:
-            self._write(path, update)
+            self._write(path, info)
         found = f" Its examples are in {path / TEXT_FILE}." if path.exists() else ""
-        log.warning(f"step {update.step} was skipped: its loss or gradient is not finite.{found}")
+        log.warning(f"step {info.step} was skipped: its loss or gradient is not finite.{found}")
         if self._guard.has_seen_too_many:
-            raise RunError(self._reason_to_stop(update.step))
+            raise RunError(self._reason_to_stop(info.step))
 
-    def _write(self, path: Path, update: Update) -> None:
+    def _write(self, path: Path, info: StepInfo) -> None:
         variables, state = self._checkpointer.snapshot()
-        state["learner"] = update.state_met
+        state.learner = info.state_met or state.learner
         batches, lines = [], []
-        for task, deliveries in update.work.items():
-            for _, indices, corpus in deliveries:
-                batches.append(
-                    {"task": task, "indices": indices.tolist(), **corpus.record(indices)}
-                )
-                lines += [f"# batch {len(batches)}", *(f"{corpus.show(i)}\n" for i in indices)]
+        for task, of_task in info.batches.items():
+            for batch in of_task:
+                batches.append({"task": task, **batch.record()})
+                lines += [
+                    f"# batch {len(batches)}",
+                    *(f"{batch.show(n)}\n" for n in range(len(batch))),
+                ]
         with atomic.staged_directory(path) as staging:
-            write_checkpoint(staging, update.step, variables, state, {})
+            write_checkpoint(staging, info.step, variables, state.model_dump(), {})
             records.write_record(staging / EXAMPLES_FILE, {"batches": batches})
             (staging / TEXT_FILE).write_text("\n".join(lines), "utf-8", "backslashreplace")
 

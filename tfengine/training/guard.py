@@ -1,8 +1,10 @@
-"""Judging a gradient before it may touch the weights."""
+"""The gradient norms that are clipped or skipped, and the record of those that were."""
 
+import enum
 import math
 import statistics
-from typing import Literal, NamedTuple
+
+import numpy as np
 
 from tfengine.storage.records import Record
 from tfengine.training.optimizers import UpdateRule
@@ -13,13 +15,15 @@ _NOISY_DEVIATIONS = 4.0
 _NONFINITE_WINDOW = 10
 
 
-class Verdict(NamedTuple):
-    kind: Literal["plain", "clipped", "noisy", "nonfinite"]
-    scale: float = 1.0
+class Verdict(enum.StrEnum):
+    PLAIN = "plain"
+    CLIPPED = "clipped"
+    NOISY = "noisy"
+    NONFINITE = "nonfinite"
 
     @property
     def applies(self) -> bool:
-        return self.kind in ("plain", "clipped")
+        return self in (Verdict.PLAIN, Verdict.CLIPPED)
 
 
 class Guard:
@@ -35,20 +39,27 @@ class Guard:
         self.nonfinite_steps = [s for s in self.nonfinite_steps if s > step - self.window]
         if not (math.isfinite(loss) and math.isfinite(norm)):
             self.nonfinite_steps.append(step)
-            return Verdict("nonfinite")
-        if self._rule.skip_noisy and norm > 0 and self._is_noisy(math.log(norm)):
-            return Verdict("noisy")
-        limit = self.limit
+            return Verdict.NONFINITE
+        least, most, limit = self.bounds()
+        if self._rule.skip_noisy and norm > 0:
+            # A noisy norm joins the window too, so that a lasting change stops counting as noise.
+            self._log_norms = [*self._log_norms, math.log(norm)][-_NOISE_WINDOW:]
+            if not least <= norm <= most:
+                return Verdict.NOISY
         if self._is_learning_limit:
             self._first_norms.append(norm)
-        return Verdict("clipped", limit / norm) if limit and norm > limit else Verdict("plain")
+        return Verdict.CLIPPED if norm > limit else Verdict.PLAIN
 
-    @property
-    def limit(self) -> float | None:
-        """The norm that the next gradient is clipped to."""
-        if self._rule.clip_norm != "adaptive":
-            return self._rule.clip_norm
-        return None if self._is_learning_limit else 2 * max(self._first_norms)
+    def bounds(self) -> np.ndarray:
+        """Gives the least and the most norm that is no noise, and the norm to clip to."""
+        least, most, limit = 0.0, math.inf, self._rule.clip_norm
+        if self._rule.skip_noisy and len(self._log_norms) >= _NOISE_WINDOW:
+            mean = statistics.fmean(self._log_norms)
+            margin = _NOISY_DEVIATIONS * statistics.pstdev(self._log_norms) + 1e-9
+            least, most = math.exp(mean - margin), math.exp(mean + margin)
+        if limit == "adaptive":
+            limit = None if self._is_learning_limit else 2 * max(self._first_norms)
+        return np.array([least, most, limit or math.inf], np.float64)
 
     @property
     def needs_every_norm(self) -> bool:
@@ -59,14 +70,14 @@ class Guard:
     def has_seen_too_many(self) -> bool:
         return len(self.nonfinite_steps) > self._max_nonfinite
 
-    def state(self) -> Record:
+    def state_dict(self) -> Record:
         return {
             "nonfinite_steps": list(self.nonfinite_steps),
             "first_norms": list(self._first_norms),
             "log_norms": list(self._log_norms),
         }
 
-    def load(self, state: Record) -> None:
+    def load_state_dict(self, state: Record) -> None:
         self.nonfinite_steps = list(state["nonfinite_steps"])
         self._first_norms = list(state["first_norms"])
         self._log_norms = list(state["log_norms"])
@@ -75,11 +86,3 @@ class Guard:
     def _is_learning_limit(self) -> bool:
         is_adaptive = self._rule.clip_norm == "adaptive"
         return is_adaptive and len(self._first_norms) < _STEPS_BEFORE_CLIPPING
-
-    def _is_noisy(self, log_norm: float) -> bool:
-        # A noisy norm joins the window too, so that a lasting change stops counting as noise.
-        window, self._log_norms = self._log_norms, [*self._log_norms, log_norm][-_NOISE_WINDOW:]
-        if len(window) < _NOISE_WINDOW:
-            return False
-        deviation = abs(log_norm - statistics.fmean(window))
-        return deviation > _NOISY_DEVIATIONS * statistics.pstdev(window) + 1e-9

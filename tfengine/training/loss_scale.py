@@ -22,18 +22,17 @@ class LossScale:
 
     def lowering(self, step: int) -> Iterator[None]:
         """Halves it for each new attempt at a step. If none succeeds, it was not at fault."""
-        before = self.state()
-        for exponent in (
-            range(self._exponent_at(step) - 1, _LEAST - 1, -1) if self._is_needed else ()
-        ):
+        before = self.state_dict()
+        first = self._exponent_at(step) if self._is_needed else _LEAST
+        for exponent in reversed(range(_LEAST, first)):
             self._exponent, self._since = exponent, step
             yield
-        self.load(before)
+        self.load_state_dict(before)
 
-    def state(self) -> Record:
+    def state_dict(self) -> Record:
         return {"exponent": self._exponent, "since": self._since}
 
-    def load(self, state: Record) -> None:
+    def load_state_dict(self, state: Record) -> None:
         self._exponent, self._since = state["exponent"], state["since"]
 
     def _exponent_at(self, step: int) -> int:

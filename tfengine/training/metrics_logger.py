@@ -6,47 +6,47 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from tfengine.core.tally import MetricSums
+from tfengine.core.metric_sums import MetricSums
 from tfengine.storage.records import LogWriter, Record
-from tfengine.training.learner import OBJECTIVE, Update
+from tfengine.training.accumulator import OBJECTIVE
+from tfengine.training.step import StepInfo
 
 _VERDICTS = ("clipped", "noisy", "nonfinite")
 
 
 class Callback(Protocol):
-    def updated(self, update: Update) -> None: ...
+    def on_step(self, info: StepInfo) -> None: ...
 
-    def logged(self, record: Record) -> None: ...
+    def on_log(self, record: Record) -> None: ...
 
 
 class MetricsLogger:
-    def __init__(self, path: Path, every: int, names_tasks: bool) -> None:
+    def __init__(self, path: Path, every: int) -> None:
         self._path = path
         self._every = every
-        self._names_tasks = names_tasks
         self._length = 0
         self._heading: Record = {}
         self._clear()
 
-    def open(self, observers: Sequence[Callback]) -> None:
+    def open(self, callbacks: Sequence[Callback], names_tasks: bool) -> None:
         """Cuts off whatever was logged after the checkpoint that was loaded."""
-        self._observers = observers
+        self._callbacks, self._names_tasks = callbacks, names_tasks
         self._writer = LogWriter(self._path, self._length)
         self._clock = time.monotonic()
 
-    def add(self, update: Update, leader: str, epoch: int) -> None:
-        self._heading = {"step": update.step, "epoch": epoch, "task": leader}
-        self._heading["learning_rate"] = update.learning_rate
-        self._steps.counts[update.verdict.kind] += 1
+    def add(self, info: StepInfo, leader: str, epoch: int) -> None:
+        self._heading = {"step": info.step, "epoch": epoch, "task": leader}
+        self._heading["learning_rate"] = info.learning_rate
+        self._steps.counts[info.verdict.value] += 1
         # One non-finite step would hide the losses of all the others.
-        finite = update.verdict.kind != "nonfinite"
-        self._steps.add({"gradient_norm": (update.gradient_norm, 1) if finite else (0, 0)})
-        for task, tally in update.tallies.items():
-            self._tasks[task].counts.update(tally.counts)
-            self._tasks[task].add(tally.totals if finite else {})
-        for callback in self._observers:
-            callback.updated(update)
-        if update.step % self._every == 0:
+        finite = info.verdict != "nonfinite"
+        self._steps.add({"gradient_norm": (info.gradient_norm, 1) if finite else (0, 0)})
+        for task, sums in info.metrics.items():
+            self._tasks[task].counts.update(sums.counts)
+            self._tasks[task].add(sums.totals if finite else {})
+        for callback in self._callbacks:
+            callback.on_step(info)
+        if info.step % self._every == 0:
             self.flush()
 
     def flush(self) -> None:
@@ -56,10 +56,10 @@ class MetricsLogger:
         record = self._record()
         self._writer.append(record)
         self._clear()
-        for callback in self._observers:
-            callback.logged(record)
+        for callback in self._callbacks:
+            callback.on_log(record)
 
-    def state(self) -> Record:
+    def state_dict(self) -> Record:
         """Syncs the log, so that no checkpoint counts on lines that a power cut could take."""
         self._writer.sync()
         return {
@@ -67,10 +67,10 @@ class MetricsLogger:
             "heading": self._heading,
             "seconds": self._elapsed(),
             "steps": self._steps.state(),
-            "tasks": {task: tally.state() for task, tally in self._tasks.items()},
+            "tasks": {task: sums.state() for task, sums in self._tasks.items()},
         }
 
-    def load(self, state: Record) -> None:
+    def load_state_dict(self, state: Record) -> None:
         self._length = state["length"]
         self._heading = state["heading"]
         self._seconds = state["seconds"]
@@ -83,8 +83,8 @@ class MetricsLogger:
         heading = dict(self._heading)
         leader = self._tasks.get(heading["task"] if self._names_tasks else heading.pop("task"))
         counts: Counter[str] = Counter()
-        for tally in self._tasks.values():
-            counts.update(tally.counts)
+        for sums in self._tasks.values():
+            counts.update(sums.counts)
         means = leader.means() if leader else {}
         record = {
             **heading,
@@ -97,7 +97,7 @@ class MetricsLogger:
         }
         if self._names_tasks:
             tasks = sorted(self._tasks.items())
-            record["tasks"] = {name: tally.means() | tally.counts for name, tally in tasks}
+            record["tasks"] = {name: sums.means() | sums.counts for name, sums in tasks}
         return record
 
     def _elapsed(self) -> float:

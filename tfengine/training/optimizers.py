@@ -2,12 +2,20 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import tensorflow as tf
 from pydantic import Field
 
-from tfengine.core.options import NonNegativeFloat, Options, PositiveFloat, Share, needing, typed
+from tfengine.core.options import (
+    Fixed,
+    NonNegativeFloat,
+    Options,
+    PositiveFloat,
+    Share,
+    needing,
+    typed,
+)
 from tfengine.training.gradients import Rows
 from tfengine.training.orthogonal import orthogonalized
 
@@ -26,7 +34,7 @@ class Part(NamedTuple):
 
 
 class UpdateRule(Options, abc.ABC):
-    type: str
+    type: Annotated[str, Fixed.ON_RESUME]
     learning_rate: NonNegativeFloat
     clip_norm: NonNegativeFloat | Literal["adaptive"] | None = 1.0
     skip_noisy: bool = False
@@ -41,6 +49,10 @@ class UpdateRule(Options, abc.ABC):
     @abc.abstractmethod
     def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
         """There is at least one part."""
+
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        has_momentum = self.type == "muon" or bool(getattr(self, "momentum", 0))
+        return {"momentum in use": (Fixed.ON_RESUME, has_momentum)}
 
     def decay_of(self, is_kernel: bool) -> float | None:
         return self.weight_decay
@@ -67,7 +79,7 @@ class Adam(UpdateRule):
     beta_1: Share = 0.9
     beta_2: Share = 0.98
     epsilon: PositiveFloat = 1e-7
-    amsgrad: bool = False
+    amsgrad: Annotated[bool, Fixed.ON_RESUME] = False
 
     def slots(self) -> dict[str, float]:
         return {"m": 0.0, "v": 0.0} | ({"vhat": 0.0} if self.amsgrad else {})
@@ -198,7 +210,7 @@ class RmsProp(UpdateRule):
     rho: Share = 0.9
     momentum: Share = 0.0
     epsilon: PositiveFloat = 1e-7
-    centered: bool = False
+    centered: Annotated[bool, Fixed.ON_RESUME] = False
 
     def slots(self) -> dict[str, float]:
         return {"ms": 0.0, "mom": 0.0} | ({"mg": 0.0} if self.centered else {})

@@ -1,10 +1,11 @@
 """How long to train, and how often to log and save."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
 from tfengine.core.options import (
+    Fixed,
     NonNegativeInt,
     Options,
     PositiveFloat,
@@ -17,7 +18,9 @@ from tfengine.core.options import (
 class TrainOptions(Options):
     max_steps: NonNegativeInt | None = 4000  # The first start derives the default.
     max_epochs: NonNegativeInt | None = None
-    prelude_steps: NonNegativeInt | None = None  # of those, for a part that is trained first
+    prelude_steps: Annotated[NonNegativeInt | None, Fixed.ON_RESUME] = (
+        None  # of those, for a part that is trained first
+    )
     max_minutes: PositiveFloat | None = None
     stop_after_misses: PositiveInt | None = None
     update_every: PositiveInt = 1

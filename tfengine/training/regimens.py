@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Annotated, Literal, Protocol
 
 import numpy as np
 
-from tfengine.core.options import Name, NonNegativeFloat, Options
+from tfengine.core.options import Fixed, Name, NonNegativeFloat, Options
 from tfengine.core.seeds import random_generator
 
 
 class RegimenOptions(Options):
-    type: Literal["same_batch", "alternating", "serial"] = "same_batch"
+    type: Annotated[Literal["same_batch", "alternating", "serial"], Fixed.ON_RESUME] = "same_batch"
     weights: dict[Name, NonNegativeFloat] | tuple[NonNegativeFloat, ...] | None = None
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from tfengine.core.options import (
+    Fixed,
     NonNegativeFloat,
     NonNegativeInt,
     Options,
@@ -20,7 +21,7 @@ Factor = Annotated[PositiveFloat, Field(le=1)]
 
 
 class Schedule(Options):
-    type: str
+    type: Annotated[str, Fixed.ON_RESUME]
     warmup_steps: NonNegativeInt = 400  # The first start derives a default that is not 0.
     min_learning_rate: NonNegativeFloat = 0.0
 

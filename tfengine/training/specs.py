@@ -1,7 +1,9 @@
-"""What is trained, and for how long."""
+"""What the trainer is told about its tasks and phases."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+
+import keras
 
 from tfengine.core.batch import Batch
 from tfengine.core.protocols import Objective
@@ -12,9 +14,9 @@ from tfengine.training.schedules import Schedule
 
 @dataclass(frozen=True)
 class TaskSpec:
-    name: str
+    model: keras.Model
     objective: Objective
-    spec: Batch
+    batch_spec: Batch
     weight: float = 1.0
     summed: bool = False  # whether the loss stays undivided
     is_lean: bool = False  # whether its graph gains nothing from most of Grappler
@@ -22,14 +24,13 @@ class TaskSpec:
 
 @dataclass(frozen=True)
 class Phase:
-    """A stretch of a run under one regimen. The leader's epochs and dev scores govern it."""
+    """A stretch of a run under one regimen. The epochs and dev scores of one task govern it."""
 
-    index: int
-    leader: str
+    leader: str  # that task
     regimen: Regimen
     dev: Evaluator | None
     others: Mapping[str, Evaluation]  # which decide nothing, by name
     schedule: Schedule
     schedule_start: int  # the step that the schedule counts from
-    last_step: int | None
-    is_last: bool = True
+    last_step: Callable[[int], int | None]  # given the step at which the phase began
+    on_begin: Callable[[bool], None]  # given whether this process may write to the run

@@ -1,226 +1,285 @@
-"""The two graphs of a training step. Each is traced once, whatever the shapes of the batches."""
+"""One update of the weights: accumulate each batch's gradient, then apply the sum once.
 
-import collections
-import contextlib
+Reading a figure on the host leaves a GPU idle, so the graph itself divides, clips and skips. Once
+it has skipped an update, it also skips the later ones until the host reads. The weights are then
+still those that met the fault, and the host repeats the skipped updates one by one. The result is
+that of reading after every step.
+"""
+
 import functools
-import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import math
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import keras
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.batch import Batch, LossOutput
-from tfengine.core.errors import RunError
-from tfengine.core.protocols import Objective
-from tfengine.core.variables import WEIGHTS_PREFIX, seed_states
+from tfengine.core.batch import Total
+from tfengine.core.metric_sums import MetricSums
+from tfengine.core.protocols import ShardableBatch
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.runtime.grappler import lightly_rewritten
-from tfengine.runtime.out_of_memory import cause_of
-from tfengine.training.gradients import Gradient, Packing
-from tfengine.training.optimizers import Part, UpdateRule
+from tfengine.runtime.process_group import ProcessGroup
+from tfengine.storage.checkpoints import Checkpoint
+from tfengine.storage.train_state import StepState
+from tfengine.training.accumulator import OBJECTIVE, GradientAccumulator
+from tfengine.training.gradients import Gradient
+from tfengine.training.guard import Guard, Verdict
+from tfengine.training.loss_scale import LossScale
+from tfengine.training.optimizer_step import Optimizer
+from tfengine.training.options import TrainOptions
+from tfengine.training.specs import TaskSpec
 
-OPTIMIZER_PREFIX = "optimizer/"
-_SEEDS_PER_SHARE = 2**16
+Batches = Mapping[str, Sequence[ShardableBatch]]  # of one update, by task
+_Sums = dict[str, tuple[Gradient, Total]]  # by task, over all workers
 
-
-class Derivative(NamedTuple):
-    gradient: Gradient
-    outputs: list[LossOutput]  # of each replica
-    statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
-
-
-class Differentiator:
-    """The gradient of one batch's summed loss, over this worker's devices. It changes nothing."""
-
-    def __init__(
-        self,
-        strategy: tf.distribute.Strategy,
-        model: keras.Model,
-        objective: Objective,
-        spec: Batch,
-        packing: Packing,
-        compiled: bool = False,
-        is_lean: bool = False,
-    ) -> None:
-        self._strategy = strategy
-        self._model = model
-        self._objective = objective
-        self._packing = packing
-        self.compiled = compiled
-        self._is_lean = is_lean and not compiled
-        self.statistics = [weight.value for weight in model.non_trainable_weights]
-        self.reached: frozenset[str] = frozenset()  # known once traced
-        signature = [tf.TensorSpec([], tf.float32), *[spec] * len(strategy.extended.worker_devices)]
-        self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
-
-    def __call__(self, shares: Sequence[Batch], loss_scale: float) -> Derivative:
-        """`shares` has each replica's part of the batch."""
-        try:
-            with lightly_rewritten(self._strategy) if self._is_lean else contextlib.nullcontext():
-                return self.function(np.float32(loss_scale), *shares)
-        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
-            if not self.compiled:
-                raise
-            cause = re.search(r"unsupported operations .*?: (\w+) \(", error.message)
-            raise RunError(
-                "XLA cannot compile this model or objective, so turn train.xla off. "
-                + (f"It has no kernel for {cause[1]}." if cause else cause_of(error))
-            ) from error
-
-    def _over_replicas(self, loss_scale: tf.Tensor, *shares: Batch) -> Derivative:
-        strategy = self._strategy
-        given = strategy.experimental_distribute_values_from_function(
-            lambda context: shares[context.replica_id_in_sync_group % len(shares)]
-        )
-        results = strategy.run(self._compile_on_replica, (loss_scale, given))
-        gradients, outputs, statistics = zip(
-            *strategy.experimental_local_results(results), strict=True
-        )
-        return Derivative(functools.reduce(Gradient.plus, gradients), list(outputs), statistics[0])
-
-    def _compile_on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> tuple:
-        if not self.compiled:
-            return self._on_replica(loss_scale, batch)
-        return tf.function(self._on_replica, jit_compile=True, autograph=False)(loss_scale, batch)
-
-    def _on_replica(
-        self, loss_scale: tf.Tensor, batch: Batch
-    ) -> tuple[Gradient, LossOutput, dict[int, tf.Tensor]]:
-        seeds = [
-            (state, tf.add(batch.seed, [number, 0]))
-            for number, state in enumerate(seed_states(self._model), start=1)
-        ]
-        # Within the scope, Keras hands a regularizer only those weights that are mapped.
-        regularized = [(w, w.value) for w in self._model.trainable_weights if w.regularizer]
-        with (
-            tf.GradientTape() as tape,
-            keras.StatelessScope(seeds + regularized, collect_losses=True) as scope,
-        ):
-            output = self._objective(self._model, batch, True)
-        values = enumerate(map(scope.get_current_value, self._model.non_trainable_weights))
-        statistics = {position: value for position, value in values if value is not None}
-        gradients = tape.gradient(output.loss.sum, self._packing.weights, loss_scale)
-        self.reached = frozenset(name for name, each in gradients.items() if each is not None)
-        return self._packing.pack(gradients), output, statistics
+COPY = "copy"  # the order to take over the chief's variables
 
 
-def seeded(batch: Batch, seed: int, share: int) -> Batch:
-    """Each share of a batch draws noise of its own."""
-    first, second = divmod(seed % 2**60, 2**30)
-    return batch._replace(seed=np.array([first + share * _SEEDS_PER_SHARE, second], np.int32))
+class StepInfo(NamedTuple):
+    step: int
+    batches: Batches
+    metrics: dict[str, MetricSums]  # by task
+    learning_rate: float
+    gradient_norm: float  # before clipping
+    verdict: Verdict
+    time: float  # by `time.monotonic`
+    state_met: StepState | None = None  # if the update was skipped
 
 
-class Optimizer:
-    """Applies a gradient to the weights that it reaches. Momentum never moves the others."""
+class Trial(NamedTuple):
+    """The mean loss of some batches and its gradient, which is None if no target counts."""
+
+    loss: float
+    norm: float
+    gradient: Gradient | None
+    metrics: dict[str, MetricSums]
+
+
+class _Accumulated(NamedTuple):
+    sums: _Sums
+    logged: dict[str, list[Mapping[str, Total]]]
+    undo: Callable[[], None]  # restores the running statistics and the carried state
+
+
+class _Attempt(NamedTuple):
+    """An update whose figures are still on the device."""
+
+    batches: Batches
+    rate: float
+    time: float
+    counts: dict[str, tf.Tensor]  # of each task's targets
+    accumulated: _Accumulated
+    loss: tf.Tensor
+    norm: tf.Tensor
+    applied: tf.Tensor
+
+    @property
+    def has_overflowed(self) -> bool:
+        return math.isfinite(self.loss) and not math.isfinite(self.norm)
+
+
+class TrainStep:
+    """Call it with each update's batches, and `read` what came of them now and then."""
 
     def __init__(
         self,
-        strategy: tf.distribute.Strategy,
-        rule: UpdateRule,
-        packing: Packing,
-        constrained: Sequence[keras.Variable] = (),
-        tables: Collection[str] = (),
-        biases_and_gains: Collection[str] = (),
-        rate_scales: Mapping[str, float] | None = None,
+        group: ProcessGroup,
+        network: Network,
+        tasks: Mapping[str, TaskSpec],
+        optimizer: Optimizer,
+        options: TrainOptions,
+        seed: int,
+        lanes: int = 1,
     ) -> None:
-        self._rate_scales = rate_scales or {}
-        self._constrained = constrained
-        self._strategy = strategy
-        self._rule = rule
-        self._packing = packing
-        self._weights = weights = packing.weights
-        self._kernels = {
-            name
-            for name, weight in weights.items()
-            if weight.shape.rank == 2 and min(weight.shape) > 1 and name not in tables
+        self.step = 0
+        self.group = group
+        self.network = network
+        self.tasks = tasks
+        self.optimizer = optimizer
+        self.seed = seed
+        self.guard = Guard(optimizer.rule, options.max_nonfinite)
+        self.accumulators = {
+            name: GradientAccumulator(group, task, optimizer.packing, options.xla, lanes)
+            for name, task in tasks.items()
         }
-        self._decays = {
-            name: rule.decay_of(name in self._kernels)
-            for name, weight in weights.items()
-            if rule.weight_decay_on == "all"
-            or (weight.shape.rank > 1 and name not in biases_and_gains)
-        }
-        with strategy.scope():
-            self._counts = tf.Variable(tf.zeros([len(weights)], tf.int64), trainable=False)
-            self._slots = {
-                name: {
-                    slot: tf.Variable(tf.fill(weight.shape, first), trainable=False)
-                    for slot, first in self._first_slots(name).items()
-                }
-                for name, weight in weights.items()
-            }
-        self.function_for = functools.cache(self._trace)
+        self.apply_function = functools.cache(self._trace_apply)
+        self._loss_scale = LossScale(options.precision == "float16")
+        self._lanes = lanes
+        self._unread: list[_Attempt] = []
+
+    def __call__(self, batches: Batches, rate: float) -> None:
+        """Advances the step, whether or not the update is applied."""
+        self.step += 1
+        self._unread.append(self._attempt(batches, rate))
+
+    def read(self) -> Iterator[StepInfo]:
+        """Yields the updates since the last reading, each skipped one with the weights it met."""
+        unread, self._unread = self._unread, []
+        while unread and unread[0].applied:
+            yield self._info(self.step - len(unread) + 1, unread.pop(0))
+        self.step -= len(unread)
+        for attempt in reversed(unread):
+            attempt.accumulated.undo()
+        for attempt in unread:
+            self.step += 1
+            yield self._repeat(attempt)
+
+    def trial(self, batches: Batches, step: int = 1) -> Trial:
+        """Computes what `step` would on these batches, and changes nothing."""
+        sums, logged, undo = self._accumulate(batches, step)
+        undo()
+        metrics = self._metrics(batches, logged)
+        sums = {name: each for name, each in sums.items() if each[1].count != 0}
+        if not sums:
+            return Trial(0.0, 0.0, None, metrics)
+        loss, gradient = self._mean(sums, self._loss_scale.at(step))
+        return Trial(float(loss), float(gradient.norm()), gradient, metrics)
 
     def variables(self) -> dict[str, tf.Variable]:
-        return {f"{OPTIMIZER_PREFIX}updates": self._counts} | {
-            f"{OPTIMIZER_PREFIX}{name.removeprefix(WEIGHTS_PREFIX)}/{slot}": variable
-            for name, slots in self._slots.items()
-            for slot, variable in slots.items()
-        }
+        return self.network.weights() | self.optimizer.variables()
 
-    def apply(
-        self,
-        gradient: Gradient,
-        rate: float,
-        reached: frozenset[str],
-        only_if: tf.Tensor | None = None,
-    ) -> None:
-        with lightly_rewritten(self._strategy):
-            if only_if is None:
-                self.function_for(reached)(gradient, np.float32(rate))
-            else:
-                self.function_for(reached, True)(gradient, np.float32(rate), only_if)
+    def state_dict(self) -> StepState:
+        carry = {name: each.carried_state.state() for name, each in self.accumulators.items()}
+        return StepState(carry=carry, loss_scale=self._loss_scale.state_dict(), lanes=self._lanes)
 
-    def reset(self) -> None:
-        self._counts.assign(tf.zeros_like(self._counts))
-        for name, slots in self._slots.items():
-            for slot, first in self._first_slots(name).items():
-                slots[slot].assign(tf.fill(slots[slot].shape, first))
+    def load_state_dict(self, state: StepState) -> None:
+        self._loss_scale.load_state_dict(state.loss_scale)
+        for name, accumulator in self.accumulators.items():
+            accumulator.carried_state.load(state.carry[name])
 
-    def _first_slots(self, name: str) -> dict[str, float]:
-        return self._rule.kernel_slots() if name in self._kernels else self._rule.slots()
+    def reload(self, checkpoint: Checkpoint, with_optimizer: bool) -> None:
+        """Goes back to earlier weights, though not to an earlier step."""
+        if with_optimizer:
+            checkpoint.restore(self.variables())
+        else:
+            checkpoint.restore(self.network.weights(), WEIGHTS_PREFIX)
+        self.copy_from_chief()
 
-    def _trace(self, reached: frozenset[str], conditional: bool = False) -> Callable[..., None]:
-        def apply(gradient: Gradient, rate: tf.Tensor, *only_if: tf.Tensor) -> None:
-            if only_if:
-                tf.cond(only_if[0], lambda: apply(gradient, rate), lambda: None)
-                return
-            increments = tf.constant([int(name in reached) for name in self._weights], tf.int64)
-            counts = tf.cast(self._counts.assign_add(increments), tf.float32)
-            self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
-            for weight in self._constrained:
-                weight.assign(weight.constraint(weight))
+    def copy_from_chief(self) -> None:
+        if self.group.size > 1:
+            self.group.order(COPY)
+            variables = self.variables().values()
+            values = self.group.broadcast([tf.convert_to_tensor(each) for each in variables])
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value)
 
-        signature = [self._packing.spec(reached), tf.TensorSpec([], tf.float32)]
-        signature += [tf.TensorSpec([], tf.bool)] * conditional
+    def _attempt(self, batches: Batches, rate: float, without: Collection[str] = ()) -> _Attempt:
+        accumulated = self._accumulate(batches, self.step)
+        sums = {name: each for name, each in accumulated.sums.items() if name not in without}
+        follows_applied = self._unread[-1].applied if self._unread else True
+        figures = (0.0, 0.0, follows_applied)
+        if sums:
+            scalars = np.array([rate, self._loss_scale.at(self.step)], np.float32)
+            with lightly_rewritten(self.group.strategy):
+                apply = self.apply_function(*sums)
+                figures = apply(list(sums.values()), scalars, self.guard.bounds(), follows_applied)
+        counts = {name: loss.count for name, (_, loss) in sums.items()}
+        # Unread gradients would fill the memory.
+        accumulated = accumulated._replace(sums={})
+        return _Attempt(batches, rate, time.monotonic(), counts, accumulated, *figures)
+
+    def _accumulate(self, batches: Batches, step: int) -> _Accumulated:
+        sums, logged, before = {}, {}, {}
+        for name, of_task in batches.items():
+            accumulator = self.accumulators[name]
+            before[name] = accumulator.carried_state.vectors, accumulator.overwritten
+            try:
+                for position, batch in enumerate(of_task):
+                    seed = (self.seed, step, name, position)
+                    accumulator.accumulate(batch, seed, self._loss_scale.at(step))
+                gradient, logged[name] = accumulator.gradient, accumulator.logged
+            finally:
+                accumulator.reset()
+            if gradient is not None and self.tasks[name].weight:
+                losses = zip(*(each[OBJECTIVE] for each in logged[name]), strict=True)
+                loss = Total(*(functools.reduce(tf.add, terms) for terms in losses))
+                sums[name] = self.group.all_reduce((gradient, loss))
+
+        def undo() -> None:
+            for name, (vectors, statistics) in reversed(before.items()):
+                self.accumulators[name].carried_state.vectors = vectors
+                for position, value in statistics.items():
+                    self.tasks[name].model.non_trainable_weights[position].value.assign(value)
+
+        return _Accumulated(sums, logged, undo)
+
+    def _mean(self, sums: _Sums, loss_scale: tf.Tensor | float) -> tuple[tf.Tensor, Gradient]:
+        """Divides each task's sums once by its own count, weighs them, and adds them up."""
+        losses, gradients = [], []
+        for name, (gradient, (total, count)) in sums.items():
+            task = self.tasks[name]
+            factor = task.weight / (1 if task.summed else count)
+            losses.append(total * factor)
+            gradients.append(gradient.times(factor / loss_scale))
+        return functools.reduce(tf.add, losses), functools.reduce(Gradient.plus, gradients)
+
+    def _trace_apply(self, *names: str) -> tf.types.experimental.PolymorphicFunction:
+        """Makes the graph that divides, clips and applies the sums of these tasks."""
+        reached = [self.accumulators[name].reached for name in names]
+
+        def apply(
+            sums: list[tuple[Gradient, Total]], scalars: tf.Tensor, bounds: tf.Tensor, ok: tf.Tensor
+        ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            (rate, loss_scale), (least, most, limit) = tf.unstack(scalars), tf.unstack(bounds)
+            loss, gradient = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
+            norm = gradient.norm()
+            ok &= tf.math.is_finite(loss) & tf.math.is_finite(norm)
+            ok &= tf.equal(norm, 0) | ((least <= norm) & (norm <= most))
+            for _, total in sums:  # A task with nothing to learn from must not move its head.
+                ok &= tf.not_equal(total.count, 0)
+
+            def update() -> None:
+                clipped = gradient.times(tf.cast(tf.minimum(limit / norm, 1), tf.float32))
+                self.optimizer.apply(clipped, rate, frozenset[str]().union(*reached))
+
+            tf.cond(ok, update, lambda: None)
+            return loss, norm, ok
+
+        total = Total(tf.TensorSpec([]), tf.TensorSpec([]))
+        signature = [[(self.optimizer.packing.spec(each), total) for each in reached]]
+        signature += [tf.TensorSpec([2]), tf.TensorSpec([3], tf.float64), tf.TensorSpec([], bool)]
         return tf.function(apply, input_signature=signature, autograph=False)
 
-    def _on_replica(
-        self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
-    ) -> None:
-        dense = self._packing.split(gradient.flat)
-        rates = {1.0: rate} | {s: rate * s for s in self._rate_scales.values() if s != 1}
-        kernels: dict[float, list[Part]] = collections.defaultdict(list)  # by their rate's scale
-        others: dict[float, list[Part]] = collections.defaultdict(list)
-        for (name, weight), count in zip(self._weights.items(), tf.unstack(counts), strict=True):
-            if name not in reached:
-                continue
-            scale = self._rate_scales.get(name, 1.0)
-            if decay := self._decays.get(name):
-                tf.raw_ops.ResourceApplyGradientDescent(
-                    var=weight.handle, alpha=rates[scale] * decay, delta=weight
-                )
-            slots = {
-                slot: each.handle for slot, each in {"var": weight, **self._slots[name]}.items()
-            }
-            if name in gradient.rows:
-                self._rule.update_rows(slots, gradient.rows[name], rates[scale])
-            else:
-                (kernels if name in self._kernels else others)[scale].append(
-                    Part(slots, dense[name], count)
-                )
-        for scale, parts in kernels.items():
-            self._rule.update_kernels(parts, rates[scale])
-        for scale, parts in others.items():
-            self._rule.update(parts, rates[scale])
+    def _repeat(self, skipped: _Attempt) -> StepInfo:
+        """Tries again without the tasks that have no targets, and with lower loss scales."""
+        empty = [name for name, count in skipped.counts.items() if count == 0]
+        attempt = self._attempt(skipped.batches, skipped.rate, empty)
+        if attempt.has_overflowed:
+            for _ in self._loss_scale.lowering(self.step):
+                attempt.accumulated.undo()
+                attempt = self._attempt(skipped.batches, skipped.rate, empty)
+                if not attempt.has_overflowed:
+                    break
+        info = self._info(self.step, attempt)
+        if info.verdict.applies:
+            return info
+        # Running statistics go back. Carried state goes forward all the same, since the text does.
+        states = [accumulator.carried_state for accumulator in self.accumulators.values()]
+        advanced = [each.vectors for each in states]
+        attempt.accumulated.undo()
+        info = info._replace(state_met=self.state_dict())
+        for state, vectors in zip(states, advanced, strict=True):
+            state.vectors = vectors
+            state.restart_broken()
+        return info
+
+    def _info(self, step: int, attempt: _Attempt) -> StepInfo:
+        batches, norm = attempt.batches, float(attempt.norm)
+        verdict = self.guard.judge(step, float(attempt.loss), norm)
+        metrics = self._metrics(batches, attempt.accumulated.logged)
+        return StepInfo(step, batches, metrics, attempt.rate, norm, verdict, attempt.time)
+
+    def _metrics(
+        self, batches: Batches, logged: Mapping[str, Sequence[Mapping[str, Total]]]
+    ) -> dict[str, MetricSums]:
+        """Reads the logged sums from the device, and joins those of all workers."""
+        workers = self.group.exchange(tf.nest.map_structure(float, logged))
+        metrics = {name: MetricSums() for name in batches}
+        for name, sums in metrics.items():
+            for batch in batches[name]:
+                sums.counts.update(batch.counts())
+            for totals in (totals for worker in workers for totals in worker[name]):
+                sums.add(totals)
+        return metrics

@@ -153,4 +153,4 @@ def test_a_batch_is_shifted_masked_and_padded_to_a_multiple():
     assert batch.inputs["target"].tolist() == [[2, 5, 0, 0], [2, 5, 4, 0]]
     assert batch.targets.tolist() == [[5, 3, 0, 0], [5, 4, 3, 0]]
     assert batch.mask.tolist() == [[1, 1, 0, 0], [1, 1, 1, 0]]
-    assert list(corpus.tally(np.arange(2)).values()) == [2, 5, 8, 10, 16]
+    assert list(corpus.counts(np.arange(2)).values()) == [2, 5, 8, 10, 16]

@@ -10,7 +10,8 @@ import rich.progress
 from tfengine.core.console import console, log
 from tfengine.storage.board import Board
 from tfengine.storage.records import Record
-from tfengine.training.learner import OBJECTIVE, Update
+from tfengine.training.accumulator import OBJECTIVE
+from tfengine.training.step import StepInfo
 
 _RECENT_UPDATES = 100
 _SKIPS = ("nonfinite", "noisy")
@@ -46,21 +47,21 @@ class Progress:
             self._bar.stop()
         self._board.close()
 
-    def updated(self, update: Update) -> None:
-        tokens = sum(tally.counts[self._counted] for tally in update.tallies.values())
-        self._recent.append((update.time, tokens))
+    def on_step(self, info: StepInfo) -> None:
+        tokens = sum(sums.counts[self._counted] for sums in info.metrics.values())
+        self._recent.append((info.time, tokens))
         if self._bar.disable or len(self._recent) < 2:
             return
-        means = next(iter(update.tallies.values())).means()
+        means = next(iter(info.metrics.values())).means()
         speed = sum(count for _, count in list(self._recent)[1:]) / self._recent_seconds()
         status = [
             f"loss {_figure(means.get('loss', means.get(OBJECTIVE)))}",
             f"{speed:,.0f} {self._unit}/s",
         ]
-        text = "  ".join(status + self._time_left(update.step))
-        self._bar.update(self._row, completed=update.step, description=text)
+        text = "  ".join(status + self._time_left(info.step))
+        self._bar.update(self._row, completed=info.step, description=text)
 
-    def logged(self, record: Record) -> None:
+    def on_log(self, record: Record) -> None:
         step, speed = record["step"], record[self._counted] / max(record["seconds"], 1e-9)
         tasks = record.get("tasks", {})
         curves = {k: v for k, v in record.items() if isinstance(v, float) and k != "seconds"}

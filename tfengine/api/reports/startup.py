@@ -13,14 +13,14 @@ from tfengine.core.console import log
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import DatasetStats
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
-from tfengine.training.learner import Learner
+from tfengine.training.step import TrainStep
 
 _SHARE_WORTH_A_WARNING = 0.1
 _MOST_BATCHES_COUNTED = 5_000
 
 
-def report(prepared: PreparedRun, learner: Learner, device: str) -> None:
-    for line in summary(prepared, learner, device):
+def report(prepared: PreparedRun, train_step: TrainStep, device: str) -> None:
+    for line in summary(prepared, train_step, device):
         log.info(line)
     for warning in warnings(prepared):
         log.warning(warning)
@@ -34,8 +34,10 @@ def report_set_aside(folder: Path) -> None:
     log.info(f"The later checkpoints and their scores are set aside in {folder}.")
 
 
-def summary(prepared: PreparedRun, learner: Learner, device: str) -> list[str]:
-    parameters = sum(weight.shape.num_elements() for weight in learner.trainable.values())
+def summary(prepared: PreparedRun, train_step: TrainStep, device: str) -> list[str]:
+    parameters = sum(
+        weight.shape.num_elements() for weight in train_step.optimizer.weights.values()
+    )
     rows = [
         ("device", device.strip("/")),
         *(row for task in prepared.datasets for row in _task_rows(prepared, task)),
@@ -134,7 +136,7 @@ def _long_rows(
 def _batches(task_data: TaskData) -> str:
     batches, total = task_data.sampler.batches(1), Counter[str]()
     for indices in batches[:: 1 + len(batches) // _MOST_BATCHES_COUNTED]:
-        total.update(task_data.batched.tally(indices))
+        total.update(task_data.batched.counts(indices))
     size = sum(map(len, batches)) / len(batches)
     padding = 1 - total["tokens"] / total["padded_tokens"]
     return (

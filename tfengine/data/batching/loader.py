@@ -1,13 +1,14 @@
 """Training batches, gathered ahead of the step by `tf.data`."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
+from tfengine.core.carry import Streams
 from tfengine.core.console import log
 from tfengine.data.batching.sampler import BatchSampler
 from tfengine.data.corpus import Corpus
@@ -21,34 +22,52 @@ class Cursor(NamedTuple):
     epoch: int = 1
     batch: int = 0
 
-    @property
-    def last_epoch(self) -> int:
-        """That of the batch before."""
-        return self.epoch if self.batch else max(1, self.epoch - 1)
 
+class CorpusBatch:
+    """Gathers each shard anew, since a shard pads to its own width and a graph cannot be sliced."""
 
-class Delivery(NamedTuple):
-    """A batch, with the means to gather it again in parts and to say where it came from."""
+    def __init__(self, corpus: Corpus, ids: np.ndarray, tensors: Batch | None = None) -> None:
+        self.corpus = corpus
+        self.ids = ids
+        self.tensors = corpus.batch(ids) if tensors is None else tensors
 
-    batch: Batch
-    indices: np.ndarray
-    corpus: Corpus
+    def __len__(self) -> int:
+        return len(self.ids)
 
-    @classmethod
-    def of(cls, corpus: Corpus, indices: np.ndarray) -> "Delivery":
-        return cls(corpus.batch(indices), indices, corpus)
+    def shard(self, rows: np.ndarray, shards: int) -> Batch:
+        if len(rows) == len(self) and not self.corpus.has_fixed_shapes:
+            return self.tensors
+        return self.corpus.share(self.ids[rows], shards)
+
+    def streams(self, rows: np.ndarray) -> Streams | None:
+        return self.corpus.streams(self.ids[rows])
+
+    def positions(self, rows: np.ndarray) -> int:
+        return self.corpus.positions(self.ids[rows])
+
+    def counts(self) -> dict[str, int]:
+        return self.corpus.counts(self.ids)
+
+    def place(self, row: int) -> str:
+        return self.corpus.place(int(self.ids[row]))
+
+    def show(self, row: int) -> str:
+        return self.corpus.show(int(self.ids[row]))
+
+    def record(self) -> dict[str, Any]:
+        return {"indices": self.ids.tolist(), **self.corpus.record(self.ids)}
 
 
 class DataLoader:
-    """One task's batches, from epoch to epoch, up to the end of `last_epoch`."""
+    """One task's batches, from epoch to epoch, up to the end of `max_epochs`."""
 
     def __init__(
-        self, corpus: Corpus, sampler: BatchSampler, last_epoch: int | None = None
+        self, corpus: Corpus, sampler: BatchSampler, max_epochs: int | None = None
     ) -> None:
         self.cursor = Cursor()
         self._corpus = corpus
         self._sampler = sampler
-        self._last_epoch = last_epoch
+        self._max_epochs = max_epochs
         self._pipeline: Iterator[tuple[Batch, tf.Tensor]] | None = None
 
     def seek(self, cursor: Cursor) -> None:
@@ -59,33 +78,41 @@ class DataLoader:
         """The last epoch starts again, since moving past it would end the run untrained."""
         epoch, batch = self.cursor
         if batch:
-            self.seek(Cursor(min(epoch + 1, self._last_epoch or epoch + 1)))
+            self.seek(Cursor(min(epoch + 1, self._max_epochs or epoch + 1)))
 
-    def take(self, count: int) -> list[Delivery]:
-        deliveries = [self._next() for _ in range(count) if not self.exhausted]
-        return _joined(deliveries) if self._sampler.options.autobatch else deliveries
+    def take(self, count: int) -> list[CorpusBatch]:
+        batches = [next(self) for _ in range(count) if not self.exhausted]
+        return _joined(batches) if self._sampler.options.autobatch else batches
 
-    def state(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, Any]:
         return self.cursor._asdict()
 
-    def load(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> None:
         self.seek(Cursor(state["epoch"], state["batch"]))
 
     @property
+    def completed_epochs(self) -> int:
+        return self.cursor.epoch - 1
+
+    @property
+    def last_epoch(self) -> int:
+        return self.cursor.epoch if self.cursor.batch else max(1, self.completed_epochs)
+
+    @property
     def exhausted(self) -> bool:
-        return self._last_epoch is not None and self.cursor.epoch > self._last_epoch
+        return self._max_epochs is not None and self.cursor.epoch > self._max_epochs
 
     def close(self) -> None:
         """Ends the prefetching thread, which must not outlive the interpreter."""
         self._pipeline = None
 
-    def _next(self) -> Delivery:
+    def __next__(self) -> CorpusBatch:
         if self._pipeline is None:
             self._pipeline = iter(batch_dataset(self._corpus, self._sampler, self.cursor))
         batch, ends_epoch = next(self._pipeline)
         epoch, position = self.cursor
         self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
-        return Delivery(batch, batch.indices.numpy(), self._corpus)
+        return CorpusBatch(self._corpus, batch.indices.numpy(), batch)
 
 
 class RenewingLoader(DataLoader):
@@ -95,57 +122,42 @@ class RenewingLoader(DataLoader):
         self,
         corpus: Corpus,
         sampler: BatchSampler,
-        last_epoch: int | None,
+        max_epochs: int | None,
         renew: Callable[[int], tuple[Corpus, BatchSampler] | None],
+        close_source: Callable[[], None],
     ) -> None:
-        super().__init__(corpus, sampler, last_epoch)
+        super().__init__(corpus, sampler, max_epochs)
         self._renew = renew
+        self._close_source = close_source
         self._renewed_for: int | None = None
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"fingerprint": self._corpus.examples.fingerprint}
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"fingerprint": self._corpus.examples.fingerprint}
 
-    def load(self, state: dict[str, Any]) -> None:
-        super().load(state)
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
         if self.cursor.batch and state.get("fingerprint") != self._corpus.examples.fingerprint:
             log.warning(f"The data of epoch {self.cursor.epoch} has changed, so it starts again.")
             self.seek(Cursor(self.cursor.epoch))
 
-    def _next(self) -> Delivery:
+    def close(self) -> None:
+        self._close_source()
+        super().close()
+
+    def __next__(self) -> CorpusBatch:
         if self._renewed_for != self.cursor.epoch:
             self._renewed_for, self._pipeline = self.cursor.epoch, None
             self._corpus, self._sampler = self._renew(self.cursor.epoch) or (
                 self._corpus,
                 self._sampler,
             )
-        return super()._next()
+        return super().__next__()
 
 
-class DataLoaders(dict[str, DataLoader]):
-    """Every task's feed, by name."""
-
-    def take(self, draw: Mapping[str, int]) -> dict[str, list[Delivery]]:
-        return {task: self[task].take(count) for task, count in draw.items()}
-
-    def state(self) -> dict[str, Any]:
-        return {task: loader.state() for task, loader in self.items()}
-
-    def load(self, state: dict[str, Any]) -> None:
-        for task, loader in self.items():
-            loader.load(state[task])
-
-    def close(self) -> None:
-        for loader in self.values():
-            loader.close()
-
-
-def _joined(deliveries: list[Delivery]) -> list[Delivery]:
+def _joined(batches: list[CorpusBatch]) -> list[CorpusBatch]:
     """One batch in place of several, which gives the same update sooner."""
-    joined = []
-    for corpus, group in itertools.groupby(deliveries, lambda delivery: delivery.corpus):
-        indices = np.concatenate([delivery.indices for delivery in group])
-        joined.append(Delivery.of(corpus, indices))
-    return joined
+    groups = itertools.groupby(batches, lambda batch: batch.corpus)
+    return [CorpusBatch(corpus, np.concatenate([b.ids for b in each])) for corpus, each in groups]
 
 
 def batch_dataset(corpus: Corpus, sampler: BatchSampler, start: Cursor) -> tf.data.Dataset:

@@ -3,12 +3,19 @@
 import abc
 import hashlib
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import tensorflow as tf
 from pydantic import model_validator
 
-from tfengine.core.options import NonNegativeFloat, NonNegativeInt, Options, PositiveInt, needing
+from tfengine.core.options import (
+    Fixed,
+    NonNegativeFloat,
+    NonNegativeInt,
+    Options,
+    PositiveInt,
+    needing,
+)
 from tfengine.core.spec import UNKNOWN_ID
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.tokenizers.cleaning import Cleaning
@@ -24,6 +31,13 @@ class VectorOptions(Options):
     def unused(self) -> dict[str, str]:
         return needing("frozen: false", not self.frozen, "gradient_scale")
 
+    def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
+        is_learnt = not self.frozen and self.gradient_scale > 0  # Otherwise it has no momentum.
+        return {
+            "file given": (Fixed.WITH_WEIGHTS, True),
+            "gradient_scale in use": (Fixed.ON_RESUME, is_learnt),
+        }
+
     @model_validator(mode="before")
     @classmethod
     def _short_form(cls, given: Any) -> Any:
@@ -35,14 +49,20 @@ _IMPLYING_WORDS = ("lowercase", *_FOR_WORDS)
 
 
 class TokenizerOptions(Options):
-    type: Literal["words", "characters", "sentencepiece"] = "sentencepiece"
-    size: PositiveInt | None = None  # at most this many ids, with reserved ones but not bytes
-    algorithm: Literal["bpe", "unigram"] = "bpe"
+    type: Annotated[Literal["words", "characters", "sentencepiece"], Fixed.WITH_WEIGHTS] = (
+        "sentencepiece"
+    )
+    size: Annotated[PositiveInt | None, Fixed.WITH_WEIGHTS] = (
+        None  # at most this many ids, with reserved ones but not bytes
+    )
+    algorithm: Annotated[Literal["bpe", "unigram"], Fixed.WITH_WEIGHTS] = "bpe"
     vocabulary: Path | None = None
     encoding: str | None = None  # of that file
-    lowercase: bool = False
-    normalize: bool = True  # composed and decomposed accents become the same text
-    split_punctuation: bool = False
+    lowercase: Annotated[bool, Fixed.WITH_WEIGHTS] = False
+    normalize: Annotated[bool, Fixed.WITH_WEIGHTS] = (
+        True  # composed and decomposed accents become the same text
+    )
+    split_punctuation: Annotated[bool, Fixed.WITH_WEIGHTS] = False
     vectors: VectorOptions | None = None
 
     def unused(self) -> dict[str, str]:

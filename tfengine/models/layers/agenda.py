@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.models.layers.additive import AdditiveAttention, Source
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
@@ -22,7 +22,7 @@ class EditorSizes(Options):
     embedding: PositiveInt | None = None
     agenda: PositiveInt | None = None
     attention: PositiveInt | None = None
-    dropout: Share = 0.2
+    dropout: Dropout = 0.2
 
 
 class Brief(NamedTuple):

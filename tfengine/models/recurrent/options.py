@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from tfengine.core.options import NonNegativeFloat, Options, PositiveInt, Share, needing
+from tfengine.core.options import Dropout, Fixed, NonNegativeFloat, Options, PositiveInt, needing
 
 Decoder = Literal["conditional", "two_layer", "bi_scale"]
 
@@ -20,7 +20,7 @@ class RecurrentOptions(Options):
     attention: PositiveInt | None = None
     tied_embeddings: bool = True
     layer_norm: bool = False
-    dropout: Share = 0.1  # on embeddings, and before the last projection
+    dropout: Dropout = 0.1  # on embeddings, and before the last projection
 
     def unused(self) -> dict[str, str]:
         return needing("a decoder of two layers", self.decoder != "conditional", "query")
@@ -37,7 +37,7 @@ class PlanningOptions(RecurrentOptions):
     plan_steps: Annotated[PositiveInt, Field(ge=2)] = 10
     estimator: Literal["gumbel", "reinforce"] = "gumbel"
     learn_temperature: bool = False
-    commitment_penalty: NonNegativeFloat = 3e-5
+    commitment_penalty: Annotated[NonNegativeFloat, Fixed.NEVER] = 3e-5
     repeat: bool = False
     planner_layer_norm: bool = False
 

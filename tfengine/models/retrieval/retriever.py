@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.index import Index
-from tfengine.core.options import Options, PositiveInt, Share
+from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.core.spec import ModelSpec
 from tfengine.core.text import is_token
 from tfengine.models.layers.built import BuiltLayer
@@ -28,7 +28,7 @@ class RetrieverOptions(Options):
     embedding: PositiveInt | None = None  # if set, a projection leads from there to `width`
     pooling: Literal["sum", "mean", "max"] = "sum"
     similarity: Literal["dot", "distance"] = "dot"
-    dropout: Share = 0.1
+    dropout: Dropout = 0.1
 
 
 class Tower(BuiltLayer):

@@ -27,6 +27,6 @@ class MetricSums:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        tally = cls(Counter(state["counts"]))
-        tally.add(state["totals"])
-        return tally
+        sums = cls(Counter(state["counts"]))
+        sums.add(state["totals"])
+        return sums

@@ -1,0 +1,200 @@
+"""Summing the gradients of one task's batches, over this worker's devices and cores."""
+
+import concurrent.futures
+import contextlib
+import functools
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfengine.core.batch import Batch, LossOutput, Total
+from tfengine.core.carry import CarriedState
+from tfengine.core.errors import RunError
+from tfengine.core.protocols import ShardableBatch
+from tfengine.core.seeds import derive_seed
+from tfengine.core.variables import seed_states
+from tfengine.runtime.devices import thread_pool
+from tfengine.runtime.grappler import lightly_rewritten
+from tfengine.runtime.out_of_memory import BatchSplitter, cause_of
+from tfengine.runtime.process_group import ProcessGroup
+from tfengine.training.gradients import Gradient, Packing
+from tfengine.training.specs import TaskSpec
+
+OBJECTIVE = "objective"  # the name under which the differentiated loss is logged
+
+_SEEDS_PER_SHARD = 2**16
+
+
+class Shard(NamedTuple):
+    rows: np.ndarray
+    is_idle: bool = False  # With too few examples to go round, it has one that counts for nothing.
+
+
+class GradientResult(NamedTuple):
+    gradient: Gradient  # of the summed loss, times the loss scale
+    outputs: list[LossOutput]  # of each shard
+    statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
+
+
+def shard_batch(whole: Shard, count: int) -> list[Shard]:
+    """Deals rows out like cards, so that a sorted batch gives shards of a like cost."""
+    rows, is_idle = whole
+    return [
+        Shard(rows[n::count], is_idle) if n < len(rows) else Shard(rows[:1], True)
+        for n in range(count)
+    ]
+
+
+def seeded(batch: Batch, seed: int, shard: int) -> Batch:
+    """Gives each shard of a batch noise of its own."""
+    first, second = divmod(seed % 2**60, 2**30)
+    return batch._replace(seed=np.array([first + shard * _SEEDS_PER_SHARD, second], np.int32))
+
+
+class GradientAccumulator:
+    """Adds up the gradients of a summed loss. Its graph is traced once for all shapes.
+
+    A lane is a thread that takes a shard of its own. On a CPU that is faster than giving every
+    small op to all the cores.
+    """
+
+    def __init__(
+        self, group: ProcessGroup, task: TaskSpec, packing: Packing, xla: bool, lanes: int
+    ) -> None:
+        self.carried_state = CarriedState()
+        self.reached: frozenset[str] = frozenset()  # the weights with a gradient, once traced
+        self._group = group
+        self._task = task
+        self._packing = packing
+        self._xla = xla
+        self._lanes = lanes
+        self._threads = thread_pool(max(1, lanes - 1), "lane")
+        self._splitter = BatchSplitter()
+        self._has_run = False
+        signature = [tf.TensorSpec([], tf.float32), *[task.batch_spec] * group.replicas]
+        self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
+        self.reset()
+
+    def reset(self) -> None:
+        self.gradient: Gradient | None = None
+        self.logged: list[Mapping[str, Total]] = []  # for each shard
+        self.overwritten: dict[int, tf.Tensor] = {}  # the statistics as they were, by position
+
+    def accumulate(
+        self, batch: ShardableBatch, seed: Sequence[int | str], loss_scale: float
+    ) -> None:
+        """Adds this worker's part of a batch, in halves if it does not fit in memory."""
+        group, everyone = self._group, np.arange(len(batch))
+        mine = shard_batch(Shard(everyone), group.size)[group.rank]
+        carried, statistics = self.carried_state.vectors, dict[int, tf.Tensor]()
+
+        def compute(rows: np.ndarray) -> GradientResult:
+            own_seed = derive_seed(*seed, 0 if len(rows) == len(batch) else int(batch.ids[rows[0]]))
+            parts = group.size * round(len(mine.rows) / len(rows))
+            return self._over_lanes(batch, mine._replace(rows=rows), parts, own_seed, loss_scale)
+
+        for gradient, outputs, statistics in self._splitter(compute, mine.rows, batch):
+            self.gradient = gradient if self.gradient is None else self.gradient.plus(gradient)
+            self.logged += [{**each.logged, OBJECTIVE: each.loss} for each in outputs]
+            self._assign(statistics)
+        if group.size > 1:
+            chiefs = group.broadcast(list(statistics.values()))
+            self._assign(dict(zip(statistics, chiefs, strict=True)))
+            if batch.streams(everyone) is not None:
+                self.carried_state.merge(group.exchange(self.carried_state.state(since=carried)))
+
+    def compute_gradients(self, shards: Sequence[Batch], loss_scale: float) -> GradientResult:
+        """Takes a shard for each device, and changes nothing."""
+        is_lean = self._task.is_lean and not self._xla
+        try:
+            with lightly_rewritten(self._group.strategy) if is_lean else contextlib.nullcontext():
+                return self.function(np.float32(loss_scale), *shards)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
+            if not self._xla:
+                raise
+            cause = re.search(r"unsupported operations .*?: (\w+) \(", error.message)
+            raise RunError(
+                "XLA cannot compile this model or objective, so turn train.xla off. "
+                + (f"It has no kernel for {cause[1]}." if cause else cause_of(error))
+            ) from error
+
+    def _assign(self, statistics: Mapping[int, tf.Tensor]) -> None:
+        for position, value in statistics.items():
+            variable = self._task.model.non_trainable_weights[position].value
+            self.overwritten.setdefault(position, tf.identity(variable))
+            variable.assign(value)
+
+    def _over_lanes(
+        self, batch: ShardableBatch, part: Shard, parts: int, seed: int, loss_scale: float
+    ) -> GradientResult:
+        """`part` is one of about this many `parts` of the batch."""
+        replicas = self._group.replicas
+        shards = shard_batch(part, replicas * min(self._lanes, len(part.rows)))
+
+        def tensors(number: int) -> Batch:
+            rows, is_idle = shards[number]
+            shard = batch.shard(rows, len(shards) * parts)
+            if is_idle:
+                shard = shard._replace(mask=0 * shard.mask)
+            return seeded(self.carried_state.supply(shard, batch.streams(rows)), seed, number)
+
+        def lane(first: int) -> GradientResult:
+            return self.compute_gradients([tensors(first + n) for n in range(replicas)], loss_scale)
+
+        first, *others = range(0, len(shards), replicas)
+        # One thread traces the graph, and the others wait for that.
+        jobs = [self._threads.submit(lane, n) for n in others] if self._has_run else []
+        try:
+            results = [lane(first)]
+        finally:
+            concurrent.futures.wait(jobs)
+        results += [job.result() for job in jobs] or map(lane, others)
+        self._has_run = True
+
+        result = _joined(results)
+        for output, shard in zip(result.outputs, shards, strict=True):
+            if not shard.is_idle:
+                self.carried_state.keep(output, batch.streams(shard.rows))
+        return result
+
+    def _over_replicas(self, loss_scale: tf.Tensor, *shards: Batch) -> GradientResult:
+        strategy = self._group.strategy
+        given = strategy.experimental_distribute_values_from_function(
+            lambda context: shards[context.replica_id_in_sync_group % len(shards)]
+        )
+
+        def compiled(*arguments: object) -> GradientResult:
+            return tf.function(self._on_replica, jit_compile=True, autograph=False)(*arguments)
+
+        results = strategy.run(compiled if self._xla else self._on_replica, (loss_scale, given))
+        return _joined(strategy.experimental_local_results(results))
+
+    def _on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> GradientResult:
+        model = self._task.model
+        seeds = [
+            (state, tf.add(batch.seed, [number, 0]))
+            for number, state in enumerate(seed_states(model), start=1)
+        ]
+        # Within the scope, Keras hands a regularizer only those weights that are mapped.
+        regularized = [(w, w.value) for w in model.trainable_weights if w.regularizer]
+        with (
+            tf.GradientTape() as tape,
+            keras.StatelessScope(seeds + regularized, collect_losses=True) as scope,
+        ):
+            output = self._task.objective(model, batch, True)
+        values = enumerate(map(scope.get_current_value, model.non_trainable_weights))
+        statistics = {position: value for position, value in values if value is not None}
+        gradients = tape.gradient(output.loss.sum, self._packing.weights, loss_scale)
+        self.reached = frozenset(name for name, each in gradients.items() if each is not None)
+        return GradientResult(self._packing.pack(gradients), [output], statistics)
+
+
+def _joined(results: Sequence[GradientResult]) -> GradientResult:
+    """The first shard's running statistics stand for all."""
+    gradient = functools.reduce(Gradient.plus, (each.gradient for each in results))
+    outputs = [output for each in results for output in each.outputs]
+    return GradientResult(gradient, outputs, results[0].statistics)

@@ -1,0 +1,106 @@
+"""Applying a gradient to the weights, by one of the update rules."""
+
+import collections
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
+from tfengine.training.gradients import Gradient, Packing
+from tfengine.training.optimizers import Part, UpdateRule
+
+OPTIMIZER_PREFIX = "optimizer/"
+
+# For a smaller table, finding the rows takes longer than updating them all.
+_LEAST_SPARSE_SIZE = 2**17
+
+
+class Optimizer:
+    """Applies a gradient to the weights that it reaches. Momentum never moves the others."""
+
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        rule: UpdateRule,
+        network: Network,
+        scales: Mapping[str, float],
+        takes_rows: bool = False,
+    ) -> None:
+        """`scales` slow some weights down, by name, and 0 freezes one."""
+        self.rule = rule
+        self.weights = {
+            name: each
+            for name, each in network.weights(Role.TRAINABLE).items()
+            if scales.get(name, 1)
+        }
+        looked_up = network.weights(Role.LOOKUP_ONLY) if takes_rows and rule.takes_rows else {}
+        sparse = [n for n, w in looked_up.items() if w.shape.num_elements() >= _LEAST_SPARSE_SIZE]
+        # Most rules divide a gradient by its own size, which would undo a scale on it.
+        self.packing = Packing(self.weights, sparse, None if rule.scale_updates else scales)
+        self._rate_scales = scales if rule.scale_updates else {}
+        self._strategy = strategy
+        self._constrained = network.constrained()
+        self._kernels = network.weights(Role.KERNEL).keys()
+        decayed = self.weights if rule.weight_decay_on == "all" else network.weights(Role.DECAYED)
+        self._decays = {name: rule.decay_of(name in self._kernels) for name in decayed}
+        with strategy.scope():
+            self._counts = tf.Variable(tf.zeros([len(self.weights)], tf.int64), trainable=False)
+            self._slots = {
+                name: {
+                    slot: tf.Variable(tf.fill(weight.shape, first), trainable=False)
+                    for slot, first in self._first_slots(name).items()
+                }
+                for name, weight in self.weights.items()
+            }
+
+    def apply(self, gradient: Gradient, rate: tf.Tensor, reached: frozenset[str]) -> None:
+        increments = tf.constant([int(name in reached) for name in self.weights], tf.int64)
+        counts = tf.cast(self._counts.assign_add(increments), tf.float32)
+        self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
+        for weight in self._constrained:
+            weight.assign(weight.constraint(weight))
+
+    def variables(self) -> dict[str, tf.Variable]:
+        return {f"{OPTIMIZER_PREFIX}updates": self._counts} | {
+            f"{OPTIMIZER_PREFIX}{name.removeprefix(WEIGHTS_PREFIX)}/{slot}": variable
+            for name, slots in self._slots.items()
+            for slot, variable in slots.items()
+        }
+
+    def reset(self) -> None:
+        self._counts.assign(tf.zeros_like(self._counts))
+        for name, slots in self._slots.items():
+            for slot, first in self._first_slots(name).items():
+                slots[slot].assign(tf.fill(slots[slot].shape, first))
+
+    def _first_slots(self, name: str) -> dict[str, float]:
+        return self.rule.kernel_slots() if name in self._kernels else self.rule.slots()
+
+    def _on_replica(
+        self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
+    ) -> None:
+        dense = self.packing.split(gradient.flat)
+        rates = {1.0: rate} | {s: rate * s for s in self._rate_scales.values() if s != 1}
+        kernels: dict[float, list[Part]] = collections.defaultdict(list)  # by their rate's scale
+        others: dict[float, list[Part]] = collections.defaultdict(list)
+        for (name, weight), count in zip(self.weights.items(), tf.unstack(counts), strict=True):
+            if name not in reached:
+                continue
+            scale = self._rate_scales.get(name, 1.0)
+            if decay := self._decays.get(name):
+                tf.raw_ops.ResourceApplyGradientDescent(
+                    var=weight.handle, alpha=rates[scale] * decay, delta=weight
+                )
+            slots = {
+                slot: each.handle for slot, each in {"var": weight, **self._slots[name]}.items()
+            }
+            if name in gradient.rows:
+                self.rule.update_rows(slots, gradient.rows[name], rates[scale])
+            else:
+                (kernels if name in self._kernels else others)[scale].append(
+                    Part(slots, dense[name], count)
+                )
+        for scale, parts in kernels.items():
+            self.rule.update_kernels(parts, rates[scale])
+        for scale, parts in others.items():
+            self.rule.update(parts, rates[scale])
