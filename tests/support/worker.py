@@ -34,7 +34,7 @@ def fail(*_):
 
 def main(mishap):
     start_tensorflow()
-    from tfengine.api import train
+    from tfengine.api import start, train
     from tfengine.evaluation.supervisor import Supervisor
     from tfengine.runtime.process_group import ProcessGroup
     from tfengine.training.accumulator import GradientAccumulator
@@ -46,7 +46,7 @@ def main(mishap):
     elif mishap == "fails in an update":
         before(GradientAccumulator, "accumulate", lambda *_: next(batches) == 3 and fail())
     elif mishap == "prepares for ever":
-        before(train, "prepare", lambda *_: stall_until(lambda: False))
+        before(start, "prepare", lambda *_: stall_until(lambda: False))
     elif mishap == "scores until told of a signal":
         before(Supervisor, "_score", lambda *_: stall_until(lambda: groups[-1].signal_number))
     elif mishap == "waits for the chief":

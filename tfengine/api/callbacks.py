@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from tfengine.storage.records import Record
-from tfengine.training.step import StepInfo
+from tfengine.training.metrics_logger import Callback
 
 
-class Callbacks:
+class Callbacks(Callback):
     def __init__(
         self,
         should_stop: Callable[[], bool] | None,
@@ -25,6 +25,3 @@ class Callbacks:
     def on_log(self, record: Record) -> None:
         if record["loss"] is not None:  # The governing task may not have been drawn.
             self._report_loss(record["step"], record["loss"])
-
-    def on_step(self, info: StepInfo) -> None:
-        pass

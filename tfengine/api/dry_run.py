@@ -8,12 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from tfengine.api.reports import startup
-from tfengine.builders.evaluators import EvalModel
+from tfengine.api.start import get_ready
 from tfengine.builders.model_checks import padding_leak
-from tfengine.builders.placement import Placement
-from tfengine.builders.preparation import PreparedRun, prepare, request
+from tfengine.builders.preparation import PreparedRun, request
 from tfengine.builders.task_data import TaskData
-from tfengine.builders.trainer import build_trainer
 from tfengine.config.loading import ConfigSource
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
@@ -21,7 +19,6 @@ from tfengine.core.errors import UsageError
 from tfengine.data.batching.loader import CorpusBatch
 from tfengine.data.corpus import Corpus
 from tfengine.evaluation.metrics import row_key
-from tfengine.inference.submissions import submissions_of
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.step import TrainStep
 
@@ -37,13 +34,10 @@ def dry_run(
 ) -> Iterator[str]:
     """Yields the lines of a report, and raises at the first check that fails."""
     run = RunDirectory(model_dir, trust_code)
-    asked = request(run, config, overrides, resume_from)
-    placement = Placement.choose(asked.config, device)
-    prepared = prepare(run, asked)
-    eval_model = EvalModel(prepared.builder)
-    trainer = build_trainer(run, prepared, placement, eval_model, submissions_of(run, eval_model))
+    ready = get_ready(run, request(run, config, overrides, resume_from), device)
+    prepared, placement, eval_model, trainer = ready
     train_step = trainer.train_step
-    yield from startup.summary(prepared, train_step, placement.describe())
+    yield from startup.summary(ready)
     for warning in startup.warnings(prepared):
         log.warning(warning)
     for task in prepared.datasets:

@@ -15,12 +15,13 @@ from tfengine.runtime.versions import package_versions
 from tfengine.storage import records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
+from tfengine.training.metrics_logger import Callback
 from tfengine.training.step import StepInfo
 
 _REFRESH_SECONDS = 10.0
 
 
-class Metadata:
+class Metadata(Callback):
     def __init__(
         self, run: RunDirectory, prepared: PreparedRun, step: int, config_folder: Path
     ) -> None:
@@ -53,9 +54,6 @@ class Metadata:
         self._record["step"] = info.step
         if time.monotonic() - self._written >= _REFRESH_SECONDS:
             self.write()
-
-    def on_log(self, record: Record) -> None:
-        pass
 
     def close(self) -> None:
         with contextlib.suppress(RunError):  # It would hide the failure that ended the run.

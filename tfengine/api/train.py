@@ -11,18 +11,15 @@ from tfengine.api.metadata import Metadata
 from tfengine.api.reports import ends, startup
 from tfengine.api.reports.progress import Progress
 from tfengine.api.reports.scores import ScoreReport
+from tfengine.api.start import ReadyRun, get_ready
 from tfengine.builders import phases, trust
-from tfengine.builders.evaluators import EvalModel
-from tfengine.builders.placement import Placement
 from tfengine.builders.preparation import (
     PreparedRun,
     RunRequest,
     offering_earlier,
-    prepare,
     request,
 )
 from tfengine.builders.stored_run import is_config_whole
-from tfengine.builders.trainer import build_trainer
 from tfengine.config.compatibility import earlier_config
 from tfengine.config.loading import ConfigSource
 from tfengine.config.overrides import Overrides
@@ -33,7 +30,6 @@ from tfengine.core.errors import Interrupted, Paused, UsageError
 from tfengine.evaluation.evaluator import EvalResult
 from tfengine.evaluation.options import DEV
 from tfengine.evaluation.supervisor import Supervisor
-from tfengine.inference.submissions import submissions_of
 from tfengine.runtime import cluster
 from tfengine.runtime.devices import on_its_device
 from tfengine.runtime.process_group import ProcessGroup
@@ -43,7 +39,7 @@ from tfengine.storage import atomic, records
 from tfengine.storage.records import Record
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.metrics_logger import Callback
-from tfengine.training.trainer import TOLD_TO_STOP, Trainer
+from tfengine.training.trainer import TOLD_TO_STOP
 
 PAUSED = "max_minutes"
 _BEGIN, _END = "begin", "end"  # orders to the other workers
@@ -115,16 +111,23 @@ def _lead(
             return Result(finished["step"], finished["reason"], run.best())
         if group:
             group.order(_BEGIN)
-        placement, prepared, eval_model, trainer = _get_ready(run, asked, device, group)
+        ready = get_ready(run, asked, device, group)
         if not existed:
             lock.enter_context(run.owning())
             if run.checkpoints.steps():
                 raise UsageError(f"Another trainer has begun a run in {run.path}. Try again.")
-        startup.report(prepared, trainer.train_step, placement.describe())
-        metadata = Metadata(run, prepared, trainer.step, asked.raw.folder)
-        _set_up(run, prepared, metadata)
-        reason = _run(run, prepared, trainer, eval_model, metadata, callbacks, started)
-        return _conclude(run, trainer.step, reason)
+        startup.report(ready)
+        metadata = Metadata(run, ready.prepared, ready.trainer.step, asked.raw.folder)
+        _set_up(run, ready.prepared, metadata)
+        reason, step = _run(run, ready, metadata, callbacks, started), ready.trainer.step
+        if reason == PAUSED:
+            log.info(
+                f"Paused by train.max_minutes, and saved at step {step}. Run the command again."
+            )
+        else:
+            records.write_record(run.finished_file, {"step": step, "reason": reason})
+            ends.report_finished(run, step, reason)
+        return Result(step, reason, run.best())
 
 
 def _follow(
@@ -133,45 +136,12 @@ def _follow(
     """Reads the run directory once the chief holds it, and never writes there."""
     kind, end = interruptibly(group.await_order)
     if kind == _BEGIN:
-        *_, trainer = _get_ready(run, ask(), device, group)
+        trainer = get_ready(run, ask(), device, group).trainer
         log.info(f"Training as worker {group.rank}. The chief logs, saves and scores.")
         end = trainer.follow(Interruptions(None, lambda: False, group))
     if "signal_number" in end:
         raise Interrupted(end["signal_number"])
     return Result(**end)
-
-
-def _get_ready(
-    run: RunDirectory, asked: RunRequest, device: str, group: ProcessGroup | None
-) -> tuple[Placement, PreparedRun, EvalModel, Trainer]:
-    placement = Placement.choose(asked.config, device, group and group.strategy)
-    prepared = prepare(run, asked)
-    if group:
-        _check_all_agree(group, prepared, placement)
-    eval_model = EvalModel(prepared.builder)
-    trainer = build_trainer(run, prepared, placement, eval_model, submissions_of(run, eval_model))
-    return placement, prepared, eval_model, trainer
-
-
-def _check_all_agree(group: ProcessGroup, prepared: PreparedRun, placement: Placement) -> None:
-    """Each worker has read the config, the data and the run directory for itself."""
-    config = prepared.config
-    for task, options in config.all_tasks.items():
-        if options.data.changes:
-            raise UsageError(
-                f"{config.prefix(task)}data changes from epoch to epoch, and each worker would "
-                "get its own. Train on fixed files, or without TF_CONFIG."
-            )
-    mine = dict(prepared.identity(), checkpoint=prepared.checkpoint and prepared.checkpoint.id)
-    mine["devices"] = placement.describe()
-    chiefs, *others = interruptibly(lambda: group.exchange(mine))
-    for rank, other in enumerate(others, start=1):
-        if differing := [key for key in chiefs if other[key] != chiefs[key]]:
-            raise UsageError(
-                f"Worker {rank} and the chief differ in their {' and '.join(differing)}. Give all "
-                "workers the same command and devices, with the data and --model_dir at the same "
-                "paths of a shared filesystem."
-            )
 
 
 def _finished_as(asked: RunRequest, run: RunDirectory) -> Record | None:
@@ -189,15 +159,6 @@ def _finished_as(asked: RunRequest, run: RunDirectory) -> Record | None:
     return finished
 
 
-def _conclude(run: RunDirectory, step: int, reason: str) -> Result:
-    if reason == PAUSED:
-        ends.report_paused(step)
-    else:
-        records.write_record(run.finished_file, {"step": step, "reason": reason})
-        ends.report_finished(run, step, reason)
-    return Result(step, reason, run.best())
-
-
 def _set_up(run: RunDirectory, prepared: PreparedRun, metadata: Metadata) -> None:
     trust.remember(prepared.config.as_data())
     atomic.remove(run.finished_file)
@@ -205,7 +166,7 @@ def _set_up(run: RunDirectory, prepared: PreparedRun, metadata: Metadata) -> Non
     if prepared.checkpoint is None:
         prepared.builder.vocabularies.store(run.vocabulary)
     elif folder := run.set_aside_after(prepared.checkpoint.step):
-        startup.report_set_aside(folder)
+        log.info(f"The later checkpoints and their scores are set aside in {folder}.")
     prepared.builder.assets.store()
     _write_config(run, prepared.config)
 
@@ -216,14 +177,9 @@ def _write_config(run: RunDirectory, config: Config) -> None:
 
 
 def _run(
-    run: RunDirectory,
-    prepared: PreparedRun,
-    trainer: Trainer,
-    eval_model: EvalModel,
-    metadata: Metadata,
-    callbacks: Callbacks,
-    started: float,
+    run: RunDirectory, ready: ReadyRun, metadata: Metadata, callbacks: Callbacks, started: float
 ) -> str:
+    prepared, _, eval_model, trainer = ready
     config = prepared.config
     steps = phases.expected_steps(config, prepared.datasets)
     unit = (
@@ -253,10 +209,8 @@ def _run(
             return trainer.train(supervisor, interruptions, listeners, logs_each_task)
         except Paused:
             return PAUSED
-        except Interrupted as interrupt:
+        except KeyboardInterrupt as interrupt:
             ends.report_interrupted(run)
-            trainer.train_step.group.order(_END, signal_number=interrupt.signal_number)
-            raise
-        except KeyboardInterrupt:
-            ends.report_interrupted(run)
+            if isinstance(interrupt, Interrupted):
+                trainer.train_step.group.order(_END, signal_number=interrupt.signal_number)
             raise

@@ -60,7 +60,7 @@ class EvalModel:
         if not config.task(task).remembers_examples:  # Each would find its own answer.
             corpora["train"] = train
         if not corpora:
-            raise UsageError("eval.samples needs data.dev for a model that retrieves. Set it.")
+            raise UsageError("eval.samples needs data.dev, since this model looks its examples up.")
         for name, corpus in corpora.items():
             order = random_generator(config.seed, "evaluation sample").permutation(len(corpus))
             sample = corpus.select(np.sort(order[: options.examples]))

@@ -38,8 +38,10 @@ class Placement(NamedTuple):
         group = ProcessGroup(self.strategy)
         devices, workers = group.replicas, group.size
         parts = [self.device.strip("/") if devices == 1 else f"{devices} {self.device[1:4]}s"]
-        parts += [f"in {self.lanes} lanes"] * (self.lanes > 1)
-        parts += [f"on each of {workers} workers"] * (workers > 1)
+        if self.lanes > 1:
+            parts.append(f"in {self.lanes} lanes")
+        if workers > 1:
+            parts.append(f"on each of {workers} workers")
         return " ".join(parts)
 
 

@@ -64,7 +64,7 @@ def request(
     checkpoint, warm_start = checkpoint_to_resume(run, resume_from), None
     raw.earlier = stored_config_data(checkpoint.record) if checkpoint else {}
     if isinstance(init_from := raw.data.get("init_from"), str):
-        # Once the run has a checkpoint of its own, the origin may go.
+        # Once the run has a checkpoint of its own, the run that it started from may go.
         if checkpoint is None:
             warm_start = WarmStart.open(raw.path(("init_from",), init_from), run.trust_code)
             inherit(raw, stored_config_data(warm_start.checkpoint.record), warm_start.run)

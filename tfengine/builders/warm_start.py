@@ -50,7 +50,7 @@ class WarmStart:
 
 
 def inherit(raw: RawConfig, earlier: Mapping[str, Any], run: RunDirectory) -> None:
-    """Fills a draft's model and tokenizers from a config of `run`, where it leaves them out."""
+    """Takes the model and tokenizers from a config of `run`, where `raw` leaves them out."""
     data, raw.inherited = raw.data, earlier
     model = data.get("model") or {}
     model = {"type": model} if isinstance(model, str) else model

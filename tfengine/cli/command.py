@@ -23,30 +23,37 @@ class Command:
         self._name = name
         self._summary = summary
         self.flags = flags.FlagValues()
-        self.define(flags.DEFINE_string, "model_dir", None, "The run directory. Required.")
-        self.define(
-            flags.DEFINE_multi_string,
-            "set",
-            [],
-            "KEY=VALUE: a dotted config key and a YAML value, such as train.max_steps=500",
-        )
-        self.define(
-            flags.DEFINE_enum, "device", "auto", DEVICES, "auto takes a GPU if there is one."
-        )
-        self.define(
-            flags.DEFINE_bool, "trust_code", False, "Run the code that someone else's run names."
-        )
-        flags.mark_flag_as_required("model_dir", self.flags)
+        self.string("model_dir", "The run directory. Required.", required=True)
+        setting = "KEY=VALUE: a dotted config key and a YAML value, such as train.max_steps=500"
+        self._define(flags.DEFINE_multi_string, "set", [], setting)
+        self.choice("device", DEVICES, "auto takes a GPU if there is one.", "auto")
+        self.switch("trust_code", "Run the code that someone else's run names.")
 
-    def define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:
+    def string(
+        self, name: str, text: str, default: str | None = None, required: bool = False
+    ) -> None:
+        self._define(flags.DEFINE_string, name, default, text, required=required)
+
+    def switch(self, name: str, text: str) -> None:
+        self._define(flags.DEFINE_bool, name, False, text)
+
+    def choice(
+        self, name: str, values: Sequence[str], text: str, default: str | None = None
+    ) -> None:
+        self._define(flags.DEFINE_enum, name, default, values, text)
+
+    def integer(self, name: str, text: str, least: int | None = None) -> None:
+        self._define(flags.DEFINE_integer, name, least, text, lower_bound=least)
+
+    def seconds(self, name: str, text: str) -> None:
+        self._define(flags.DEFINE_float, name, None, text, lower_bound=0)
+
+    def checkpoint_and_task(self, purpose: str) -> None:
+        self.string("checkpoint", f"{purpose}: best, latest, a step or a checkpoint's path.")
+        self.string("task", "One of several tasks; else the first.")
+
+    def _define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:
         define(*arguments, flag_values=self.flags, module_name=self._name, **options)
-
-    def define_task(self) -> None:
-        self.define(flags.DEFINE_string, "task", None, "One of several tasks; else the first.")
-
-    def define_checkpoint(self, purpose: str) -> None:
-        choices = "best, latest, a step or a checkpoint's path"
-        self.define(flags.DEFINE_string, "checkpoint", None, f"{purpose}: {choices}.")
 
     def run(self, main: Callable[[flags.FlagValues], int]) -> NoReturn:
         # Bazel starts a target in a folder of its own.

@@ -7,27 +7,12 @@ from tfengine.cli.command import FINISHED, Command
 command = Command(
     "tfengine_eval", "Scores every checkpoint of a run, and exits when training has finished."
 )
-command.define(
-    flags.DEFINE_string, "name", "dev", "This watcher's name. Each keeps its own ledger and best."
-)
-command.define(flags.DEFINE_bool, "once", False, "Score what is unscored, and exit.")
-command.define_checkpoint("Score only this one, print its record and store nothing")
-command.define_task()
-command.define(flags.DEFINE_bool, "latest_only", False, "At each poll, score only the newest.")
-command.define(
-    flags.DEFINE_float,
-    "eval_interval_secs",
-    None,
-    "Seconds from one poll to the next: 1, or 120 with --latest_only.",
-    lower_bound=0,
-)
-command.define(
-    flags.DEFINE_float,
-    "timeout_secs",
-    None,
-    "Fail after waiting this long for a new checkpoint.",
-    lower_bound=0,
-)
+command.string("name", "This watcher's name. Each keeps its own ledger and best.", "dev")
+command.switch("once", "Score what is unscored, and exit.")
+command.checkpoint_and_task("Score only this one, print its record and store nothing")
+command.switch("latest_only", "At each poll, score only the newest.")
+command.seconds("eval_interval_secs", "Seconds between polls: 1, or 120 with --latest_only.")
+command.seconds("timeout_secs", "Fail after waiting this long for a new checkpoint.")
 
 
 def main(given: flags.FlagValues) -> int:

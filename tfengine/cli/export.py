@@ -5,17 +5,9 @@ from absl import flags
 from tfengine.cli.command import FINISHED, Command
 
 command = Command("tfengine_export", "Writes a SavedModel that takes text and gives outputs.")
-command.define(flags.DEFINE_string, "output", None, "A new or empty folder. Required.")
-command.define_checkpoint("The weights, by default the best")
-command.define_task()
-command.define(
-    flags.DEFINE_integer,
-    "average",
-    1,
-    "Average this many checkpoints, which end at --checkpoint.",
-    lower_bound=1,
-)
-flags.mark_flag_as_required("output", command.flags)
+command.string("output", "A new or empty folder. Required.", required=True)
+command.checkpoint_and_task("The weights, by default the best")
+command.integer("average", "Average this many checkpoints, which end at --checkpoint.", least=1)
 
 
 def main(given: flags.FlagValues) -> int:

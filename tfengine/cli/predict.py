@@ -11,27 +11,17 @@ from tfengine.core.paths import expanded
 PARTLY_ANSWERED = 3
 
 command = Command("tfengine_predict", "Writes one output for each input, in order.")
-command.define_checkpoint("The weights, by default the best")
-command.define_task()
-command.define(
-    flags.DEFINE_string,
-    "input",
-    None,
-    "An example on each line, or a .csv or .jsonl table. Without it, standard input.",
-)
-command.define(
-    flags.DEFINE_enum,
+command.checkpoint_and_task("The weights, by default the best")
+command.string("input", "An example on each line, or a table. Without it, standard input.")
+command.choice(
     "input_format",
-    None,
     ["text", "jsonl", "csv", "tsv"],
     "The input's, if its name and first lines do not show it.",
 )
-command.define(flags.DEFINE_string, "encoding", None, "The input's, unless UTF-8 or UTF-16.")
-command.define(flags.DEFINE_string, "output", None, "A file. Without it, standard output.")
-command.define(
-    flags.DEFINE_enum,
+command.string("encoding", "The input's, unless UTF-8 or UTF-16.")
+command.string("output", "A file. Without it, standard output.")
+command.choice(
     "format",
-    None,
     ["text", "jsonl", "csv"],
     "The output's: text, unless --output ends in .jsonl or .csv. Those two add scores.",
 )

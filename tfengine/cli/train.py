@@ -5,27 +5,10 @@ from absl import flags
 from tfengine.cli.command import FINISHED, PAUSED, Command, print_lines
 
 command = Command("tfengine_train", "Trains a model. The same command run again resumes.")
-command.define(
-    flags.DEFINE_string,
-    "config",
-    None,
-    "A YAML file, or the name of a shipped config such as demo. Without it, the run's own.",
-)
-command.define(
-    flags.DEFINE_bool,
-    "dry_run",
-    False,
-    "Check the config, data and model, and leave no run behind.",
-)
-command.define(
-    flags.DEFINE_integer,
-    "resume_from",
-    None,
-    "Go back to the checkpoint of this step, and set the later ones aside.",
-)
-command.define(
-    flags.DEFINE_integer, "replay", None, "Run this dumped non-finite step again, and report on it."
-)
+command.string("config", "A YAML file, or a shipped config such as demo. Without it, the run's.")
+command.switch("dry_run", "Check the config, data and model, and leave no run behind.")
+command.integer("resume_from", "Go back to this step's checkpoint, and set the later ones aside.")
+command.integer("replay", "Run this dumped non-finite step again, and report on it.")
 
 
 def main(given: flags.FlagValues) -> int:

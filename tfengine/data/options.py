@@ -109,10 +109,10 @@ class DataOptions(Options):
     sample: PositiveInt | None = None
     regenerate: RegenerateOptions | None = None
     class_weights: Literal["balanced"] | dict[str, NonNegativeFloat] | None = None
-    prototypes: PrototypeOptions | None = None  # for an editor
-    window: PositiveInt | None = None  # for a language model
+    prototypes: PrototypeOptions | None = None
+    window: PositiveInt | None = None
     skip_labels: tuple[str, ...] | None = None
-    node_labels: Annotated[bool, Fixed.ON_RESUME] = True  # for trees
+    node_labels: Annotated[bool, Fixed.ON_RESUME] = True
 
     @field_validator("skip_labels", mode="before")
     @classmethod

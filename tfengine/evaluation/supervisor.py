@@ -1,4 +1,4 @@
-"""The thread that scores checkpoints on a private replica while training goes on."""
+"""The thread that scores checkpoints on a copy of the model while training goes on."""
 
 import concurrent.futures
 import contextlib

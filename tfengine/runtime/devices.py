@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import contextvars
 import functools
 import gc
 import importlib
@@ -27,6 +28,7 @@ DEVICES = ("auto", "cpu", "gpu")
 _SHARE_OF_MEMORY = 0.75
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _owned = threading.Event()
+_confinement = contextvars.ContextVar[str | None]("confinement", default=None)
 
 
 def start_tensorflow() -> None:
@@ -83,15 +85,19 @@ def choose_device(device: str) -> str:
     return "/GPU:0" if gpus else "/CPU:0"
 
 
-def confined_to(device: str) -> contextlib.AbstractContextManager[object]:
+@contextlib.contextmanager
+def confined_to(device: str) -> Iterator[None]:
     """Keeps this thread's ops on the CPU, if that is the chosen device and a GPU is still visible.
 
     Once TensorFlow has started, it is too late to hide a GPU, and ops go there by default.
     """
     import tensorflow as tf
 
-    is_needed = device == "/CPU:0" and tf.config.get_visible_devices("GPU")
-    return tf.device(device) if is_needed else contextlib.nullcontext()
+    with contextlib.ExitStack() as stack:
+        if device == "/CPU:0" and tf.config.get_visible_devices("GPU"):
+            stack.enter_context(tf.device(device))
+            stack.callback(_confinement.reset, _confinement.set(device))
+        yield
 
 
 def on_its_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -117,11 +123,10 @@ def advanced_on(device: str, items: Iterator[Result]) -> Iterator[Result]:
 
 
 def thread_pool(threads: int, name: str) -> concurrent.futures.ThreadPoolExecutor:
-    """Makes threads that keep the caller's `tf.device`, which TensorFlow holds for each thread."""
+    """Makes threads that are confined as the caller is. `tf.device` holds for one thread only."""
     import tensorflow as tf
-    from tensorflow.python.eager import context
 
-    device = context.context().device_name
+    device = _confinement.get()
     enter = (lambda: tf.device(device).__enter__()) if device else None
     return concurrent.futures.ThreadPoolExecutor(threads, name, enter)
 

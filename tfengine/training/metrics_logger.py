@@ -4,7 +4,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
 
 from tfengine.core.metric_sums import MetricSums
 from tfengine.storage.records import LogWriter, Record
@@ -14,10 +13,14 @@ from tfengine.training.step import StepInfo
 _VERDICTS = ("clipped", "noisy", "nonfinite")
 
 
-class Callback(Protocol):
-    def on_step(self, info: StepInfo) -> None: ...
+class Callback:
+    """Hears of each update once it has been read, and of each record of the log."""
 
-    def on_log(self, record: Record) -> None: ...
+    def on_step(self, info: StepInfo) -> None:
+        pass
+
+    def on_log(self, record: Record) -> None:
+        pass
 
 
 class MetricsLogger:

@@ -24,10 +24,6 @@ def report_finished_before(run: RunDirectory, finished: Record) -> None:
     _report_next_steps(run)
 
 
-def report_paused(step: int) -> None:
-    log.info(f"Paused by train.max_minutes, and saved at step {step}. Run the command again.")
-
-
 def report_interrupted(run: RunDirectory) -> None:
     if steps := run.checkpoints.steps():
         log.info(f"Stopped, and saved at step {steps[-1]}. Run the command again to resume.")

@@ -11,13 +11,14 @@ from tfengine.core.console import console, log
 from tfengine.storage.board import Board
 from tfengine.storage.records import Record
 from tfengine.training.accumulator import OBJECTIVE
+from tfengine.training.metrics_logger import Callback
 from tfengine.training.step import StepInfo
 
 _RECENT_UPDATES = 100
 _SKIPS = ("nonfinite", "noisy")
 
 
-class Progress:
+class Progress(Callback):
     def __init__(self, board_folder: Path, step: int, last_step: int | None, unit: str) -> None:
         """`unit` is what the speed counts: `tokens` of the targets, or `examples`."""
         self._unit = unit

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
+from tfengine.api.start import ReadyRun
 from tfengine.builders import phases
 from tfengine.builders.preparation import PreparedRun
 from tfengine.builders.task_data import TaskData
@@ -13,14 +13,14 @@ from tfengine.core.console import log
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import DatasetStats
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
-from tfengine.training.step import TrainStep
 
 _SHARE_WORTH_A_WARNING = 0.1
 _MOST_BATCHES_COUNTED = 5_000
 
 
-def report(prepared: PreparedRun, train_step: TrainStep, device: str) -> None:
-    for line in summary(prepared, train_step, device):
+def report(ready: ReadyRun) -> None:
+    prepared = ready.prepared
+    for line in summary(ready):
         log.info(line)
     for warning in warnings(prepared):
         log.warning(warning)
@@ -30,16 +30,11 @@ def report(prepared: PreparedRun, train_step: TrainStep, device: str) -> None:
         log.info(f"Resuming from step {prepared.checkpoint.step}.")
 
 
-def report_set_aside(folder: Path) -> None:
-    log.info(f"The later checkpoints and their scores are set aside in {folder}.")
-
-
-def summary(prepared: PreparedRun, train_step: TrainStep, device: str) -> list[str]:
-    parameters = sum(
-        weight.shape.num_elements() for weight in train_step.optimizer.weights.values()
-    )
+def summary(ready: ReadyRun) -> list[str]:
+    prepared, weights = ready.prepared, ready.trainer.train_step.optimizer.weights
+    parameters = sum(weight.shape.num_elements() for weight in weights.values())
     rows = [
-        ("device", device.strip("/")),
+        ("device", ready.placement.describe()),
         *(row for task in prepared.datasets for row in _task_rows(prepared, task)),
         ("vocabulary", "; ".join(prepared.builder.vocabularies.describe())),
         ("model", f"{parameters:,} parameters"),
