@@ -14,6 +14,7 @@ from tfengine.builders.stored_run import builder_for, opening, stored_config
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.storage.run_directory import RunDirectory
+from tfengine.tasks import families
 
 SENTENCES = ["ant", "bee cat", "cat ant dog", "dog fox bee ant eel", "eel bee", "fox ant cat"]
 BACKWARDS = [" ".join(text.split()[::-1]) for text in SENTENCES]
@@ -23,7 +24,6 @@ PAIRS = {"source": SENTENCES, "target": BACKWARDS}
 SIZES = {"width": 16, "dropout": 0.02}
 BLOCKS = SIZES | {"layers": 1, "feed_forward": 16, "heads": 2}
 EARLY, LAST = 8, 120
-WITHOUT_SEARCH = {"classifier", "tagger", "sentence_pair", "tree_lstm", "retriever"}
 
 
 @dataclasses.dataclass
@@ -106,7 +106,7 @@ class Trained:
             "train": {"max_steps": LAST, "save_every": EARLY, "keep": 20, "lanes": 1}
             | family.train,
         }
-        if family.model["type"] not in WITHOUT_SEARCH:
+        if family.prompts or ("target" in family.fields and family.model["type"] != "retriever"):
             config["decode"] = {"beam_size": 1, "length_penalty": 0, "max_length": 7}
         if family.model["type"] == "language_model":
             config["decode"]["method"] = "beam"
@@ -245,3 +245,7 @@ def test_a_family_keeps_every_promise(name, tmp_path, subtests):
     ):
         with subtests.test(promise.__name__):
             promise(trained)
+
+
+def test_every_registered_family_has_a_case():
+    assert {family.model["type"] for family in FAMILIES.values()} == families.FAMILIES.keys()

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfengine.core.options import Dropout, PositiveInt
 from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.models.family import Family
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.encoder import Encoder
 from tfengine.models.transformer import TransformerOptions, build_encoder
@@ -61,3 +62,9 @@ class Tagger(_OnEncoder):
         states = tf.reshape(self.encoder(ids, training=training), [-1, self.encoder.width])
         logits = self.readout(self.dropout(states, training=training))
         return tf.reshape(logits, [tf.shape(ids)[0], tf.shape(ids)[1], self.classes])
+
+
+CLASSIFIER = Family(
+    ClassifierOptions, Classifier, "labelling:Classification", "muon", can_be_head=True
+)
+TAGGER = Family(TaggerOptions, Tagger, "labelling:Tagging", can_be_head=True)

@@ -10,6 +10,7 @@ from tfengine.core.options import Fixed, NonNegativeFloat, PositiveFloat, Positi
 from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, ModelSpec
 from tfengine.core.text import is_token, padded_alike
 from tfengine.decoding.noise import KEYS, fold_in, row_keys, uniform
+from tfengine.models.family import Family
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
@@ -156,3 +157,6 @@ class Editor(keras.Model):
             [repeated, ids[:, :, None] == others[:, None], ids[:, :, None] == free], 2
         )
         return is_token(ids) & ~tf.reduce_any(excused, axis=2)
+
+
+EDITOR = Family(EditorOptions, Editor, "editing:Editing")

@@ -16,6 +16,7 @@ from tfengine.core.options import PositiveInt, needing
 from tfengine.core.projection import Terms
 from tfengine.core.spec import PAD_ID, START_ID, ModelSpec
 from tfengine.core.text import is_token
+from tfengine.models.family import Family
 from tfengine.models.layers.attention import KeysAndValues, padding_bias
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
@@ -156,3 +157,6 @@ class TransformerModel(_LanguageModel):
         bias = tf.concat([state.bias, tf.zeros_like(state.bias[..., :1])], axis=3)
         features, blocks = self.stack.step(tokens, state.positions, bias, state.blocks)
         return self.projection(features), _Past(state.last, state.positions + 1, bias, blocks)
+
+
+LANGUAGE_MODEL = Family(LanguageModelOptions, build_language_model, "language:LanguageModelling")

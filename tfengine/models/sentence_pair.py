@@ -8,6 +8,7 @@ import tensorflow as tf
 from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.core.spec import PAD_ID, ModelSpec
 from tfengine.core.text import padded_alike
+from tfengine.models.family import Family
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.characters import CharacterConvolutions
 from tfengine.models.layers.dense import Linear
@@ -84,3 +85,6 @@ class SentencePair(keras.Model):
 
 def _mean(states: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     return tf.math.divide_no_nan(tf.reduce_sum(states * weights, 0), tf.reduce_sum(weights, 0))
+
+
+SENTENCE_PAIR = Family(SentencePairOptions, SentencePair, "pairs:SentencePairs")

@@ -9,6 +9,7 @@ from pydantic import model_validator
 from tfengine.core.options import Dropout, Fixed, Options, PositiveInt, Share
 from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
+from tfengine.models.family import Family
 from tfengine.models.layers.decoder import Decoder, Memory, Past
 from tfengine.models.layers.embedding import PositionalEmbedding
 from tfengine.models.layers.encoder import Blocks, Encoder
@@ -112,3 +113,8 @@ class Transformer(keras.Model):
 
     def _read(self, source: tf.Tensor, training: bool) -> Memory:
         return self.decoder.read(source, self.encoder(source, training=training))
+
+
+TRANSFORMER = Family(
+    TransformerOptions, Transformer, "sequences:Sequences", "muon", can_be_head=True
+)

@@ -12,6 +12,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.graphs.batcher import DynamicBatcher
 from tfengine.graphs.layout import CALLS
 from tfengine.graphs.trees import BinaryTrees
+from tfengine.models.family import Family
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout, WordDropout
@@ -97,3 +98,6 @@ class TreeLstm(keras.Model):
         logits = self.readout(self.dropout(states, training=training))
         trees = tf.size(inputs["tree"][CALLS])
         return tf.RaggedTensor.from_value_rowids(logits, examples, trees, validate=False)
+
+
+TREE_LSTM = Family(TreeLstmOptions, TreeLstm, "trees:Trees")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import numpy as np
@@ -10,14 +11,14 @@ import tensorflow as tf
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
-from tfengine.data.options import PrototypeOptions
+from tfengine.data.options import DataOptions, PrototypeOptions
 from tfengine.decoding.noise import KEYS, row_keys
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.editor import EDIT_FIELDS
 from tfengine.tasks.prototypes import find_prototypes
 from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import FieldVocabularies
+from tfengine.tasks.task import FieldVocabularies, Task
 
 PLAIN_TEXT = "text"
 
@@ -30,6 +31,12 @@ class Editing(Sequences):
     tokenizers = ("words", "sentencepiece", "characters")
     needs_shared_vocabulary = True
     objectives = ("likelihood", "custom")
+
+    @classmethod
+    def from_options(cls, model: Any, data: DataOptions) -> Task:
+        if PLAIN_TEXT in data.train.fields:
+            return cls(cls.default_inputs, data.prototypes or PrototypeOptions())
+        return cls(cls.default_inputs, None)
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -10,13 +10,14 @@ import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import PAD_ID
+from tfengine.data.options import DataOptions
 from tfengine.data.schema import WEIGHT, Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.predictor import PredictStep
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
 from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, TaskSettings, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, TaskSettings, input_lengths
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,10 @@ class LanguageModelling(Sequences):
     default_metrics = ("perplexity", "loss")
     objectives = ("likelihood",)
     decode_methods = ("sampling", "beam", "score")
+
+    @classmethod
+    def from_options(cls, model: Any, data: DataOptions) -> Task:
+        return cls((cls.target,), data.window)
 
     @property
     def defaults(self) -> Mapping[str, Any]:  # type: ignore[override]

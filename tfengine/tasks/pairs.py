@@ -9,6 +9,7 @@ from tfengine.tasks.task import FieldVocabularies
 
 
 class SentencePairs(Classification):
+    default_inputs = ("text", "text_pair")
     tokenizers = ("words",)
     needs_shared_vocabulary = True
     submission_header = ("pairID", "gold_label")

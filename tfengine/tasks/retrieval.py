@@ -11,6 +11,7 @@ import tensorflow as tf
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input
+from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.decoding.hypotheses import IMPOSSIBLE
@@ -24,7 +25,7 @@ from tfengine.tasks.copied_words import CopiedField
 from tfengine.tasks.retrieval_index import RetrievalCorpus
 from tfengine.tasks.retrieval_metrics import recall_at
 from tfengine.tasks.sequences import Generator, Sequences, ranked_outputs
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, TaskSettings, input_lengths
+from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, TaskSettings, input_lengths
 
 
 class _Indexed(Sequences):
@@ -95,6 +96,10 @@ class Copying(Sequences):
     needs_shared_vocabulary = True
     objectives = ("likelihood",)
     defaults = MappingProxyType({"objective": {"label_smoothing": 0}})
+
+    @classmethod
+    def from_options(cls, model: Any, data: DataOptions) -> Task:
+        return (RetrievingAndEditing if model.retrieval else Copying)(cls.default_inputs)
 
     def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
         return CopiedField(vocabularies[name], True, cut_at)

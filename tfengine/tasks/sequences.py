@@ -29,6 +29,7 @@ _LONGEST_OUTPUT = 256
 
 
 class Sequences(Task):
+    default_inputs = ("source",)
     target = "target"
     gains_from_lanes = True
     target_kind = "text"

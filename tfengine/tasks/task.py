@@ -52,6 +52,7 @@ class TaskSettings(NamedTuple):
 class Task(abc.ABC):
     inputs: tuple[str, ...]
 
+    default_inputs: ClassVar[tuple[str, ...]] = ("text",)  # those of a built-in model
     target: ClassVar[str]
     target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
     default_metrics: ClassVar[tuple[str, ...]]
@@ -71,6 +72,11 @@ class Task(abc.ABC):
     remembers_examples: ClassVar[bool] = False  # whether its model looks training examples up
     prelude: ClassVar[str | None] = None  # an attribute of the model that is trained first, alone
     submission_header: ClassVar[tuple[str, str] | None] = None  # if a CSV is just ids and outputs
+
+    @classmethod
+    def from_options(cls, model: Any, data: DataOptions) -> "Task":
+        """Makes the task of a built-in model from the config's `model` and `data` sections."""
+        return cls(cls.default_inputs)
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input
+from tfengine.data.options import DataOptions
 from tfengine.data.tokenizers.labels import Labels
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
@@ -17,7 +18,7 @@ from tfengine.graphs.trees import BinaryTrees, labels_in, words_in
 from tfengine.tasks import tree_metrics
 from tfengine.tasks.graph_fields import NodeLabelField, TreeField
 from tfengine.tasks.labelling import Classification, label_outputs
-from tfengine.tasks.task import GRAPH_DEFAULTS, FieldVocabularies, MetricMakers, input_lengths
+from tfengine.tasks.task import GRAPH_DEFAULTS, FieldVocabularies, MetricMakers, Task, input_lengths
 
 TREE = "tree"
 
@@ -34,6 +35,10 @@ class Trees(Classification):
     splits_words = False
     defaults = GRAPH_DEFAULTS
     can_truncate = False
+
+    @classmethod
+    def from_options(cls, model: Any, data: DataOptions) -> Task:
+        return cls((TREE,), data.node_labels, model.train_on == "root", model.width)
 
     @property
     def default_metrics(self) -> tuple[str, ...]:  # type: ignore[override]

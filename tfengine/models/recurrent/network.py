@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfengine.core.projection import Terms
 from tfengine.core.spec import PAD_ID, START_ID, ModelSpec
+from tfengine.models.family import Family
 from tfengine.models.layers.additive import Source
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
@@ -18,7 +19,7 @@ from tfengine.models.layers.scan import real_lengths, scan
 from tfengine.models.recurrent.aligners import Aligner, Attention
 from tfengine.models.recurrent.attending import unroll_attending
 from tfengine.models.recurrent.cells import CELLS, CellState
-from tfengine.models.recurrent.options import PlanningOptions, RecurrentOptions
+from tfengine.models.recurrent.options import CharacterOptions, PlanningOptions, RecurrentOptions
 from tfengine.models.recurrent.planner import Planner
 
 _QUERIES = {"first": slice(0, 1), "second": slice(1, 2), "both": slice(0, 2)}
@@ -138,3 +139,8 @@ class Recurrent(keras.Model):
     def _features(self, embedded: tf.Tensor, results: list[tf.Tensor], training: bool) -> tf.Tensor:
         hidden = tf.tanh(self.readout(tf.concat([*results, embedded], axis=-1)))
         return self.dropout(hidden, training=training)
+
+
+RECURRENT = Family(RecurrentOptions, Recurrent, "sequences:Sequences")
+CHARACTER = Family(CharacterOptions, Recurrent, "sequences:IntoCharacters")
+PLANNING = Family(PlanningOptions, Recurrent, "sequences:Planning")

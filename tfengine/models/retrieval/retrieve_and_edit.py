@@ -13,6 +13,7 @@ from tfengine.core.options import NonNegativeFloat, PositiveInt
 from tfengine.core.products import product
 from tfengine.core.spec import PAD_ID, UNKNOWN_ID, ModelSpec
 from tfengine.core.text import listed, padded_alike
+from tfengine.models.family import Family
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
@@ -171,3 +172,6 @@ class RetrieveAndEdit(CopyingEditor):
 
 def build_retrieve_and_edit(spec: ModelSpec, options: RetrieveAndEditOptions) -> keras.Model:
     return (RetrieveAndEdit if options.retrieval else CopyingEditor)(spec, options)
+
+
+RETRIEVE_AND_EDIT = Family(RetrieveAndEditOptions, build_retrieve_and_edit, "retrieval:Copying")

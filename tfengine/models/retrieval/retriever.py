@@ -10,6 +10,7 @@ from tfengine.core.index import Index
 from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.core.spec import ModelSpec
 from tfengine.core.text import is_token
+from tfengine.models.family import Family
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
@@ -87,3 +88,6 @@ class Retriever(keras.Model):
 
 def _squared_norms(x: tf.Tensor) -> tf.Tensor:
     return tf.reduce_sum(tf.square(x), axis=1, keepdims=True)
+
+
+RETRIEVER = Family(RetrieverOptions, Retriever, "retrieval:Retrieval")
