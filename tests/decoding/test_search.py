@@ -9,9 +9,10 @@ import pytest
 import tensorflow as tf
 from pydantic import ValidationError
 
-from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.core.spec import DEFAULT_IDS
 from tfengine.decoding.search import DecodeOptions, search
 
+PAD_ID, START_ID, END_ID = DEFAULT_IDS.pad, DEFAULT_IDS.start, DEFAULT_IDS.end
 CONTEXTS = 101
 SIGNATURE = [tf.TensorSpec([None, None], tf.int32), tf.TensorSpec([None], tf.int32)]
 
@@ -58,7 +59,9 @@ class TableModel:
 def traced(size, **options):
     model = TableModel(size)
     function = tf.function(
-        lambda source, limits: search(model, {"source": source}, DecodeOptions(**options), limits),
+        lambda source, limits: search(
+            model, {"source": source}, DecodeOptions(**options), limits, DEFAULT_IDS
+        ),
         input_signature=SIGNATURE,
         autograph=False,
     )
@@ -208,7 +211,7 @@ def test_an_empty_batch_gives_no_hypotheses(options):
 def test_a_diverged_model_still_ends_with_valid_ids(options, size):
     model = TableModel(size)
     model.table[:] = np.nan
-    ids, _ = search(model, {"source": SOURCES[:2]}, DecodeOptions(**options), [3, 2])
+    ids, _ = search(model, {"source": SOURCES[:2]}, DecodeOptions(**options), [3, 2], DEFAULT_IDS)
     assert ids.shape[2] <= 3
     assert set(ids.numpy().flat) <= set(range(size)) - {START_ID, END_ID}
 
@@ -220,7 +223,13 @@ def test_finished_rows_leave_the_batch():
     model.decode_step = lambda tokens, state: (rows.append(len(tokens)), step(tokens, state))[1]
     for beam_size, expected in [(1, [3, 2, 1, 1]), (2, [3, 4, 2, 2])]:
         rows.clear()
-        search(model, {"source": SOURCES[:3]}, DecodeOptions(beam_size=beam_size), [1, 3, 0])
+        search(
+            model,
+            {"source": SOURCES[:3]},
+            DecodeOptions(beam_size=beam_size),
+            [1, 3, 0],
+            DEFAULT_IDS,
+        )
         assert rows == expected
 
 

@@ -5,7 +5,7 @@ from tests.support.networks import affine, disturbed, lstm, spec
 from tfengine.data.examples import Examples
 from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.models.sentence_pair import SentencePair, SentencePairOptions
-from tfengine.tasks.spelling import SpelledField
+from tfengine.tasks.pairs import SpelledField
 
 FIELD = SpelledField(WordTokenizer(["a", "dog", "runs"]))
 TEXTS = {"text": ["a dög runs", "dog"], "text_pair": ["a dog", "a poodle runs off"]}

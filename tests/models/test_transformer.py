@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from tfengine.core.projection import ProjectingModel
 from tfengine.core.protocols import StepwiseModel
-from tfengine.core.spec import END_ID, START_ID, ModelSpec
+from tfengine.core.spec import DEFAULT_IDS, ModelSpec
 from tfengine.core.variables import seed_states
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.models.transformer import Transformer, TransformerOptions
@@ -123,7 +123,7 @@ def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
     module = tf.Module()
     module.weights = [weight.value for weight in model.weights]
     module.search = tf.function(
-        lambda source, limits: search(model, {"source": source}, options, limits),
+        lambda source, limits: search(model, {"source": source}, options, limits, DEFAULT_IDS),
         input_signature=[IDS, tf.TensorSpec([None], tf.int32)],
         autograph=False,
     )
@@ -133,8 +133,12 @@ def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
     for source, row_ids, row_scores in zip(SOURCE, ids.numpy(), scores, strict=True):
         for tokens, score in zip(row_ids, row_scores, strict=True):
             tokens = tokens[tokens != 0].tolist()
-            logits = model({"source": source[None], "target": np.array([[START_ID, *tokens]])})
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits([[*tokens, END_ID]], logits)
+            logits = model(
+                {"source": source[None], "target": np.array([[DEFAULT_IDS.start, *tokens]])}
+            )
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                [[*tokens, DEFAULT_IDS.end]], logits
+            )
             np.testing.assert_allclose(score, -np.mean(losses), atol=1e-5)
     alone = loaded.search(SOURCE[1:2, :2], [6])
     np.testing.assert_allclose(alone.scores[0], scores[1], atol=1e-5)

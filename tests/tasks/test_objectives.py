@@ -9,8 +9,10 @@ from tests.support import runs
 from tests.support.steps import batch_of, prepared
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
+from tfengine.core.spec import DEFAULT_IDS
 from tfengine.objectives import rewards
-from tfengine.objectives.policy_gradient import discounted_returns, pack
+from tfengine.objectives.cross_entropy import shifted_right
+from tfengine.objectives.policy_gradient import discounted_returns
 from tfengine.runtime.devices import strategy_for
 
 PLAIN = {"label_smoothing": 0}
@@ -99,12 +101,18 @@ def test_returns_are_discounted():
 
 def test_built_in_rewards():
     samples = tf.constant([[5, 6, 3, 0], [5, 7, 3, 0], [5, 6, 0, 0], [5, 6, 6, 3]])
+    samples = tf.where(samples > 0, samples, rewards.NO_ID)
     references = tf.constant([[5, 6, 3]] * 4)
     assert (
         rewards.exact_match(samples, references).numpy().tolist() == [[1, 1, 1, 0]] + [[0] * 4] * 3
     )
     matches = [[1, 1, 1, 0], [1, 0, 1, 0], [1, 1, 0, 0], [1, 1, 0, 0]]
     np.testing.assert_allclose(rewards.partial_match(samples, references) * 3, matches)
+
+
+def pack(inputs, samples):
+    shifted = shifted_right(samples, samples != 0, DEFAULT_IDS)
+    return inputs | {"target": shifted}, samples, tf.cast(samples != 0, tf.float32)
 
 
 def test_unit_returns_give_the_gradient_of_the_samples_likelihood(tmp_path):

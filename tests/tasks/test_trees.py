@@ -12,7 +12,7 @@ from tests.support.steps import prepared
 from tfengine import UsageError
 from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.evaluation.metrics import EvalPrediction
-from tfengine.tasks.tree_metrics import binary_accuracy, node_accuracy
+from tfengine.tasks.trees import binary_accuracy, node_accuracy
 
 TREES = ["(3 (2 a) (4 b))", "(0 c)", "( (1 (1 c) (2 2\u00a01/2) (0 c)) )", "(2 (2 (2 a)) (2 a))"]
 CHAIN = "(1 " * 5000 + "(0 c)" + " (2 a))" * 5000

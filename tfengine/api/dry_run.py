@@ -91,7 +91,8 @@ def _data_report(prepared: PreparedRun, task: str) -> Iterator[str]:
                 read = np.minimum(column.tokens, prepared.config.all_tasks[task].data.max_length)
                 whole = prepared.config.all_tasks[task].data.too_long != "truncate"
                 tokens = (column.tokens if whole else read).sum()
-                figures += f"{column.unknowns() / max(1, tokens):9.2%}"
+                unknowns = column.unknowns(corpus.schema.special_ids.unknown)
+                figures += f"{unknowns / max(1, tokens):9.2%}"
             yield f"  {split + ' ' + name:<24}{figures}"
     if task_data.dev:
         yield f"\nOverlap{title} between train and dev"

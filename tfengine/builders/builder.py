@@ -31,6 +31,7 @@ from tfengine.objectives.elementwise import SquaredErrorOptions
 from tfengine.tasks.assets import Assets, ModelHooks
 from tfengine.tasks.families import build_model
 from tfengine.tasks.objectives import build_objective, objective_metrics
+from tfengine.tasks.task import TaskPredictStep
 
 
 def splits_of(config: Config, given: Mapping[str, Examples]) -> dict[str, Splits]:
@@ -114,12 +115,17 @@ class Builder:
                 f"{config.prefix(task)}objective.attention_penalty needs a model with the method "
                 "attention(inputs), as the transformer has. Add one, or remove the penalty."
             )
-        vocabularies = self.vocabularies.of_task(task)
-        return build_objective(options, vocabularies, config.decode, config.eval, config.importer)
+        vocabularies, special_ids = self.vocabularies.of_task(task), self.schema(task).special_ids
+        return build_objective(
+            options, vocabularies, special_ids, config.decode, config.eval, config.importer
+        )
 
     def predict_step(self, network: Network, name: str) -> PredictStep | None:
-        vocabularies, task = self._vocabularies_of(name), self.config.task(name)
-        return task.predict_step(network.models[name], vocabularies, self.config.decode)
+        task, decode = self.config.task(name), self.config.decode
+        if (main := task.main_output(network.models[name], decode)) is None:
+            return None
+        target = self._vocabularies_of(name).get(task.target)
+        return TaskPredictStep(task, main, target, self.schema(name).special_ids, decode)
 
     def predictor(self, network: Network, task: str, schema: Schema) -> Predictor | None:
         step, batching = self.predict_step(network, task), self.config.all_tasks[task].batching
@@ -185,7 +191,8 @@ class Builder:
         texts = {id(vocabularies[name]) for name in self.config.task(task).text_fields}
         sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
         feature_count = sizes.pop(FEATURES, None)
-        names = tuple(self.schema(task).batch_spec().inputs)
+        schema = self.schema(task)
+        names = tuple(schema.batch_spec().inputs)
         pretrained = frozenset(
             field
             for use in self.vocabularies.uses.values()
@@ -196,4 +203,6 @@ class Builder:
         def ids_of(field: str, text: str) -> list[int]:
             return vocabularies[field].encode(tf.constant([text])).values.numpy().tolist()
 
-        return ModelSpec(names, sizes, len(texts) == 1, feature_count, pretrained, ids_of)
+        return ModelSpec(
+            names, sizes, len(texts) == 1, feature_count, pretrained, ids_of, schema.special_ids
+        )

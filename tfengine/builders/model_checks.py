@@ -114,7 +114,8 @@ def _check_steps(model: keras.Model, corpus: Corpus, device: str) -> None:
     forced = tf.nn.log_softmax(model(inputs, training=False)).numpy()
     tokens = inputs.pop(corpus.schema.target_name)
     state, tolerance = model.start_decoding(inputs), 100 * _TOLERANCES[device]
-    for step in range(min(_STEPS_COMPARED, int((batch.targets != 0).sum(axis=1).min()))):
+    real = corpus.schema.special_ids.mask(batch.targets).numpy()
+    for step in range(min(_STEPS_COMPARED, int(real.sum(axis=1).min()))):
         logits, state = model.decode_step(tokens[:, step], state)
         expected = forced[:, step]
         if logits.shape != expected.shape:

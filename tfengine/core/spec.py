@@ -2,23 +2,42 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
 
-PAD_ID = 0
-UNKNOWN_ID = 1
-START_ID = 2
-END_ID = 3
+import tensorflow as tf
+
+# The built-in tokenizers reserve the ids below this one.
 RESERVED_IDS = 4
 # For a model that copies, each word that the vocabulary lacks has an id from here on.
 FIRST_UNLISTED_ID = 2**30
 
-# The code points that spell a word: printable ASCII. Their ids follow `UNKNOWN_ID`.
-ALPHABET = range(0x20, 0x7F)
+
+@dataclass(frozen=True)
+class SpecialIds:
+    """A tokenizer's ids that stand for no text. One id may serve as `pad`, `start` and `end`."""
+
+    pad: int
+    unknown: int
+    start: int
+    end: int
+
+    def is_token(self, ids: tf.Tensor) -> tf.Tensor:
+        """Marks the ids that are neither padding nor the end marker."""
+        return tf.not_equal(ids, self.pad) & tf.not_equal(ids, self.end)
+
+    def mask(self, ids: tf.Tensor) -> tf.Tensor:
+        """Marks the tokens and the end marker in `[batch, time]` rows that close with one."""
+        if self.pad != self.end:
+            return tf.not_equal(ids, self.pad)
+        is_end = tf.cast(tf.equal(ids, self.end), tf.int32)
+        return tf.cumsum(is_end, axis=1, exclusive=True) == 0
+
+
+DEFAULT_IDS = SpecialIds(pad=0, unknown=1, start=2, end=3)
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """The inputs of a model: int32 ids `[batch, time]` by field name, padded with `PAD_ID`."""
+    """The inputs of a model: int32 ids `[batch, time]` by field name, padded with `pad_id`."""
 
     input_names: tuple[str, ...]
     vocabulary_sizes: Mapping[str, int]
@@ -26,8 +45,9 @@ class ModelSpec:
     feature_count: int | None = None  # the last axis of the input `features`, if there is one
     pretrained: frozenset[str] = frozenset()  # the fields whose embeddings start from a file
     ids_of: Callable[[str, str], list[int]] = lambda field, text: []
+    special_ids: SpecialIds = DEFAULT_IDS
 
-    pad_id: ClassVar[int] = PAD_ID
-    unknown_id: ClassVar[int] = UNKNOWN_ID
-    start_id: ClassVar[int] = START_ID
-    end_id: ClassVar[int] = END_ID
+    pad_id = property(lambda self: self.special_ids.pad)
+    unknown_id = property(lambda self: self.special_ids.unknown)
+    start_id = property(lambda self: self.special_ids.start)
+    end_id = property(lambda self: self.special_ids.end)

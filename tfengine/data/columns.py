@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from tfengine.core.arrays import slices, taken
-from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
+from tfengine.core.spec import FIRST_UNLISTED_ID
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,11 @@ class Column:
             self.of(values, lengths, self.tokens[indices]), shared=self.shared
         )
 
-    def unknowns(self) -> int:
-        """For text."""
+    def unknowns(self, unknown_id: int) -> int:
+        """Counts the tokens of a text field that the vocabulary lacks."""
         ids = self.values if self.values.ndim == 1 else self.values[:, 0]
         return sum(
-            int(((p == UNKNOWN_ID) | (p >= FIRST_UNLISTED_ID)).sum()) for _, p in slices(ids)
+            int(((p == unknown_id) | (p >= FIRST_UNLISTED_ID)).sum()) for _, p in slices(ids)
         )
 
     def examples_with(self, value: int) -> np.ndarray:
@@ -52,12 +52,14 @@ class Column:
     def width(self, indices: np.ndarray, multiple: int) -> int:
         return int(rounded_up(self.lengths[indices].max(initial=1), multiple))
 
-    def padded(self, indices: np.ndarray, multiple: int) -> tuple[np.ndarray, np.ndarray]:
-        """Values [batch, time, ...] padded with zeros, and bool [batch, time] marking real ones."""
+    def padded(
+        self, indices: np.ndarray, multiple: int, pad: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the padded values [batch, time, ...], and their mask, bool [batch, time]."""
         lengths = self.lengths[indices]
         positions = np.arange(self.width(indices, multiple))
         real = positions < lengths[:, None]
-        padded = np.zeros(real.shape + self.values.shape[1:], self.values.dtype)
+        padded = np.full(real.shape + self.values.shape[1:], pad, self.values.dtype)
         padded[real] = taken(self.values, (self.starts[indices, None] + positions)[real])
         return padded, real
 

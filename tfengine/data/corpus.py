@@ -10,7 +10,6 @@ import numpy as np
 from tfengine.core.arrays import slices
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
-from tfengine.core.spec import PAD_ID, START_ID
 from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.encoding import encoded, thinned, weights_of
@@ -93,8 +92,9 @@ class Corpus:
         inputs = self.inputs(indices)
         targets, real = self._targets(indices)
         if self.schema.teacher_forced:
-            shifted = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=START_ID)
-            inputs[self.schema.target_name] = np.where(real, shifted, PAD_ID)
+            special = self.schema.special_ids
+            shifted = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=special.start)
+            inputs[self.schema.target_name] = np.where(real, shifted, special.pad)
         if targets.dtype.kind == "i":  # A label that training never saw has no likelihood.
             real, targets = real & (targets != UNSEEN), np.maximum(targets, 0)
         weights = self.weights[indices]
@@ -167,5 +167,6 @@ class Corpus:
 
     def _targets(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         name = self.schema.target_name
-        values, real = self.columns[name].padded(indices, self._multiple(name, indices))
+        pad = self.schema.special_ids.pad if hasattr(self.schema.target, "tokenizer") else 0
+        values, real = self.columns[name].padded(indices, self._multiple(name, indices), pad)
         return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.core.spec import END_ID
 from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
@@ -87,11 +86,12 @@ class TextField(Input):
         return {name: self.spec}
 
     def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
-        return {name: column.padded(rows, multiple)[0]}
+        return {name: column.padded(rows, multiple, self.tokenizer.special_ids.pad)[0]}
 
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        ids = self._fitted(self._encode(given[name])).to_tensor()
-        return {name: tf.pad(ids, [[0, 0], [0, tf.maximum(0, 1 - tf.shape(ids)[1])]])}
+        ids = self._fitted(self._encode(given[name]))
+        shape = tf.maximum(ids.bounding_shape(), [0, 1])
+        return {name: ids.to_tensor(self.tokenizer.special_ids.pad, shape=tf.unstack(shape))}
 
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         return self.tokenizer.encode(texts)
@@ -100,7 +100,9 @@ class TextField(Input):
         if self.cut_at is not None:
             ids = ids[:, : self.cut_at]
         if self.end_marker:
-            ids = tf.concat([ids, tf.fill([ids.nrows(), 1], END_ID)], axis=1)
+            ids = tf.concat(
+                [ids, tf.fill([ids.nrows(), 1], self.tokenizer.special_ids.end)], axis=1
+            )
         return ids
 
 

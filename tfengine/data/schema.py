@@ -1,5 +1,6 @@
 """The fields of a task, and the tensors that its model receives."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
+from tfengine.core.errors import UsageError
+from tfengine.core.spec import DEFAULT_IDS, SpecialIds
 from tfengine.data.fields import Field, Input
 
 # Fields that any split may have. One weighs an example's loss, and one names it in a submission.
@@ -28,6 +31,15 @@ class Schema:
     @property
     def is_padded(self) -> bool:
         return all(field.is_padded for field in self.inputs.values())
+
+    @functools.cached_property
+    def special_ids(self) -> SpecialIds:
+        """The special ids of the text fields' tokenizers."""
+        fields = self.fields.values()
+        found = {field.tokenizer.special_ids for field in fields if hasattr(field, "tokenizer")}
+        if len(found) > 1:
+            raise UsageError("The tokenizers of one task must have the same special ids.")
+        return found.pop() if found else DEFAULT_IDS
 
     def input_specs(self) -> dict[str, Any]:
         return {k: v for name, field in self.inputs.items() for k, v in field.specs(name).items()}

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfengine.core.protocols import State, StepwiseModel
-from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of, final_scores
-from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.loop import SearchInputs, gather_if, repeat_while, step_model, true_positions
 from tfengine.decoding.tokens import likeliest
 
 
@@ -30,24 +30,19 @@ class _Extensions(NamedTuple):
     tokens: tf.Tensor
 
 
-def beam_search(
-    model: StepwiseModel,
-    state: State,
-    limits: tf.Tensor,
-    length_penalty: float,
-    beam_size: int,
-    n_best: int,
-) -> Hypotheses:
+def beam_search(inputs: SearchInputs, beam_size: int, n_best: int) -> Hypotheses:
+    model, state, limits, special, length_penalty = inputs
+
     def advance(beams: _Beams) -> _Beams:
         _, slots, length = tf.unstack(tf.shape(beams.ids), 3)
         row_limits = tf.gather(limits, beams.rows)
         logits, state = step_model(model, tf.reshape(beams.ids[:, :, -1], [-1]), beams.state)
-        totals, parents, tokens = _extend(beams, logits, length > row_limits, beam_size)
+        totals, parents, tokens = _extend(beams, logits, length > row_limits, beam_size, special)
         history = tf.gather(beams.ids, parents, batch_dims=1)
 
-        ending = tf.equal(tokens, END_ID) & (totals > IMPOSSIBLE)
+        ending = tf.equal(tokens, special.end) & (totals > IMPOSSIBLE)
         scores = tf.where(ending, final_scores(totals, length, length_penalty), IMPOSSIBLE)
-        ended = _record(beams.ended, beams.rows, Hypotheses(history, scores), n_best)
+        ended = _record(beams.ended, beams.rows, Hypotheses(history, scores), n_best, special.pad)
         totals = tf.where(ending, IMPOSSIBLE, totals)
 
         # Log-probabilities only fall, so no hypothesis can end above this.
@@ -69,7 +64,7 @@ def beam_search(
     start = _Beams(
         rows=tf.range(batch),
         room=tf.fill([batch], beam_size),
-        ids=tf.fill([batch, 1, 1], START_ID),
+        ids=tf.fill([batch, 1, 1], special.start),
         log_probabilities=tf.zeros([batch, 1]),
         state=state,
         ended=Hypotheses(
@@ -80,21 +75,23 @@ def beam_search(
     return Hypotheses(ids[:, :, 1:], scores)
 
 
-def _extend(beams: _Beams, logits: tf.Tensor, at_limit: tf.Tensor, beam_size: int) -> _Extensions:
-    """Each row's best continuations. Those it has no room for are impossible."""
+def _extend(
+    beams: _Beams, logits: tf.Tensor, at_limit: tf.Tensor, beam_size: int, special: SpecialIds
+) -> _Extensions:
+    """Finds each row's best continuations. Those that it has no room for are impossible."""
     live, slots = tf.unstack(tf.shape(beams.log_probabilities), 2)
-    values, tokens, normalizers = likeliest(logits, beam_size)
+    values, tokens, normalizers = likeliest(logits, beam_size, special)
     values -= normalizers
     # A vocabulary smaller than the beam still has to fill every slot.
     filler = [[0, 0], [0, tf.maximum(beam_size - tf.shape(values)[1], 0)]]
     values = tf.reshape(tf.pad(values, filler, constant_values=IMPOSSIBLE), [live, slots, -1])
-    tokens = tf.reshape(tf.pad(tokens, filler, constant_values=END_ID), [live, slots, -1])
+    tokens = tf.reshape(tf.pad(tokens, filler, constant_values=special.end), [live, slots, -1])
 
     per_slot = tf.shape(values)[2]
-    end = tf.reshape(logits[:, END_ID : END_ID + 1] - normalizers, [live, slots, 1])
+    end = tf.reshape(logits[:, special.end : special.end + 1] - normalizers, [live, slots, 1])
     only_end = tf.where(tf.equal(tf.range(per_slot), 0), end, IMPOSSIBLE)
     values = tf.where(at_limit[:, None, None], only_end, values)
-    tokens = tf.where(at_limit[:, None, None], END_ID, tokens)
+    tokens = tf.where(at_limit[:, None, None], special.end, tokens)
 
     totals = tf.reshape(beams.log_probabilities[:, :, None] + values, [live, -1])
     # A diverged model's NaN would leave the order undefined.
@@ -106,10 +103,12 @@ def _extend(beams: _Beams, logits: tf.Tensor, at_limit: tf.Tensor, beam_size: in
     )
 
 
-def _record(ended: Hypotheses, rows: tf.Tensor, new: Hypotheses, n_best: int) -> Hypotheses:
+def _record(
+    ended: Hypotheses, rows: tf.Tensor, new: Hypotheses, n_best: int, pad: int
+) -> Hypotheses:
     """Lets the `new` hypotheses of these rows compete with those that ended earlier."""
     growth = tf.shape(new.ids)[2] - tf.shape(ended.ids)[2]
-    ids = tf.pad(ended.ids, [[0, 0], [0, 0], [0, growth]], constant_values=PAD_ID)
+    ids = tf.pad(ended.ids, [[0, 0], [0, 0], [0, growth]], constant_values=pad)
     rivals = Hypotheses(
         tf.concat([tf.gather(ids, rows), new.ids], axis=1),
         tf.concat([tf.gather(ended.scores, rows), new.scores], axis=1),

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.protocols import State, StepwiseModel
-from tfengine.core.spec import END_ID, PAD_ID, START_ID
+from tfengine.core.protocols import State
 from tfengine.decoding.hypotheses import Hypotheses, final_scores
-from tfengine.decoding.loop import gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.loop import SearchInputs, gather_if, repeat_while, step_model, true_positions
 from tfengine.decoding.tokens import likeliest
 
 # (logits [live, vocabulary], their rows in the batch [live], step) -> tokens [live]
@@ -24,29 +23,25 @@ class _Paths(NamedTuple):
     log_probabilities: tf.Tensor  # [batch]
 
 
-def greedy_search(
-    model: StepwiseModel,
-    state: State,
-    limits: tf.Tensor,
-    length_penalty: float,
-    choose: Choose | None = None,
-) -> Hypotheses:
-    """One hypothesis for each row, made of the likeliest tokens or of those `choose` picks."""
+def greedy_search(inputs: SearchInputs, choose: Choose | None = None) -> Hypotheses:
+    """Finds one hypothesis for each row, of the likeliest tokens or of those `choose` picks."""
+    model, state, limits, special, length_penalty = inputs
     batch = tf.shape(limits)[0]
 
     def advance(paths: _Paths) -> _Paths:
         logits, state = step_model(model, paths.tokens, paths.state)
-        best = likeliest(logits, 1)
+        best = likeliest(logits, 1, special)
         if choose is None:
             tokens = tf.gather(best.ids, tf.math.top_k(best.logits).indices[:, 0], batch_dims=1)
         else:
             tokens = choose(logits, paths.rows, paths.step)
-        tokens = tf.where(paths.step >= tf.gather(limits, paths.rows), END_ID, tokens)
+        tokens = tf.where(paths.step >= tf.gather(limits, paths.rows), special.end, tokens)
         gained = tf.gather(logits, tokens, batch_dims=1) - best.normalizers[:, 0]
 
-        going_on = tf.not_equal(tokens, END_ID)
+        going_on = tf.not_equal(tokens, special.end)
         places = paths.rows[:, None]
-        column = tf.scatter_nd(places, tf.where(going_on, tokens, PAD_ID), [batch])
+        emitted = tf.where(going_on, tokens, special.pad)
+        column = tf.tensor_scatter_nd_update(tf.fill([batch], special.pad), places, emitted)
         kept = true_positions(going_on)
         leaves = gather_if(~tf.reduce_all(going_on), tf.nest.flatten(state), kept)
         return _Paths(
@@ -61,12 +56,12 @@ def greedy_search(
     start = _Paths(
         step=tf.constant(0),
         rows=tf.range(batch),
-        tokens=tf.fill([batch], START_ID),
+        tokens=tf.fill([batch], special.start),
         state=state,
         ids=tf.zeros([batch, 0], tf.int32),
         log_probabilities=tf.zeros([batch]),
     )
     paths = repeat_while(lambda paths: tf.size(paths.rows) > 0, advance, start)
-    lengths = 1 + tf.reduce_sum(tf.cast(tf.not_equal(paths.ids, PAD_ID), tf.int32), axis=1)
+    lengths = 1 + tf.reduce_sum(tf.cast(tf.not_equal(paths.ids, special.pad), tf.int32), axis=1)
     scores = final_scores(paths.log_probabilities, lengths, length_penalty)
     return Hypotheses(paths.ids[:, None], scores[:, None])

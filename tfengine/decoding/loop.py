@@ -1,13 +1,24 @@
 """Running a search's step in the graph, over a state that it does not understand."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import tensorflow as tf
 
 from tfengine.core.protocols import State, StepwiseModel
+from tfengine.core.spec import SpecialIds
 
 Progress = TypeVar("Progress")
+
+
+class SearchInputs(NamedTuple):
+    """What every method of search starts from."""
+
+    model: StepwiseModel
+    state: State  # from `model.start_decoding`
+    limits: tf.Tensor  # int32 [batch]: the most tokens that each row may emit
+    special_ids: SpecialIds
+    length_penalty: float = 0.0
 
 
 def repeat_while(

@@ -16,11 +16,11 @@ _LOW_BITS = 2**32 - 1
 _MULTIPLIERS = (0x21F0AAAD, 0x735A2D97)
 
 
-def row_keys(inputs: dict[str, tf.Tensor], seed: int) -> tf.Tensor:
-    """[batch]: a key from the seed and each row's values. Padding with 0 changes nothing."""
+def row_keys(inputs: dict[str, tf.Tensor], seed: int, pad_id: int) -> tf.Tensor:
+    """Makes a key for each row from the seed and the row's values, whatever its padding."""
     keys = tf.constant(derive_seed(seed, "sampling") & _LOW_BITS, tf.int64)
     for name in sorted(inputs):
-        keys = fold_in(keys, _digest(tf.convert_to_tensor(inputs[name])))
+        keys = fold_in(keys, _digest(tf.convert_to_tensor(inputs[name]), pad_id))
     return keys
 
 
@@ -39,8 +39,10 @@ def gumbel(keys: tf.Tensor) -> tf.Tensor:
     return tf.cast(-tf.math.log(-tf.math.log(uniform(keys))), tf.float32)
 
 
-def _digest(values: tf.Tensor) -> tf.Tensor:
-    if values.dtype.is_floating:
+def _digest(values: tf.Tensor, pad_id: int) -> tf.Tensor:
+    if values.dtype == tf.int32:  # This turns padding, and no other id, into 0.
+        values = tf.bitwise.bitwise_xor(values, pad_id)
+    elif values.dtype.is_floating:
         values = tf.bitcast(tf.cast(values, tf.float32), tf.int32)
     values = tf.cast(values, tf.int64)
     for _ in range(values.shape.rank - 1):

@@ -6,24 +6,23 @@ hardly ever swayed by the rounding that differs between batch sizes.
 
 import tensorflow as tf
 
-from tfengine.core.protocols import State, StepwiseModel
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of
+from tfengine.decoding.loop import SearchInputs
 from tfengine.decoding.noise import fold_in, gumbel
 from tfengine.decoding.tokens import BLOCK, in_blocks, likeliest, without_banned
 
 
 def sample(
-    model: StepwiseModel,
-    state: State,
-    limits: tf.Tensor,
-    length_penalty: float,
+    inputs: SearchInputs,
     keys: tf.Tensor,
     samples: int,
-    temperature: float,
-    top_k: int | None,
+    temperature: float = 1.0,
+    top_k: int | None = None,
 ) -> Hypotheses:
-    """Independent samples for each row's key, scored without the temperature or `top_k`."""
+    """Draws independent samples for each row's key, scored without the temperature or `top_k`."""
+    _, state, limits, special, _ = inputs
     batch = tf.shape(limits)[0]
     if samples > 1:
         copies = tf.range(batch * samples) // samples
@@ -33,24 +32,28 @@ def sample(
     def choose(logits: tf.Tensor, rows: tf.Tensor, step: tf.Tensor) -> tf.Tensor:
         step_keys = fold_in(tf.gather(keys, rows), step)[:, None]
         if top_k is None:
-            return _draw_from_all(logits, temperature, step_keys)
-        return _draw_from_top(logits, temperature, step_keys, top_k)
+            return _draw_from_all(logits, temperature, step_keys, special)
+        return _draw_from_top(logits, temperature, step_keys, top_k, special)
 
-    ids, scores = greedy_search(model, state, limits, length_penalty, choose)
+    ids, scores = greedy_search(inputs._replace(state=state, limits=limits), choose)
     drawn = Hypotheses(tf.reshape(ids, [batch, samples, -1]), tf.reshape(scores, [batch, samples]))
     return best_of(drawn, samples)
 
 
-def _draw_from_top(logits: tf.Tensor, temperature: float, keys: tf.Tensor, top_k: int) -> tf.Tensor:
-    values, ids, _ = likeliest(logits, min(top_k, 2**30))
+def _draw_from_top(
+    logits: tf.Tensor, temperature: float, keys: tf.Tensor, top_k: int, special: SpecialIds
+) -> tf.Tensor:
+    values, ids, _ = likeliest(logits, min(top_k, 2**30), special)
     rank = tf.cumsum(tf.cast(values > IMPOSSIBLE, tf.int32), axis=1)
     values = _tempered(tf.where(rank <= top_k, values, IMPOSSIBLE), temperature)
     return tf.gather(ids, _draw(values, fold_in(keys, ids)), batch_dims=1)
 
 
-def _draw_from_all(logits: tf.Tensor, temperature: float, keys: tf.Tensor) -> tf.Tensor:
+def _draw_from_all(
+    logits: tf.Tensor, temperature: float, keys: tf.Tensor, special: SpecialIds
+) -> tf.Tensor:
     """Draws a block of ids, then an id within it, which takes far less noise than one draw."""
-    allowed = without_banned(logits, tf.range(logits.shape[1] or tf.shape(logits)[1]))
+    allowed = without_banned(logits, tf.range(logits.shape[1] or tf.shape(logits)[1]), special)
     blocks = in_blocks(_tempered(allowed, temperature))
     masses = tf.math.log(tf.reduce_sum(tf.exp(blocks), axis=2))
     block = _draw(masses, fold_in(keys, BLOCK + tf.range(tf.shape(blocks)[1])))

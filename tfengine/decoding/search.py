@@ -13,13 +13,13 @@ from tfengine.core.options import (
     PositiveInt,
 )
 from tfengine.core.protocols import StepwiseModel
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.beam import beam_search
 from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import Hypotheses, trimmed
+from tfengine.decoding.loop import SearchInputs
 from tfengine.decoding.noise import row_keys
 from tfengine.decoding.sampling import sample
-
-__all__ = ["DecodeOptions", "Hypotheses", "search"]
 
 
 class DecodeOptions(Options):
@@ -46,7 +46,11 @@ class DecodeOptions(Options):
 
 
 def search(
-    model: StepwiseModel, inputs: dict[str, tf.Tensor], options: DecodeOptions, limits: tf.Tensor
+    model: StepwiseModel,
+    inputs: dict[str, tf.Tensor],
+    options: DecodeOptions,
+    limits: tf.Tensor,
+    special_ids: SpecialIds,
 ) -> Hypotheses:
     """Decodes each row of `inputs`, unaffected by the other rows or the padding.
 
@@ -54,20 +58,19 @@ def search(
     its probability counts, so a score is always what teacher forcing would give.
     """
     limits = tf.convert_to_tensor(limits, tf.int32)
-    n_best, penalty = options.n_best, options.length_penalty
+    n_best = options.n_best
 
     def decode() -> Hypotheses:
         state = model.start_decoding(inputs)
+        start = SearchInputs(model, state, limits, special_ids, options.length_penalty)
         if options.method == "sampling":
-            keys = row_keys(inputs, options.seed)
-            found = sample(
-                model, state, limits, penalty, keys, n_best, options.temperature, options.top_k
-            )
+            keys = row_keys(inputs, options.seed, special_ids.pad)
+            found = sample(start, keys, n_best, options.temperature, options.top_k)
         elif options.beam_size == 1:
-            found = greedy_search(model, state, limits, penalty)
+            found = greedy_search(start)
         else:
-            found = beam_search(model, state, limits, penalty, options.beam_size, n_best)
-        return trimmed(found)
+            found = beam_search(start, options.beam_size, n_best)
+        return trimmed(found, special_ids.pad)
 
     def nothing() -> Hypotheses:
         return Hypotheses(tf.zeros([0, n_best, 0], tf.int32), tf.zeros([0, n_best]))

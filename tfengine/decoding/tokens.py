@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.spec import PAD_ID, START_ID
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.hypotheses import IMPOSSIBLE
 
 BLOCK = 64
-_BANNED = (PAD_ID, START_ID)
 
 
 class Candidates(NamedTuple):
@@ -17,19 +16,20 @@ class Candidates(NamedTuple):
     normalizers: tf.Tensor  # [rows, 1]: what to take from any logit to get its log-probability
 
 
-def likeliest(logits: tf.Tensor, count: int) -> Candidates:
-    """Candidates that include the `count` best tokens one may emit."""
+def likeliest(logits: tf.Tensor, count: int, special: SpecialIds) -> Candidates:
+    """Returns candidates that include the `count` best tokens that search may emit."""
     # Taking two more and banning afterwards saves a pass over the whole vocabulary.
-    values, ids = _top_k(logits, count + len(_BANNED))
+    values, ids = _top_k(logits, count + 2)
     # Softmax is much faster than log-softmax, and the best probability cannot underflow.
     best_probability = tf.gather(tf.nn.softmax(logits), ids[:, :1], batch_dims=1)
     normalizers = values[:, :1] - tf.math.log(best_probability)
-    return Candidates(without_banned(values, ids), ids, normalizers)
+    return Candidates(without_banned(values, ids, special), ids, normalizers)
 
 
-def without_banned(values: tf.Tensor, ids: tf.Tensor) -> tf.Tensor:
-    """Makes the values of padding and the start marker impossible."""
-    return tf.where(tf.equal(ids, PAD_ID) | tf.equal(ids, START_ID), IMPOSSIBLE, values)
+def without_banned(values: tf.Tensor, ids: tf.Tensor, special: SpecialIds) -> tf.Tensor:
+    """Makes padding and the start marker impossible, unless their id is also the end marker's."""
+    is_banned = tf.equal(ids, special.pad) | tf.equal(ids, special.start)
+    return tf.where(is_banned & tf.not_equal(ids, special.end), IMPOSSIBLE, values)
 
 
 def in_blocks(values: tf.Tensor) -> tf.Tensor:

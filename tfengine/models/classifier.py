@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.options import Dropout, PositiveInt
-from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.encoder import Encoder
@@ -48,7 +48,8 @@ class Classifier(_OnEncoder):
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         """Returns logits, float32 [batch, classes], from the mean over the real tokens."""
         ids = inputs["text"]
-        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PAD_ID), tf.float32), 1, keepdims=True)
+        real = tf.cast(self.encoder.embedding.mask(ids), tf.float32)
+        lengths = tf.reduce_sum(real, 1, keepdims=True)
         mean = tf.reduce_sum(self.encoder(ids, training=training), 1) / tf.maximum(lengths, 1)
         return self.readout(self.dropout(mean, training=training))
 

@@ -7,8 +7,8 @@ import tensorflow as tf
 from pydantic import Field
 
 from tfengine.core.options import Fixed, NonNegativeFloat, PositiveFloat, PositiveInt, Share
-from tfengine.core.spec import END_ID, PAD_ID, RESERVED_IDS, START_ID, ModelSpec
-from tfengine.core.text import is_token, padded_alike
+from tfengine.core.spec import ModelSpec
+from tfengine.core.text import padded_alike
 from tfengine.decoding.noise import KEYS, fold_in, row_keys, uniform
 from tfengine.models.family import Family
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
@@ -71,7 +71,9 @@ class Editor(keras.Model):
         super().__init__()
         self.options = options
         self.embedding = Embedding(spec, "source", options.embedding or options.width)
-        self._free_ids = tuple(spec.ids_of("source", " ".join(options.free_words)))
+        self.special_ids = spec.special_ids
+        free = spec.ids_of("source", " ".join(options.free_words))
+        self._free_ids = (spec.start_id, *(each for each in free if each != spec.unknown_id))
         self.reader = Reader(self.embedding.width, options.width, options.layers)
         self.edits = EditVectors(self.embedding.width, options)
         self.agenda = Linear(self.reader.width + options.edit, options.agenda or options.width)
@@ -100,11 +102,11 @@ class Editor(keras.Model):
     ) -> tuple[Brief, Progress]:
         source = inputs["source"]
         if not self.options.prototype:
-            source = tf.fill([tf.shape(source)[0], 1], END_ID)
+            source = tf.fill([tf.shape(source)[0], 1], self.special_ids.end)
         elif training:
             source = self._sometimes_the_target(source, inputs["target"])
         edit, changes = self._edit(source, inputs, training)
-        real = tf.not_equal(source, PAD_ID)
+        real = self.embedding.mask(source)
         reading = self.reader(self.dropout(self.embedding(source), training=training), real=real)
         agenda = self.agenda(tf.concat([reading.final, edit], axis=1))
         attended = changes if self.options.attend_to_edit else []
@@ -123,10 +125,12 @@ class Editor(keras.Model):
         return self.decoder.unroll(self.embedding(inputs["target"]), brief, progress, training)
 
     def _sometimes_the_target(self, source: tf.Tensor, shifted: tf.Tensor) -> tf.Tensor:
-        tokens = tf.pad(shifted[:, 1:], [[0, 0], [0, 1]])
-        target = tf.where((tokens == PAD_ID) & (shifted != PAD_ID), END_ID, tokens)
+        pad, end = self.special_ids.pad, self.special_ids.end
+        tokens = tf.pad(shifted[:, 1:], [[0, 0], [0, 1]], constant_values=pad)
+        target = tf.where((tokens == pad) & (shifted != pad), end, tokens)
         draws = tf.random.stateless_uniform([tf.shape(source)[0], 1], self.seeds.next())
-        return tf.where(draws < self.options.identity_share, *padded_alike(target, source))
+        target, source = padded_alike(target, source, pad_id=pad)
+        return tf.where(draws < self.options.identity_share, target, source)
 
     def _edit(
         self, source: tf.Tensor, inputs: dict[str, tf.Tensor], training: bool
@@ -145,18 +149,22 @@ class Editor(keras.Model):
         if is_shown:
             sums = (tf.reduce_sum(vectors, axis=1) for vectors, _ in changes)
             return self.edits.of(*sums, noisy=training), changes  # type: ignore[misc]
-        keys = inputs[KEYS] if KEYS in inputs else row_keys({"source": source}, 0)
+        keys = (
+            inputs[KEYS]
+            if KEYS in inputs
+            else row_keys({"source": source}, 0, self.special_ids.pad)
+        )
         return self.edits.from_prior(keys) * float(self.options.prototype), changes
 
     def _only_in(self, ids: tf.Tensor, others: tf.Tensor) -> tf.Tensor:
         """Marks the first place of each word that the others lack, unless it is a free word."""
-        free = [START_ID, *(each for each in self._free_ids if each >= RESERVED_IDS)]
+        free = list(self._free_ids)
         places = tf.range(tf.shape(ids)[1])
         repeated = (ids[:, :, None] == ids[:, None]) & (places[:, None] > places)
         excused = tf.concat(
             [repeated, ids[:, :, None] == others[:, None], ids[:, :, None] == free], 2
         )
-        return is_token(ids) & ~tf.reduce_any(excused, axis=2)
+        return self.special_ids.is_token(ids) & ~tf.reduce_any(excused, axis=2)
 
 
 EDITOR = Family(EditorOptions, Editor, "editing:Editing")

@@ -14,14 +14,14 @@ from pydantic import model_validator
 from tfengine.core.carry import CARRY
 from tfengine.core.options import PositiveInt, needing
 from tfengine.core.projection import Terms
-from tfengine.core.spec import PAD_ID, START_ID, ModelSpec
-from tfengine.core.text import is_token
+from tfengine.core.spec import ModelSpec, SpecialIds
 from tfengine.models.family import Family
 from tfengine.models.layers.attention import KeysAndValues, padding_bias
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
 from tfengine.models.layers.embedding import Embedding, OutputTable
 from tfengine.models.layers.lstm import Lstm, LstmState
+from tfengine.models.layers.scan import real_lengths
 from tfengine.models.transformer import TransformerOptions, build_encoder
 
 TEXT = "text"
@@ -60,10 +60,10 @@ class _Prompt(NamedTuple):
     last: tf.Tensor
 
     @classmethod
-    def of(cls, ids: tf.Tensor) -> "_Prompt":
-        lengths = tf.reduce_sum(tf.cast(is_token(ids), tf.int32), axis=1)
-        shifted = tf.pad(ids, [[0, 0], [1, 0]], constant_values=START_ID)
-        earlier = tf.where(tf.sequence_mask(lengths, tf.shape(ids)[1]), shifted[:, :-1], PAD_ID)
+    def of(cls, ids: tf.Tensor, special: SpecialIds) -> "_Prompt":
+        lengths = real_lengths(special.is_token(ids))
+        shifted = tf.pad(ids, [[0, 0], [1, 0]], constant_values=special.start)
+        earlier = tf.where(special.is_token(ids), shifted[:, :-1], special.pad)
         return cls(earlier, lengths, tf.gather(shifted, lengths, batch_dims=1))
 
 
@@ -90,6 +90,7 @@ class LstmModel(_LanguageModel):
         # The output layer costs the most, and with this it may be narrower than the LSTM.
         self.readout = Linear(width, self.embedding.width)
         self.projection = OutputTable(self.embedding, options.tied_embeddings)
+        self.special_ids = spec.special_ids
         self.built = True
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
@@ -113,7 +114,7 @@ class LstmModel(_LanguageModel):
         return features, lambda costs: Terms({}, {}, {CARRY: tf.concat(last, axis=1)})
 
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> tuple[tf.Tensor, list[LstmState]]:
-        prompt, states = _Prompt.of(inputs[TEXT]), []
+        prompt, states = _Prompt.of(inputs[TEXT], self.special_ids), []
         x = self.embedding(tf.transpose(prompt.earlier))
         for lstm in self.lstms:
             x, state = lstm(x, state=lstm.zero_state(tf.size(prompt.last)), lengths=prompt.lengths)
@@ -124,7 +125,7 @@ class LstmModel(_LanguageModel):
         self, tokens: tf.Tensor, state: tuple[tf.Tensor, list[LstmState]]
     ) -> tuple[tf.Tensor, tuple[tf.Tensor, list[LstmState]]]:
         last, states = state[0], []
-        x = self.embedding(tf.where(tokens == START_ID, last, tokens))
+        x = self.embedding(tf.where(tokens == self.special_ids.start, last, tokens))
         for lstm, before in zip(self.lstms, state[1], strict=True):
             states.append(lstm.step(lstm.from_input(x), before)[0])
             x = states[-1].hidden
@@ -143,17 +144,19 @@ class TransformerModel(_LanguageModel):
         super().__init__()
         self.stack = build_encoder(spec, TEXT, options)
         self.projection = OutputTable(self.stack.embedding, options.tied_embeddings)
+        self.special_ids = spec.special_ids
         self.built = True
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
         return self.stack.states(inputs[TEXT], causal=True, training=training)
 
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> _Past:
-        earlier, lengths, last = _Prompt.of(inputs[TEXT])
-        return _Past(last, lengths, padding_bias(earlier), self.stack.read(earlier, causal=True)[1])
+        earlier, lengths, last = _Prompt.of(inputs[TEXT], self.special_ids)
+        bias = padding_bias(self.special_ids.is_token(inputs[TEXT]))
+        return _Past(last, lengths, bias, self.stack.read(earlier, causal=True)[1])
 
     def decode_step(self, tokens: tf.Tensor, state: _Past) -> tuple[tf.Tensor, _Past]:
-        tokens = tf.where(tokens == START_ID, state.last, tokens)
+        tokens = tf.where(tokens == self.special_ids.start, state.last, tokens)
         bias = tf.concat([state.bias, tf.zeros_like(state.bias[..., :1])], axis=3)
         features, blocks = self.stack.step(tokens, state.positions, bias, state.blocks)
         return self.projection(features), _Past(state.last, state.positions + 1, bias, blocks)

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.options import Dropout, Options, PositiveInt
-from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.core.spec import ModelSpec
 from tfengine.core.text import padded_alike
 from tfengine.models.family import Family
 from tfengine.models.layers.built import BuiltLayer
@@ -47,14 +47,14 @@ class GatedEncoder(BuiltLayer):
 
     def call(self, ids: tf.Tensor, *, characters: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Returns float32 [batch, 6 * width]: the mean, the maximum and the gated mean."""
-        lengths, ids = real_lengths(ids), tf.transpose(ids)
+        lengths, ids = real_lengths(self.embedding.mask(ids)), tf.transpose(ids)
         spelled = self.characters(tf.transpose(characters, [1, 0, 2]))
         words = self.dropout(tf.concat([self.embedding(ids), spelled], 2), training=training)
         results = self.lstms[0](words, lengths=lengths)
         for lstm in self.lstms[1:]:
             results = lstm(tf.concat([words, results[0]], axis=2), lengths=lengths)
         states, gates = results
-        real = tf.cast(tf.not_equal(ids, PAD_ID), tf.float32)[:, :, None]
+        real = tf.cast(self.embedding.mask(ids), tf.float32)[:, :, None]
         # A state lies between -1 and 1, so padding at -1 never wins.
         maximum = tf.reduce_max(states * real + (real - 1), axis=0)
         norms = tf.sqrt(tf.reduce_sum(tf.square(gates), axis=2, keepdims=True) + 1e-12)

@@ -112,7 +112,8 @@ class Transformer(keras.Model):
         return logits, DecodingState(state.memory, past)
 
     def _read(self, source: tf.Tensor, training: bool) -> Memory:
-        return self.decoder.read(source, self.encoder(source, training=training))
+        mask = self.encoder.embedding.mask(source)
+        return self.decoder.read(mask, self.encoder(source, training=training))
 
 
 TRANSFORMER = Family(

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.projection import ModelWithTerms, ProjectingModel, Terms
-from tfengine.core.spec import PAD_ID, START_ID
+from tfengine.core.spec import SpecialIds
 from tfengine.objectives.fused_output import fused_cross_entropy
 
 
@@ -23,10 +23,10 @@ class TokenLosses(NamedTuple):
         return tf.reduce_sum(self.weights * values)
 
 
-def shifted_right(targets: tf.Tensor) -> tf.Tensor:
-    """What a teacher-forced model reads: the targets behind the start marker."""
-    shifted = tf.pad(targets[:, :-1], [[0, 0], [1, 0]], constant_values=START_ID)
-    return tf.where(tf.not_equal(targets, PAD_ID), shifted, PAD_ID)
+def shifted_right(targets: tf.Tensor, mask: tf.Tensor, special: SpecialIds) -> tf.Tensor:
+    """Returns what a teacher-forced model reads: the targets behind the start marker."""
+    shifted = tf.pad(targets[:, :-1], [[0, 0], [1, 0]], constant_values=special.start)
+    return tf.where(mask, shifted, special.pad)
 
 
 def token_losses(

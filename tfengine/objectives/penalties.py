@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.protocols import AttendingModel, Objective
-from tfengine.core.spec import PAD_ID
+from tfengine.core.spec import SpecialIds
 from tfengine.objectives.options import CommonOptions
 
 
@@ -17,6 +17,7 @@ from tfengine.objectives.options import CommonOptions
 class Penalised:
     objective: Objective
     options: CommonOptions
+    special_ids: SpecialIds
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         (total, count), logged, rows = output = self.objective(model, batch, training)
@@ -32,14 +33,15 @@ class Penalised:
             squares = _sum(tf.nn.l2_loss(weight.value) for weight in model.trainable_weights)
             penalties["weight_penalty"] = count * (2 * strength) * squares
         if strength := self.options.attention_penalty:
-            penalties["attention_penalty"] = strength * uneven_attention(model, batch)
+            unevenness = uneven_attention(model, batch, self.special_ids)
+            penalties["attention_penalty"] = strength * unevenness
         named = {name: Total(value, count) for name, value in penalties.items()}
         return LossOutput(Total(_sum([total, *penalties.values()]), count), logged | named, rows)
 
 
-def uneven_attention(model: AttendingModel, batch: Batch) -> tf.Tensor:
-    """How far each source token is from its even share of attention, squared and summed."""
-    source = tf.cast(tf.not_equal(batch.inputs["source"], PAD_ID), tf.float32)
+def uneven_attention(model: AttendingModel, batch: Batch, special: SpecialIds) -> tf.Tensor:
+    """Sums each source token's squared distance from its even share of attention."""
+    source = tf.cast(special.mask(batch.inputs["source"]), tf.float32)
     target = tf.cast(batch.mask > 0, tf.float32)
     received = tf.reduce_sum(model.attention(batch.inputs) * target[:, :, None], axis=1)
     share = tf.math.divide_no_nan(tf.reduce_sum(target, axis=1), tf.reduce_sum(source, axis=1))

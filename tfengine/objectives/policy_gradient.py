@@ -11,14 +11,15 @@ from pydantic import Field, model_validator
 from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import NonNegativeFloat, PositiveInt, Share, needing
-from tfengine.core.spec import END_ID, PAD_ID
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.greedy import greedy_search
 from tfengine.decoding.hypotheses import trimmed
+from tfengine.decoding.loop import SearchInputs
 from tfengine.decoding.noise import fold_in, row_keys
 from tfengine.decoding.sampling import sample
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
 from tfengine.objectives.options import CommonOptions
-from tfengine.objectives.rewards import Reward
+from tfengine.objectives.rewards import NO_ID, Reward
 
 Inputs = dict[str, tf.Tensor]
 # From the inputs and the samples to a teacher-forced batch's inputs, targets and weights.
@@ -49,11 +50,6 @@ class PolicyGradientOptions(CommonOptions):
         return self
 
 
-def pack(inputs: Inputs, samples: tf.Tensor) -> tuple[Inputs, tf.Tensor, tf.Tensor]:
-    real = tf.cast(tf.not_equal(samples, PAD_ID), tf.float32)
-    return inputs | {"target": shifted_right(samples)}, samples, real
-
-
 def discounted_returns(rewards: tf.Tensor, discount: float) -> tf.Tensor:
     """R[t] = r[t] + discount * R[t + 1], for rewards of shape [batch, time]."""
     time = tf.cast(tf.range(tf.shape(rewards)[1]), tf.float32)
@@ -68,7 +64,8 @@ class PolicyGradient:
     options: PolicyGradientOptions
     reward: Reward
     limits: Callable[[Inputs], tf.Tensor]  # the most tokens in each row's sample
-    pack: Packer = pack
+    special_ids: SpecialIds
+    pack: Packer | None = None
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         count, share = tf.reduce_sum(batch.mask), self.options.likelihood_share
@@ -87,21 +84,26 @@ class PolicyGradient:
     ) -> tuple[tf.Tensor, dict[str, Total]]:
         copies = self.options.samples if training else 1
         sources = {name: each for name, each in batch.inputs.items() if name != "target"}
-        samples = self._draw(model, sources, batch.seed if training else None, copies)
+        samples, mask = self._draw(model, sources, batch.seed if training else None, copies)
+        references = tf.where(self.special_ids.mask(batch.targets), batch.targets, NO_ID)
         sources, references, row_weights = tf.nest.map_structure(
             lambda each: tf.repeat(each, copies, axis=0),
-            (sources, batch.targets, tf.reduce_max(batch.mask, axis=1, keepdims=True)),
+            (sources, references, tf.reduce_max(batch.mask, axis=1, keepdims=True)),
         )
-        scores = (
-            _log_probabilities(model, sources, samples) if self.options.sample_logprob else None
-        )
-        real = tf.cast(tf.not_equal(samples, PAD_ID), tf.float32)
-        rewards = tf.stop_gradient(self.reward(samples, references, scores)) * real
+        inputs = sources | {"target": shifted_right(samples, mask, self.special_ids)}
+        scores = []
+        if self.options.sample_logprob:
+            logits = model(inputs, training=False)
+            scores.append(-tf.nn.sparse_softmax_cross_entropy_with_logits(samples, logits))
+        rewards = self.reward(tf.where(mask, samples, NO_ID), references, *scores)
+        real = tf.cast(mask, tf.float32)
+        rewards = tf.stop_gradient(rewards) * real
         total = Total(tf.reduce_sum(rewards * row_weights), tf.reduce_sum(real * row_weights))
         if not training:
             return tf.zeros([]), {"reward": total}
         returns = discounted_returns(rewards, self.options.discount)
-        inputs, targets, weights = self.pack(sources, samples)
+        packed = self.pack(sources, samples) if self.pack else (inputs, samples, real)
+        inputs, targets, weights = packed
         weights = weights * row_weights * (returns - self._baseline(returns, copies)) / copies
         # Without dropout, as the samples were drawn: the gradient must be that of their policy.
         drawn = token_losses(model, inputs, targets, weights, training=False)
@@ -110,20 +112,23 @@ class PolicyGradient:
 
     def _draw(
         self, model: keras.Model, sources: Inputs, seed: tf.Tensor | None, copies: int
-    ) -> tf.Tensor:
-        """int32 [batch * copies, time]. A sample that ran into its limit has no end marker."""
-        limits, state = self.limits(sources), model.start_decoding(sources)
-        state = tf.nest.map_structure(tf.stop_gradient, state)
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns ids [batch * copies, time] and their mask. At its limit a sample has no end."""
+        limits, special = self.limits(sources), self.special_ids
+        state = tf.nest.map_structure(tf.stop_gradient, model.start_decoding(sources))
+        start = SearchInputs(model, state, limits, special)
         if seed is None:
-            found = greedy_search(model, state, limits, 0.0)
+            found = greedy_search(start)
         else:
-            keys = fold_in(fold_in(row_keys(sources, 0), seed[0]), seed[1])
-            keys = fold_in(keys, tf.range(tf.size(limits)))
-            found = sample(model, state, limits, 0.0, keys, copies, 1.0, None)
-        ids = tf.pad(trimmed(found).ids, [[0, 0], [0, 0], [0, 1]])
-        lengths = tf.reduce_sum(tf.cast(tf.not_equal(ids, PAD_ID), tf.int32), 2, keepdims=True)
-        ends = tf.equal(tf.range(tf.shape(ids)[2]), lengths) & (lengths < limits[:, None, None])
-        return tf.reshape(tf.where(ends, END_ID, ids), [-1, tf.shape(ids)[2]])
+            keys = fold_in(fold_in(row_keys(sources, 0, special.pad), seed[0]), seed[1])
+            found = sample(start, fold_in(keys, tf.range(tf.size(limits))), copies)
+        ids = trimmed(found, special.pad).ids
+        ids = tf.pad(ids, [[0, 0], [0, 0], [0, 1]], constant_values=special.pad)
+        tokens, time = tf.not_equal(ids, special.pad), tf.shape(ids)[2]
+        lengths = tf.reduce_sum(tf.cast(tokens, tf.int32), 2, keepdims=True)
+        ends = tf.equal(tf.range(time), lengths) & (lengths < limits[:, None, None])
+        ids = tf.where(ends, special.end, ids)
+        return tf.reshape(ids, [-1, time]), tf.reshape(tokens | ends, [-1, time])
 
     def _baseline(self, returns: tf.Tensor, copies: int) -> tf.Tensor | float:
         if self.options.baseline != "other_samples":
@@ -131,8 +136,3 @@ class PolicyGradient:
         by_example = tf.reshape(returns, [-1, copies, tf.shape(returns)[1]])
         others = tf.reduce_sum(by_example, axis=1, keepdims=True) - by_example
         return tf.reshape(others / (copies - 1), tf.shape(returns))
-
-
-def _log_probabilities(model: keras.Model, sources: Inputs, samples: tf.Tensor) -> tf.Tensor:
-    logits = model(pack(sources, samples)[0], training=False)
-    return -tf.nn.sparse_softmax_cross_entropy_with_logits(samples, logits)

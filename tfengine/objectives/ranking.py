@@ -26,6 +26,7 @@ class Ranking:
     """For a model that gives queries, and has `answers(ids)` and an `index` of the outputs."""
 
     options: RankingOptions
+    pad_id: int
 
     def __call__(self, model: keras.Model, batch: Batch, training: bool) -> LossOutput:
         drawn, counted = self._negatives(model, batch, training)
@@ -50,12 +51,14 @@ class Ranking:
     def _negatives(
         self, model: keras.Model, batch: Batch, training: bool
     ) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """Their ids, and float32 [batch, negatives], which is 0 where one is the example's own."""
-        count, keys = self.options.negatives, row_keys({**batch.inputs, "target": batch.targets}, 0)
+        """Returns their ids, and float32 [batch, negatives]: 0 where one is the example's own."""
+        count, pad_id = self.options.negatives, self.pad_id
+        keys = row_keys({**batch.inputs, "target": batch.targets}, 0, pad_id)
         if training:
             keys = fold_in(fold_in(keys, batch.seed[0]), batch.seed[1])
         entries = fold_in(keys[:, None], tf.range(count)) % tf.cast(model.index.size(), tf.int64)
         drawn = model.index.ids("target", tf.reshape(entries, [-1]))
-        theirs, own = padded_alike(drawn.to_tensor(), tf.repeat(batch.targets, count, axis=0))
+        own = tf.repeat(batch.targets, count, axis=0)
+        theirs, own = padded_alike(drawn.to_tensor(pad_id), own, pad_id=pad_id)
         differs = tf.reshape(tf.reduce_any(theirs != own, axis=1), [-1, count])
         return drawn, tf.cast(differs, tf.float32)

@@ -1,37 +1,33 @@
-"""Rewards for each token of a sample. Ids are `[batch, time]`, with the end marker and padding."""
+"""Rewards for each token of a sample.
+
+A reward is called with the samples, the references, and the samples' log-probabilities if it asks
+for them. The ids are `[batch, time]`, end marker included, and padded with `NO_ID`. It returns
+float32, shaped like the samples.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.spec import PAD_ID
-from tfengine.core.text import is_token
+from tfengine.core.text import padded_alike
+
+Reward = Callable[..., tf.Tensor]
+NO_ID = -1  # A tokenizer's own padding may look like its end marker.
 
 
-class Reward(Protocol):
-    def __call__(
-        self, samples: tf.Tensor, references: tf.Tensor, log_probabilities: tf.Tensor | None
-    ) -> tf.Tensor:
-        """float32, shaped like `samples`."""
-
-
-def exact_match(
-    samples: tf.Tensor, references: tf.Tensor, log_probabilities: tf.Tensor | None = None
-) -> tf.Tensor:
-    """1 for every token of a sample that equals its reference."""
-    time = tf.maximum(tf.shape(samples)[1], tf.shape(references)[1])
-    equal = tf.reduce_all(tf.equal(_fitted(samples, time), _fitted(references, time)), axis=1)
+def exact_match(samples: tf.Tensor, references: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+    """Gives 1 to every token of a sample that equals its reference."""
+    equal = tf.reduce_all(tf.equal(*padded_alike(samples, references, pad_id=NO_ID)), axis=1)
     return _real(samples) * tf.cast(equal, tf.float32)[:, None]
 
 
-def partial_match(
-    samples: tf.Tensor, references: tf.Tensor, log_probabilities: tf.Tensor | None = None
-) -> tf.Tensor:
-    """One over the reference's length for each position that matches it."""
-    matches = tf.cast(tf.equal(samples, _fitted(references, tf.shape(samples)[1])), tf.float32)
+def partial_match(samples: tf.Tensor, references: tf.Tensor, *_: tf.Tensor) -> tf.Tensor:
+    """Gives one over the reference's length to each position that matches it."""
+    equal = tf.equal(*padded_alike(samples, references, pad_id=NO_ID))
+    matches = tf.cast(equal[:, : tf.shape(samples)[1]], tf.float32)
     return _real(samples) * matches / tf.reduce_sum(_real(references), axis=1, keepdims=True)
 
 
@@ -41,31 +37,25 @@ class TextReward:
 
     function: Callable[..., Any]
     decode: Callable[[tf.RaggedTensor], tf.Tensor]
+    end_id: int
 
-    def __call__(
-        self, samples: tf.Tensor, references: tf.Tensor, log_probabilities: tf.Tensor | None
-    ) -> tf.Tensor:
+    def __call__(self, samples: tf.Tensor, references: tf.Tensor, *scores: tf.Tensor) -> tf.Tensor:
         texts = [self._text_of(ids) for ids in (samples, references)]
-        extra = [] if log_probabilities is None else [log_probabilities]
-        rewards = tf.numpy_function(self._on_host, [samples, *texts, *extra], tf.float32)
+        rewards = tf.numpy_function(self._on_host, [samples, *texts, *scores], tf.float32)
         return tf.reshape(rewards, tf.shape(samples))
 
     def _text_of(self, ids: tf.Tensor) -> tf.Tensor:
-        return self.decode(tf.ragged.boolean_mask(ids, is_token(ids)))
+        return self.decode(tf.ragged.boolean_mask(ids, (ids != NO_ID) & (ids != self.end_id)))
 
     def _on_host(
         self, samples: np.ndarray, outputs: np.ndarray, references: np.ndarray, *scores: np.ndarray
     ) -> np.ndarray:
         rewards = np.zeros(samples.shape, np.float32)
-        for row, length in enumerate((samples != PAD_ID).sum(axis=1)):
+        for row, length in enumerate((samples != NO_ID).sum(axis=1)):
             texts = (text[row].decode(errors="replace") for text in (outputs, references))
             rewards[row, :length] = self.function(*texts, *(each[row, :length] for each in scores))
         return rewards
 
 
 def _real(ids: tf.Tensor) -> tf.Tensor:
-    return tf.cast(tf.not_equal(ids, PAD_ID), tf.float32)
-
-
-def _fitted(ids: tf.Tensor, time: tf.Tensor) -> tf.Tensor:
-    return tf.pad(ids, [[0, 0], [0, time]])[:, :time]
+    return tf.cast(ids != NO_ID, tf.float32)

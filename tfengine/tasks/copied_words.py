@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
+from tfengine.core.spec import FIRST_UNLISTED_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
@@ -28,7 +28,11 @@ class CopiedField(TextField):
     def column(self, examples: Examples, name: str) -> Column:
         with tf.device("/CPU:0"):
             words = self.tokenizer.split(tf.constant(list(examples.texts[name]), tf.string)).values
-            words = tf.unique(tf.boolean_mask(words, self.tokenizer.look_up(words) == UNKNOWN_ID)).y
+            words = tf.unique(
+                tf.boolean_mask(
+                    words, self.tokenizer.look_up(words) == self.tokenizer.special_ids.unknown
+                )
+            ).y
             spellings = dict(zip(_hashed(words).numpy().tolist(), words.numpy(), strict=True))
         return dataclasses.replace(super().column(examples, name), shared=spellings)
 
@@ -47,7 +51,9 @@ class CopiedField(TextField):
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         words = self.tokenizer.split(texts)
         ids = self.tokenizer.look_up(words.values)
-        return words.with_values(tf.where(ids == UNKNOWN_ID, _hashed(words.values), ids))
+        return words.with_values(
+            tf.where(ids == self.tokenizer.special_ids.unknown, _hashed(words.values), ids)
+        )
 
 
 def _hashed(words: tf.Tensor) -> tf.Tensor:

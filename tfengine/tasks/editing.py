@@ -6,7 +6,6 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
@@ -14,11 +13,10 @@ from tfengine.data.examples import Examples
 from tfengine.data.options import DataOptions, PrototypeOptions
 from tfengine.decoding.noise import KEYS, row_keys
 from tfengine.decoding.search import DecodeOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.editor import EDIT_FIELDS
 from tfengine.tasks.prototypes import find_prototypes
-from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import FieldVocabularies, Task
+from tfengine.tasks.sequences import Sequences
+from tfengine.tasks.task import Task, TaskPredictStep, Tensors
 
 PLAIN_TEXT = "text"
 
@@ -67,12 +65,6 @@ class Editing(Sequences):
         shown = dict.fromkeys(EDIT_FIELDS if decode.edit == "given" else (), "source")
         return super().served_inputs(decode) | shown
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _SeededGenerator(vocabularies[self.target], decode)
-
-
-class _SeededGenerator(Generator):
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return super().__call__(model, inputs | {KEYS: row_keys(inputs, self.options.seed)})
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        keys = row_keys(inputs, step.decode.seed, step.special_ids.pad)
+        return super().predict(model, inputs | {KEYS: keys}, step)

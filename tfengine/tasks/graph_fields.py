@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import wrap_user_errors
-from tfengine.core.spec import UNKNOWN_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples, is_blank
 from tfengine.data.fields import ClassField, Input, column_of
@@ -38,8 +37,8 @@ class _Graphs(Column):
     def select(self, indices: np.ndarray) -> Self:
         return dataclasses.replace(self.holding(self.values[indices]), tokens=self.tokens[indices])
 
-    def unknowns(self) -> int:
-        return sum(int((each.constants[0].contents == UNKNOWN_ID).sum()) for each in self.values)
+    def unknowns(self, unknown_id: int) -> int:
+        return sum(int((each.constants[0].contents == unknown_id).sum()) for each in self.values)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A label, a tag for each word, or a number."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 import keras
@@ -10,11 +9,15 @@ import tensorflow as tf
 from tfengine.core.standardization import Standardization
 from tfengine.data.fields import Field, LabelField, TagField, ValueField
 from tfengine.data.tokenizers.labels import Labels
-from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, input_lengths
+from tfengine.tasks.task import (
+    FieldVocabularies,
+    MetricMakers,
+    Task,
+    TaskPredictStep,
+    Tensors,
+)
 
 
 class Classification(Task):
@@ -29,10 +32,9 @@ class Classification(Task):
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return LabelField(vocabularies[self.target])
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _PredictLabel(vocabularies[self.target])
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        logits = tf.cast(model(inputs, training=False), tf.float32)
+        return label_outputs(step.target, logits, step.is_blank(inputs))
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return _class_metrics(class_metrics.labels, spacing_counts=True)
@@ -55,10 +57,16 @@ class Tagging(Task):
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return TagField(vocabularies[self.target], self.inputs[0], cut_at)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _PredictTags(vocabularies[self.target], self.inputs[0])
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        logits = tf.cast(model(inputs, training=False), tf.float32)
+        real = step.special_ids.is_token(inputs[self.inputs[0]])
+        rows, best = tf.where(real)[:, 0], tf.boolean_mask(tf.argmax(logits, axis=2), real)
+        names = tf.gather(tf.constant(step.target.names), best)
+        log_probabilities = tf.reduce_max(tf.nn.log_softmax(logits), axis=2)
+        return {
+            "tags": tf.strings.unsorted_segment_join(names, rows, tf.shape(logits)[0], " "),
+            "score": tf.reduce_sum(tf.where(real, log_probabilities, 0.0), axis=1),
+        }
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         shared = _class_metrics(class_metrics.tags, spacing_counts=False)
@@ -77,10 +85,13 @@ class Regression(Task):
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return ValueField(vocabularies.get(self.target, Standardization()))
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _PredictValue(vocabularies.get(self.target, Standardization()))
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        values = tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])
+        offset, scale = step.target or Standardization()
+        values *= scale
+        if offset:  # Beside a large offset, float32 would round the differences away.
+            values = tf.cast(values, tf.float64) + offset
+        return {"value": tf.where(step.is_blank(inputs), tf.zeros_like(values), values)}
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return {
@@ -98,52 +109,10 @@ def _class_metrics(pairs: class_metrics.Pairs, spacing_counts: bool) -> MetricMa
     }
 
 
-@dataclass(frozen=True)
-class _PredictLabel:
-    labels: Labels
-    main = "label"
-
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        logits = tf.cast(model(inputs, training=False), tf.float32)
-        return label_outputs(self.labels, logits, tf.equal(input_lengths(inputs), 0))
-
-
-def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> dict[str, tf.Tensor]:
+def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> Tensors:
     classes = tf.constant(labels.names)
     return {
         "label": tf.where(blank, "", tf.gather(classes, tf.argmax(logits, axis=1))),
         "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
         "probabilities": tf.where(blank[:, None], 0.0, tf.nn.softmax(logits)),
     }
-
-
-@dataclass(frozen=True)
-class _PredictTags:
-    labels: Labels
-    words: str
-    main = "tags"
-
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        logits = tf.cast(model(inputs, training=False), tf.float32)
-        real = tf.not_equal(inputs[self.words], 0)
-        rows, best = tf.where(real)[:, 0], tf.boolean_mask(tf.argmax(logits, axis=2), real)
-        names = tf.gather(tf.constant(self.labels.names), best)
-        log_probabilities = tf.reduce_max(tf.nn.log_softmax(logits), axis=2)
-        return {
-            "tags": tf.strings.unsorted_segment_join(names, rows, tf.shape(logits)[0], " "),
-            "score": tf.reduce_sum(tf.where(real, log_probabilities, 0.0), axis=1),
-        }
-
-
-@dataclass(frozen=True)
-class _PredictValue:
-    standardization: Standardization
-    main = "value"
-
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        values = tf.reshape(tf.cast(model(inputs, training=False), tf.float32), [-1])
-        offset, scale = self.standardization
-        values *= scale
-        if offset:  # Beside a large offset, float32 would round the differences away.
-            values = tf.cast(values, tf.float64) + offset
-        return {"value": tf.where(input_lengths(inputs) > 0, values, tf.zeros_like(values))}

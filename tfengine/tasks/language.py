@@ -9,15 +9,20 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.core.spec import PAD_ID
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import WEIGHT, Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
-from tfengine.tasks.sequences import Generator, Sequences
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, TaskSettings, input_lengths
+from tfengine.tasks.sequences import Sequences
+from tfengine.tasks.task import (
+    FieldVocabularies,
+    MetricMakers,
+    Task,
+    TaskPredictStep,
+    TaskSettings,
+    Tensors,
+)
 
 
 @dataclass(frozen=True)
@@ -58,41 +63,25 @@ class LanguageModelling(Sequences):
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), window=self.window)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        scoring = decode.method == "score"
-        return _ScoreAndContinue(
-            self.target, None if scoring else Generator(vocabularies[self.target], decode)
-        )
+    def main_output(self, model: keras.Model, decode: DecodeOptions) -> str:
+        return "log_probability" if decode.method == "score" else "text"
 
-    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
-        return {}
-
-
-@dataclass(frozen=True)
-class _ScoreAndContinue:
-    """Scores each input as a whole line, and with a generator also continues it."""
-
-    field: str
-    generator: Generator | None
-
-    @property
-    def main(self) -> str:
-        return self.generator.main if self.generator else "log_probability"
-
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        ids = inputs[self.field]
-        real = tf.not_equal(ids, PAD_ID) & (input_lengths(inputs) > 0)[:, None]
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        """Scores each input as a whole line. Unless the method is `score`, also continues it."""
+        ids = inputs[self.target]
+        real = step.special_ids.mask(ids) & ~step.is_blank(inputs)[:, None]
 
         def costs() -> tf.Tensor:
-            losses = token_losses(model, {self.field: shifted_right(ids)}, ids, real, False)
-            rows = tf.where(real)[:, 0]
-            return tf.math.unsorted_segment_sum(
-                losses.negative_log_likelihood, rows, tf.shape(ids)[0]
-            )
+            shifted = {self.target: shifted_right(ids, real, step.special_ids)}
+            losses = token_losses(model, shifted, ids, real, False).negative_log_likelihood
+            return tf.math.unsorted_segment_sum(losses, tf.where(real)[:, 0], tf.shape(ids)[0])
 
         # No model has to cope with an empty batch.
         cost = tf.cond(tf.reduce_any(real), costs, lambda: tf.zeros(tf.shape(ids)[:1]))
         scored = {"log_probability": 0 - cost, "tokens": tf.reduce_sum(tf.cast(real, tf.int32), 1)}
-        return (self.generator(model, inputs) if self.generator else {}) | scored
+        if step.decode.method == "score":
+            return scored
+        return super().predict(model, inputs, step) | scored
+
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
+        return {}

@@ -8,10 +8,11 @@ from pydantic import Field
 from tfengine.core.imports import Importer
 from tfengine.core.options import typed
 from tfengine.core.protocols import Objective
+from tfengine.core.spec import SpecialIds
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
-from tfengine.objectives import policy_gradient, rewards
+from tfengine.objectives import rewards
 from tfengine.objectives.elementwise import (
     CustomObjectiveOptions,
     Elementwise,
@@ -39,6 +40,7 @@ ObjectiveOptions = Annotated[
 def build_objective(
     options: ObjectiveOptions,
     vocabularies: FieldVocabularies,
+    special_ids: SpecialIds,
     decode: DecodeOptions,
     evaluation: EvalOptions,
     importer: Importer,
@@ -50,7 +52,7 @@ def build_objective(
         case SquaredErrorOptions():
             objective = SquaredError(options.standardization.scale)
         case RankingOptions():
-            objective = Ranking(options)
+            objective = Ranking(options, special_ids.pad)
         case CustomObjectiveOptions():
             function = importer(options.function, "objective.function")
             objective = Elementwise(functools.partial(function, **options.options))
@@ -58,10 +60,11 @@ def build_objective(
             objective = PolicyGradient(
                 options,
                 _reward(options.reward, vocabularies, evaluation, importer),
-                lambda inputs: output_limits(input_lengths(inputs), decode),
-                importer(options.pack, "objective.pack") if options.pack else policy_gradient.pack,
+                lambda inputs: output_limits(input_lengths(inputs, special_ids), decode),
+                special_ids,
+                importer(options.pack, "objective.pack") if options.pack else None,
             )
-    return Penalised(objective, options)
+    return Penalised(objective, options, special_ids)
 
 
 def objective_metrics(options: ObjectiveOptions) -> MetricMakers:
@@ -82,10 +85,12 @@ def _reward(
 ) -> rewards.Reward:
     if name in ("exact_match", "partial_match"):
         return rewards.exact_match if name == "exact_match" else rewards.partial_match
-    decode = vocabularies["target"].decode
-    if name != "sentence_bleu":
-        return rewards.TextReward(importer(name, "objective.reward"), decode)
-    bleu = metrics.sentence_bleu(evaluation.bleu_tokenize).compute
-    return rewards.TextReward(
-        lambda a, b, *_: bleu(metrics.EvalPrediction({}, [a], [b])) / 100, decode
-    )
+    tokenizer = vocabularies["target"]
+    if name == "sentence_bleu":
+        bleu = metrics.sentence_bleu(evaluation.bleu_tokenize).compute
+
+        def function(output: str, reference: str, *_: object) -> float:
+            return bleu(metrics.EvalPrediction({}, [output], [reference])) / 100
+    else:
+        function = importer(name, "objective.reward")
+    return rewards.TextReward(function, tokenizer.decode, tokenizer.special_ids.end)

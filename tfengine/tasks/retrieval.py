@@ -1,11 +1,11 @@
 """Outputs that are found among the training examples, as they are or edited."""
 
 import dataclasses
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
@@ -13,19 +13,26 @@ from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
-from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.decoding.hypotheses import IMPOSSIBLE
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.models.retrieval.retrieve_and_edit import FOUND
+from tfengine.objectives.ranking import ANSWERS, QUERIES
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.copied_words import CopiedField
 from tfengine.tasks.retrieval_index import RetrievalCorpus
-from tfengine.tasks.retrieval_metrics import recall_at
-from tfengine.tasks.sequences import Generator, Sequences, ranked_outputs
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, TaskSettings, input_lengths
+from tfengine.tasks.sequences import Sequences, generate, ranked_outputs
+from tfengine.tasks.task import (
+    FieldVocabularies,
+    MetricMakers,
+    Task,
+    TaskPredictStep,
+    TaskSettings,
+    Tensors,
+)
+
+_QUERIES_AT_ONCE = 256
 
 
 class _Indexed(Sequences):
@@ -63,32 +70,40 @@ class Retrieval(_Indexed):
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), teacher_forced=False)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _PredictRetrieved(decode.n_best)
+    def main_output(self, model: keras.Model, decode: DecodeOptions) -> str:
+        return "text"
+
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        """Finds the best training outputs, each once, by exact search."""
+        index, n_best, blank = model.index, step.decode.n_best, step.is_blank(inputs)[:, None]
+        scores = tf.matmul(model(inputs, training=False), index["vectors"], transpose_b=True)
+        scores = tf.where(index["distinct"], scores, IMPOSSIBLE)
+        filled = tf.pad(scores, [[0, 0], [0, n_best]], constant_values=IMPOSSIBLE)
+        scores, entries = tf.math.top_k(filled, n_best)
+        texts = tf.gather(index["target_texts"], tf.minimum(entries, index.size() - 1))
+        texts = tf.where(blank | (scores == IMPOSSIBLE), "", texts)
+        return ranked_outputs(texts, tf.where(blank, 0.0, scores))
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         recalls = {f"recall_at_{n}": lambda n=n: recall_at(n) for n in (1, 5, 10, 100)}
         return {**super().metrics(vocabularies, options), **recalls}
 
 
-@dataclass(frozen=True)
-class _PredictRetrieved:
-    """The best training outputs, each once, by exact search."""
+def recall_at(rank: int) -> Metric:
+    """Ranks the data set's outputs. Equal ones are one candidate, and a tie goes to the rival."""
 
-    n_best: int
-    main = "text"
+    def compute(scored: EvalPrediction) -> float:
+        texts = [" ".join(text.split()) for text in scored.references]
+        _, firsts, own = np.unique(np.array(texts, object), return_index=True, return_inverse=True)
+        candidates, found = scored.rows[ANSWERS][firsts], 0
+        for start in range(0, len(texts), _QUERIES_AT_ONCE):
+            chunk = slice(start, start + _QUERIES_AT_ONCE)
+            scores = scored.rows[QUERIES][chunk] @ candidates.T
+            beaten = (scores < np.take_along_axis(scores, own[chunk, None], axis=1)).sum(axis=1)
+            found += int((len(candidates) - beaten <= rank).sum())
+        return 100 * found / len(texts)
 
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        index, blank = model.index, tf.equal(input_lengths(inputs), 0)[:, None]
-        scores = tf.matmul(model(inputs, training=False), index["vectors"], transpose_b=True)
-        scores = tf.where(index["distinct"], scores, IMPOSSIBLE)
-        filled = tf.pad(scores, [[0, 0], [0, self.n_best]], constant_values=IMPOSSIBLE)
-        scores, entries = tf.math.top_k(filled, self.n_best)
-        texts = tf.gather(index["target_texts"], tf.minimum(entries, index.size() - 1))
-        texts = tf.where(blank | (scores == IMPOSSIBLE), "", texts)
-        return ranked_outputs(texts, tf.where(blank, 0.0, scores))
+    return Metric(f"recall_at_{rank}", compute, True, False)
 
 
 class Copying(Sequences):
@@ -107,10 +122,36 @@ class Copying(Sequences):
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return CopiedField(vocabularies[self.target], True, cut_at)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _GenerateWithCopies(vocabularies[self.target], decode, self.remembers_examples)
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        words, given, beside = [inputs["source_words"]], {"source": inputs["source"]}, {}
+        if self.remembers_examples:
+            blank = step.is_blank(given)
+            # No model has to cope with an empty batch.
+            given[FOUND] = tf.cond(
+                tf.size(blank) > 0,
+                lambda: model.nearest(inputs["source"]),
+                lambda: tf.zeros([0], tf.int32),
+            )
+            texts = [
+                tf.gather(model.index[f"{f}_texts"], given[FOUND]) for f in ("source", "target")
+            ]
+            words += [step.target.split(each).to_tensor("") for each in texts]
+            beside["retrieved"] = tf.where(blank, "", texts[1])
+        padding = [[0, 0], [0, model.positions]]
+        by_copy_token = [
+            tf.pad(x, padding, constant_values="")[:, : model.positions] for x in words
+        ]
+
+        def spell(ids: tf.RaggedTensor) -> tf.Tensor:
+            rows, size = ids.value_rowids(), step.target.size
+            copies = tf.maximum(tf.cast(ids.values, tf.int64) - size, 0)
+            places = tf.stack([rows // step.decode.n_best, copies], axis=1)
+            copied = tf.gather_nd(tf.concat(by_copy_token, axis=1), places)
+            listed = step.target.spell(tf.minimum(ids.values, size - 1))
+            spelled = tf.where(ids.values < size, listed, copied)
+            return tf.strings.unsorted_segment_join(spelled, rows, ids.nrows(), " ")
+
+        return generate(model, given, step, spell) | beside
 
 
 class RetrievingAndEditing(Copying, _Indexed):
@@ -130,40 +171,3 @@ class RetrievingAndEditing(Copying, _Indexed):
             return dataclasses.replace(bleu, name="retrieved_bleu", compute=compute)
 
         return {**offered, "retrieved_bleu": retrieved_bleu}
-
-
-@dataclass(frozen=True)
-class _GenerateWithCopies(Generator):
-    tokenizer: WordTokenizer
-    retrieves: bool
-
-    def __call__(self, model: keras.Model, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
-        words, given, beside = [inputs["source_words"]], {"source": inputs["source"]}, {}
-        if self.retrieves:
-            blank = tf.equal(input_lengths(given), 0)
-            # No model has to cope with an empty batch.
-            given[FOUND] = tf.cond(
-                tf.size(blank) > 0,
-                lambda: model.nearest(inputs["source"]),
-                lambda: tf.zeros([0], tf.int32),
-            )
-            texts = [
-                tf.gather(model.index[f"{f}_texts"], given[FOUND]) for f in ("source", "target")
-            ]
-            words += [self.tokenizer.split(each).to_tensor("") for each in texts]
-            beside["retrieved"] = tf.where(blank, "", texts[1])
-        padding = [[0, 0], [0, model.positions]]
-        by_copy_token = [
-            tf.pad(x, padding, constant_values="")[:, : model.positions] for x in words
-        ]
-
-        def spell(ids: tf.RaggedTensor) -> tf.Tensor:
-            rows, size = ids.value_rowids(), self.tokenizer.size
-            copies = tf.maximum(tf.cast(ids.values, tf.int64) - size, 0)
-            places = tf.stack([rows // self.options.n_best, copies], axis=1)
-            copied = tf.gather_nd(tf.concat(by_copy_token, axis=1), places)
-            listed = self.tokenizer.spell(tf.minimum(ids.values, size - 1))
-            spelled = tf.where(ids.values < size, listed, copied)
-            return tf.strings.unsorted_segment_join(spelled, rows, ids.nrows(), " ")
-
-        return self.generate(model, given, spell) | beside

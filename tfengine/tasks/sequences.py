@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import ClassVar
 
@@ -11,17 +10,21 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.protocols import StepwiseModel
-from tfengine.core.spec import PAD_ID
 from tfengine.data.fields import Field, TextField
-from tfengine.data.tokenizers.base import Tokenizer
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.tokens import CharacterTokenizer
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.evaluation.references import suit_bleu
-from tfengine.tasks.task import FieldVocabularies, MetricMakers, Task, input_lengths
+from tfengine.tasks.task import (
+    FieldVocabularies,
+    MetricMakers,
+    Task,
+    TaskPredictStep,
+    Tensors,
+    input_lengths,
+)
 
 # An output may have this many tokens more than `decode.max_length_ratio` alone would allow.
 SPARE_TOKENS = 10
@@ -52,12 +55,11 @@ class Sequences(Task):
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return TextField(vocabularies[self.target], True, cut_at)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep | None:
-        if not isinstance(model, StepwiseModel):
-            return None
-        return Generator(vocabularies[self.target], decode)
+    def main_output(self, model: keras.Model, decode: DecodeOptions) -> str | None:
+        return "text" if isinstance(model, StepwiseModel) else None
+
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        return generate(model, inputs, step, step.target.decode)
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         spacing_counts = isinstance(vocabularies[self.target], CharacterTokenizer)
@@ -97,33 +99,20 @@ class IntoCharacters(Sequences):
     )
 
 
-@dataclass(frozen=True)
-class Generator:
-    """Gives `text` and `score`, and for several outputs also `texts` and `scores`, best first."""
-
-    tokenizer: Tokenizer
-    options: DecodeOptions
-    main = "text"
-
-    def __call__(self, model: keras.Model, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return self.generate(model, inputs, self.tokenizer.decode)
-
-    def generate(
-        self,
-        model: keras.Model,
-        inputs: dict[str, tf.Tensor],
-        spell: Callable[[tf.RaggedTensor], tf.Tensor],
-    ) -> dict[str, tf.Tensor]:
-        lengths = input_lengths(inputs)
-        ids, scores = search(model, inputs, self.options, output_limits(lengths, self.options))
-        rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
-        texts = spell(tf.RaggedTensor.from_tensor(rows, padding=PAD_ID))
-        texts = tf.reshape(texts, [-1, self.options.n_best])
-        return ranked_outputs(texts, tf.where(lengths[:, None] > 0, scores, 0.0))
+def generate(
+    model: keras.Model, inputs: Tensors, step: TaskPredictStep, spell: Callable[..., tf.Tensor]
+) -> Tensors:
+    """Searches for the outputs. `spell` turns their ragged ids into strings."""
+    options, lengths = step.decode, input_lengths(inputs, step.special_ids)
+    ids, scores = search(model, inputs, options, output_limits(lengths, options), step.special_ids)
+    rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
+    texts = spell(tf.RaggedTensor.from_tensor(rows, padding=step.special_ids.pad))
+    texts = tf.reshape(texts, [-1, options.n_best])
+    return ranked_outputs(texts, tf.where(lengths[:, None] > 0, scores, 0.0))
 
 
-def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
-    """Each is [batch, n_best], the best first."""
+def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> Tensors:
+    """Gives the best of [batch, n_best] as `text` and `score`, and several also in the plural."""
     scores = tf.maximum(scores, tf.float32.min)  # JSON has no minus infinity.
     several = {"texts": texts, "scores": scores} if scores.shape[1] > 1 else {}
     return {"text": texts[:, 0], "score": scores[:, 0], **several}

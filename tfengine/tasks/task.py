@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import keras
 import tensorflow as tf
 
-from tfengine.core.text import is_token
+from tfengine.core.spec import SpecialIds
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.examples import Examples
 from tfengine.data.fields import FeatureField, Field, Input, TextField
@@ -19,16 +19,15 @@ from tfengine.data.schema import Schema
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.graphs.layout import CALLS
 from tfengine.objectives.options import CommonOptions
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.assets import Assets
 from tfengine.training.options import TrainOptions
 
-FieldVocabularies = Mapping[
-    str, Any
-]  # by field: a Vocabulary, Labels, FeatureCount or Standardization
+# By field: a Vocabulary, or for a number its Standardization.
+FieldVocabularies = Mapping[str, Any]
+Tensors = dict[str, Any]
 MetricMakers = Mapping[str, Callable[[], Metric]]
 
 
@@ -144,22 +143,40 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field: ...
 
+    def main_output(self, model: keras.Model, decode: DecodeOptions) -> str | None:
+        """Names the output that is compared with a reference, or None if the model gives none."""
+        return self.target
+
     @abc.abstractmethod
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep | None:
-        """None for a model that can be scored but gives no outputs."""
+    def predict(self, model: keras.Model, inputs: Tensors, step: "TaskPredictStep") -> Tensors:
+        """Computes what a user gets, in the graph. Each output has one row for each example."""
 
     @abc.abstractmethod
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         """Those that read outputs. The objective offers the rest."""
 
 
-def input_lengths(inputs: Mapping[str, Any]) -> tf.Tensor:
+class TaskPredictStep(NamedTuple):
+    """A task's `predict`, together with what that needs to know about the run."""
+
+    task: Task
+    main: str
+    target: Any  # the target field's vocabulary
+    special_ids: SpecialIds
+    decode: DecodeOptions
+
+    def __call__(self, model: keras.Model, inputs: Tensors) -> Tensors:
+        return self.task.predict(model, inputs, self)
+
+    def is_blank(self, inputs: Tensors) -> tf.Tensor:
+        return tf.equal(input_lengths(inputs, self.special_ids), 0)
+
+
+def input_lengths(inputs: Tensors, special_ids: SpecialIds) -> tf.Tensor:
     """int32 [batch]: the tokens, steps or calls in each row's longest input."""
     lengths = [each[CALLS] for each in inputs.values() if isinstance(each, Mapping)]
     for each in inputs.values():
         if tf.is_tensor(each) and each.shape.rank == 2 and not each.dtype.is_floating:
-            real = each if each.dtype == tf.bool else is_token(each)
+            real = each if each.dtype == tf.bool else special_ids.is_token(each)
             lengths.append(tf.reduce_sum(tf.cast(real, tf.int32), axis=1))
     return tf.reduce_max(lengths, axis=0)

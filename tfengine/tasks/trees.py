@@ -10,17 +10,23 @@ import tensorflow as tf
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input
 from tfengine.data.options import DataOptions
-from tfengine.data.tokenizers.labels import Labels
-from tfengine.decoding.search import DecodeOptions
+from tfengine.evaluation.class_metrics import mean_of
+from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.evaluation.predictor import PredictStep
 from tfengine.graphs.trees import BinaryTrees, labels_in, words_in
-from tfengine.tasks import tree_metrics
 from tfengine.tasks.graph_fields import NodeLabelField, TreeField
 from tfengine.tasks.labelling import Classification, label_outputs
-from tfengine.tasks.task import GRAPH_DEFAULTS, FieldVocabularies, MetricMakers, Task, input_lengths
+from tfengine.tasks.task import (
+    GRAPH_DEFAULTS,
+    FieldVocabularies,
+    MetricMakers,
+    Task,
+    TaskPredictStep,
+    Tensors,
+)
 
 TREE = "tree"
+_NEGATIVE, _NEUTRAL, _POSITIVE = ("0", "1"), "2", ("3", "4")
 
 
 @dataclass(frozen=True)
@@ -74,33 +80,56 @@ class Trees(Classification):
         every_node = self.labelled and not self.root_only
         return NodeLabelField(vocabularies[self.target], TREE if every_node else None)
 
-    def predict_step(
-        self, model: keras.Model, vocabularies: FieldVocabularies, decode: DecodeOptions
-    ) -> PredictStep:
-        return _PredictNodeLabels(vocabularies[self.target], self.labelled)
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        logits, blank = model.node_logits(inputs), step.is_blank(inputs)
+        outputs = label_outputs(step.target, tf.gather(logits.values, logits.row_starts()), blank)
+        if not self.labelled:
+            return outputs
+        names = tf.gather(tf.constant(step.target.names), tf.argmax(logits.values, axis=1))
+        joined = tf.strings.unsorted_segment_join(names, logits.value_rowids(), tf.size(blank), " ")
+        return outputs | {"node_labels": tf.where(blank, "", joined)}
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         classes = vocabularies[self.target].names
-        return {
-            **super().metrics(vocabularies, options),
-            **(
-                {"node_accuracy": lambda: tree_metrics.node_accuracy(TREE)} if self.labelled else {}
-            ),
-            "binary_accuracy": lambda: tree_metrics.binary_accuracy(classes),
-        }
+        offered = dict(super().metrics(vocabularies, options))
+        if self.labelled:
+            offered["node_accuracy"] = lambda: node_accuracy(TREE)
+        return offered | {"binary_accuracy": lambda: binary_accuracy(classes)}
 
 
-@dataclass(frozen=True)
-class _PredictNodeLabels:
-    labels: Labels
-    every_node: bool
-    main = "label"
+def node_accuracy(field: str) -> Metric:
+    """Every labelled node counts once, so a large tree weighs more than a small one."""
 
-    def __call__(self, model: keras.Model, inputs: dict[str, Any]) -> dict[str, tf.Tensor]:
-        logits, blank = model.node_logits(inputs), tf.equal(input_lengths(inputs), 0)
-        outputs = label_outputs(self.labels, tf.gather(logits.values, logits.row_starts()), blank)
-        if not self.every_node:
-            return outputs
-        names = tf.gather(tf.constant(self.labels.names), tf.argmax(logits.values, axis=1))
-        joined = tf.strings.unsorted_segment_join(names, logits.value_rowids(), tf.size(blank), " ")
-        return outputs | {"node_labels": tf.where(blank, "", joined)}
+    def compute(scored: EvalPrediction) -> float:
+        return 100 * mean_of(
+            output == reference
+            for prediction, tree in zip(scored.predictions, scored.inputs[field], strict=True)
+            for output, reference in zip(
+                prediction["node_labels"].split(), labels_in(tree), strict=False
+            )
+        )
+
+    return Metric("node_accuracy", compute, True, True)
+
+
+def binary_accuracy(classes: Sequence[str]) -> Metric:
+    """For sentiment from 0 to 4: whether the likelier side is right, at roots that have a side."""
+    on_the_scale = set(classes) <= {*_NEGATIVE, _NEUTRAL, *_POSITIVE}
+    applies = on_the_scale and not set(classes).isdisjoint(_POSITIVE)
+
+    def is_positive(probabilities: Sequence[float]) -> bool:
+        chances = dict(zip(classes, probabilities, strict=True))
+        positive, negative = (
+            sum(chances.get(c, 0) for c in side) for side in (_POSITIVE, _NEGATIVE)
+        )
+        return positive > negative
+
+    def compute(scored: EvalPrediction) -> float:
+        pairs = zip(scored.predictions, map(str.strip, scored.references), strict=True)
+        return 100 * mean_of(
+            is_positive(prediction["probabilities"]) == (reference in _POSITIVE)
+            for prediction, reference in pairs
+            if reference in _POSITIVE + _NEGATIVE
+        )
+
+    return Metric("binary_accuracy", compute, True, True, applies=applies, reads_probabilities=True)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.runs import pairs
 from tfengine import UsageError
-from tfengine.core.spec import END_ID, RESERVED_IDS, START_ID, UNKNOWN_ID
+from tfengine.core.spec import DEFAULT_IDS, RESERVED_IDS
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
@@ -72,10 +72,10 @@ def test_reserved_spellings_in_text_neither_repeat_nor_end_a_sentence():
     listed = words.content.decode().split()
     assert len(listed) == len(set(listed)) == words.size - RESERVED_IDS
     (ids,) = encoded(words, [text])
-    assert [id_ for id_ in ids if id_ < RESERVED_IDS] == [UNKNOWN_ID]
+    assert [id_ for id_ in ids if id_ < RESERVED_IDS] == [DEFAULT_IDS.unknown]
     assert round_trip(words, [text]) == [text]
     (ids,) = encoded(SentencePieceTokenizer.learn([*SENTENCES, text], 100, "bpe", "key"), [text])
-    assert not {0, START_ID, END_ID} & set(ids)
+    assert not {0, DEFAULT_IDS.start, DEFAULT_IDS.end} & set(ids)
 
 
 def test_the_size_keeps_the_commonest_tokens():

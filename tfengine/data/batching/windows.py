@@ -9,7 +9,6 @@ import numpy as np
 from tfengine.core.arrays import taken
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
-from tfengine.core.spec import END_ID, START_ID
 from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column
 from tfengine.data.corpus import Corpus
@@ -63,7 +62,7 @@ class Windows(Corpus):
         batch = super().batch(indices)
         shifted = batch.inputs[self.schema.target_name]
         shifted[:, 0] = self.before[indices]
-        shifted[shifted == END_ID] = START_ID
+        shifted[shifted == self.schema.special_ids.end] = self.schema.special_ids.start
         return batch
 
     def record(self, indices: np.ndarray) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from tfengine.core.options import (
     PositiveInt,
     needing,
 )
-from tfengine.core.spec import UNKNOWN_ID
+from tfengine.core.spec import DEFAULT_IDS
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.tokenizers.cleaning import Cleaning
 
@@ -100,6 +100,8 @@ class Vocabulary:
 
 
 class Tokenizer(Vocabulary, tf.Module, abc.ABC):
+    special_ids = DEFAULT_IDS
+
     def __init__(self, cleaning: Cleaning) -> None:
         super().__init__()
         self.cleaning = cleaning
@@ -112,7 +114,7 @@ class Tokenizer(Vocabulary, tf.Module, abc.ABC):
     @property
     def unknown_ids(self) -> list[int]:
         """These ids stand in for text that the vocabulary has no token for."""
-        return [UNKNOWN_ID]
+        return [self.special_ids.unknown]
 
     @abc.abstractmethod
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:

@@ -11,7 +11,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import random_generator
-from tfengine.core.spec import END_ID, PAD_ID, START_ID, UNKNOWN_ID
+from tfengine.core.spec import DEFAULT_IDS
 from tfengine.data.tokenizers.cleaning import Cleaning
 
 _DEFAULT_SIZE = 8_000
@@ -49,10 +49,10 @@ def learn_model(
             vocab_size=size + beyond_size,
             hard_vocab_limit=False,
             character_coverage=1.0,
-            pad_id=PAD_ID,
-            unk_id=UNKNOWN_ID,
-            bos_id=START_ID,
-            eos_id=END_ID,
+            pad_id=DEFAULT_IDS.pad,
+            unk_id=DEFAULT_IDS.unknown,
+            bos_id=DEFAULT_IDS.start,
+            eos_id=DEFAULT_IDS.end,
             minloglevel=_ERRORS_ONLY,
             **(lossless if is_lossless else {}),
         )

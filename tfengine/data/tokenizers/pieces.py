@@ -9,7 +9,7 @@ import tensorflow as tf
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from tfengine.core.errors import UsageError
-from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
+from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.cleaning import AS_WRITTEN, Cleaning
 from tfengine.data.tokenizers.piece_learning import learn_model
@@ -37,7 +37,7 @@ class SentencePieceTokenizer(Tokenizer):
         theirs = _ids_in_our_order(model)
         self.size = len(theirs)
         self._bytes = [id_ for id_, their in enumerate(theirs) if model.is_byte(their)]
-        ours = np.full(max(theirs) + 1, UNKNOWN_ID, np.int32)
+        ours = np.full(max(theirs) + 1, self.special_ids.unknown, np.int32)
         ours[theirs[RESERVED_IDS:]] = np.arange(RESERVED_IDS, self.size)
         with tf.device("/CPU:0"):
             self._ours, self._theirs = tf.constant(ours), tf.constant(theirs)
@@ -58,7 +58,7 @@ class SentencePieceTokenizer(Tokenizer):
 
     @property
     def unknown_ids(self) -> list[int]:
-        return [UNKNOWN_ID, *self._bytes]
+        return [self.special_ids.unknown, *self._bytes]
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = self.cleaning(emptied_if_blank(texts))

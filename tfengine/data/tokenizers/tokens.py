@@ -10,7 +10,7 @@ from typing import Self
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
+from tfengine.core.spec import RESERVED_IDS
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.cleaning import AS_WRITTEN, UNKNOWN, Cleaning, in_parts
@@ -34,8 +34,9 @@ class ListTokenizer(Tokenizer):
         text = "".join(f"{self._written(token)}\n" for token in tokens)
         # A reader would take a first token's own U+FEFF for the byte-order mark.
         self.content = text.encode("utf-8-sig" if text.startswith("\ufeff") else "utf-8")
-        reserved = [UNKNOWN if id_ == UNKNOWN_ID else "" for id_ in range(RESERVED_IDS)]
-        ids = {UNKNOWN: UNKNOWN_ID} | {token: id_ for id_, token in enumerate(tokens, RESERVED_IDS)}
+        unknown_id = self.special_ids.unknown
+        reserved = [UNKNOWN if id_ == unknown_id else "" for id_ in range(RESERVED_IDS)]
+        ids = {UNKNOWN: unknown_id} | {token: id_ for id_, token in enumerate(tokens, RESERVED_IDS)}
         if cleaning.normalize:  # No text would reach a supplied token that cleaning changes.
             for id_, cleaned in enumerate(cleaning.of_tokens().all(tokens), RESERVED_IDS):
                 ids.setdefault(cleaned, id_)
@@ -45,7 +46,7 @@ class ListTokenizer(Tokenizer):
                 tf.lookup.KeyValueTensorInitializer(
                     tf.constant(list(ids)), tf.constant(list(ids.values()))
                 ),
-                default_value=UNKNOWN_ID,
+                default_value=unknown_id,
             )
 
     @classmethod

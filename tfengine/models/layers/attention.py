@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfengine.core.products import product, unfused
-from tfengine.core.spec import PAD_ID
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
 from tfengine.models.layers.dropout import Mask, PooledDropout
@@ -40,9 +39,9 @@ class View:
     weights: list[tf.Tensor] | None = None  # where to note the attention's, outside training
 
 
-def padding_bias(ids: tf.Tensor) -> tf.Tensor:
+def padding_bias(mask: tf.Tensor) -> tf.Tensor:
     """[batch, 1, 1, time]: hides the padding."""
-    return tf.cast(tf.equal(ids, PAD_ID), tf.float32)[:, None, None, :] * _HIDDEN
+    return tf.cast(~mask, tf.float32)[:, None, None, :] * _HIDDEN
 
 
 def causal_bias(time: tf.Tensor) -> tf.Tensor:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import keras
 import tensorflow as tf
 
-from tfengine.core.spec import ALPHABET, PAD_ID, UNKNOWN_ID
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
+
+# A character's id is 0 for padding, `UNKNOWN`, or after that its place in printable ASCII.
+UNKNOWN, ALPHABET = 1, range(0x20, 0x7F)
 
 
 class CharacterConvolutions(LeafLayer):
@@ -18,7 +20,7 @@ class CharacterConvolutions(LeafLayer):
         self.width = filters * len(widths)
         self.widths = tuple(widths)
         self.table = self.add_weight(
-            shape=(UNKNOWN_ID + 1 + len(ALPHABET), embedding),
+            shape=(UNKNOWN + 1 + len(ALPHABET), embedding),
             initializer=keras.initializers.RandomNormal(stddev=0.1),
             name="table",
         )
@@ -29,7 +31,7 @@ class CharacterConvolutions(LeafLayer):
         shape = tf.shape(characters)
         words = tf.reshape(characters, [-1, shape[-1]])
         # Most positions are padding, so only the windows around real characters are gathered.
-        real = tf.cast(tf.where(tf.not_equal(words, PAD_ID)), tf.int32)
+        real = tf.cast(tf.where(tf.not_equal(words, 0)), tf.int32)
         reach = max(self.widths, default=0)
         padded = tf.reshape(tf.pad(words, [[0, 0], [reach, reach]]), [-1])
         centres = real[:, 0] * (shape[-1] + 2 * reach) + reach + real[:, 1]

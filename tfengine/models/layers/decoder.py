@@ -49,11 +49,11 @@ class Decoder(BuiltLayer):
         self.norm = LayerNorm(width)
         self.seeds = keras.random.SeedGenerator()
 
-    def read(self, source: tf.Tensor, encoded: tf.Tensor) -> Memory:
-        """source: int32 [batch, time]. encoded: float32 [batch, time, source width]."""
+    def read(self, mask: tf.Tensor, encoded: tf.Tensor) -> Memory:
+        """mask: bool [batch, time]. encoded: float32 [batch, time, source width]."""
         projected = self.source_key_value(tf.reshape(encoded, [-1, encoded.shape[2]]))
-        parts = split_heads(projected, tf.shape(source)[0], 2 * len(self.attention), self.heads)
-        return Memory(tuple(map(KeysAndValues, parts[::2], parts[1::2])), padding_bias(source))
+        parts = split_heads(projected, tf.shape(mask)[0], 2 * len(self.attention), self.heads)
+        return Memory(tuple(map(KeysAndValues, parts[::2], parts[1::2])), padding_bias(mask))
 
     def call(self, ids: tf.Tensor, *, memory: Memory, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width]."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import keras
 import tensorflow as tf
 
-from tfengine.core.spec import RESERVED_IDS, UNKNOWN_ID
+from tfengine.core.spec import DEFAULT_IDS, RESERVED_IDS
 from tfengine.models.layers.built import LeafLayer
 
 Mask = Callable[[tf.Tensor], tf.Tensor]  # drops the same places at every call
@@ -33,7 +33,7 @@ class WordDropout(PlainDropout):
         if not training or self.rate == 0:
             return ids
         dropped = tf.random.stateless_uniform(tf.shape(ids), self.seeds.next()) < self.rate
-        return tf.where(dropped & (ids >= RESERVED_IDS), UNKNOWN_ID, ids)
+        return tf.where(dropped & (ids >= RESERVED_IDS), DEFAULT_IDS.unknown, ids)
 
 
 class PooledDropout:

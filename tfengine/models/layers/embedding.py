@@ -15,6 +15,7 @@ class Embedding(BuiltLayer):
     def __init__(self, spec: ModelSpec, field: str, width: int, deviation: float = 0.1) -> None:
         super().__init__(field)
         self.width = width
+        self.special_ids = spec.special_ids
         self.is_tied = False
         self.embeddings = self.add_weight(
             shape=(spec.vocabulary_sizes[field], width),
@@ -25,6 +26,10 @@ class Embedding(BuiltLayer):
     def tie(self) -> None:
         """For a model that also uses the whole table, as its output layer."""
         self.is_tied = True
+
+    def mask(self, ids: tf.Tensor) -> tf.Tensor:
+        """Marks the ids that are not padding."""
+        return tf.not_equal(ids, self.special_ids.pad)
 
     def table(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.embeddings.value)

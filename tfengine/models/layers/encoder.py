@@ -6,7 +6,6 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from tfengine.core.spec import PAD_ID
 from tfengine.models.layers.attention import (
     KeysAndValues,
     SelfAttention,
@@ -45,7 +44,7 @@ class Encoder(BuiltLayer):
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width], 0 on padding."""
         x = self.states(ids, causal=False, training=training)
-        return x * tf.cast(tf.not_equal(ids, PAD_ID), x.dtype)[:, :, None]
+        return x * tf.cast(self.embedding.mask(ids), x.dtype)[:, :, None]
 
     def states(self, ids: tf.Tensor, causal: bool, training: bool) -> tf.Tensor:
         """float32 [batch, time, width], meaningless on padding."""
@@ -57,14 +56,14 @@ class Encoder(BuiltLayer):
         inner = functools.partial(PooledDropout, self.inner_dropout, self.seeds, layers)
         drop_hidden = inner([batch, time, self.hidden])
         drop_weights = inner([batch, self.heads, time, time])
-        x, view = drop(self.embedding(ids)), _view(ids, causal)
+        x, view = drop(self.embedding(ids)), self._view(ids, causal)
         for attention, feed_forward in zip(self.attention, self.feed_forward, strict=True):
             x = feed_forward.train(attention.train(x, view, drop_weights, drop), drop_hidden, drop)
         return tf.reshape(self.norm(x, training=True), [batch, time, self.width])
 
     def read(self, ids: tf.Tensor, causal: bool) -> tuple[tf.Tensor, list[KeysAndValues]]:
         """The states outside training, and each block's keys and values."""
-        x, seen = self._run_blocks(self.embedding(ids), _view(ids, causal), None)
+        x, seen = self._run_blocks(self.embedding(ids), self._view(ids, causal), None)
         return tf.reshape(x, [*tf.unstack(tf.shape(ids), 2), self.width]), seen
 
     def step(
@@ -85,7 +84,6 @@ class Encoder(BuiltLayer):
             x += self.feed_forward[block](x)
         return self.norm(x), longer_past
 
-
-def _view(ids: tf.Tensor, causal: bool) -> View:
-    batch, time = tf.unstack(tf.shape(ids), 2)
-    return View(batch, causal_bias(time) if causal else padding_bias(ids))
+    def _view(self, ids: tf.Tensor, causal: bool) -> View:
+        batch, time = tf.unstack(tf.shape(ids), 2)
+        return View(batch, causal_bias(time) if causal else padding_bias(self.embedding.mask(ids)))

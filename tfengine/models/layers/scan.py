@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.spec import PAD_ID
-
 Nest = Any
 
 
@@ -72,6 +70,6 @@ def reverse_real(x: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return tf.reverse_sequence(x, lengths, seq_axis=0, batch_axis=1)
 
 
-def real_lengths(ids: tf.Tensor) -> tf.Tensor:
-    """int32 [batch], for ids of [batch, time]."""
-    return tf.reduce_sum(tf.cast(tf.not_equal(ids, PAD_ID), tf.int32), axis=1)
+def real_lengths(mask: tf.Tensor) -> tf.Tensor:
+    """Counts the real positions in each row of a mask, bool [batch, time]."""
+    return tf.reduce_sum(tf.cast(mask, tf.int32), axis=1)

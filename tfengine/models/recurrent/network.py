@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.projection import Terms
-from tfengine.core.spec import PAD_ID, START_ID, ModelSpec
+from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
 from tfengine.models.layers.additive import Source
 from tfengine.models.layers.dense import Linear
@@ -77,7 +77,7 @@ class Recurrent(keras.Model):
         self, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
         features, _, notes = self._unroll(inputs, training)
-        real = tf.cast(tf.not_equal(tf.transpose(inputs["target"]), PAD_ID), tf.float32)
+        real = tf.cast(self.target_embedding.mask(tf.transpose(inputs["target"])), tf.float32)
         sums = [tf.reduce_sum(each * real, axis=0) for each in notes]
         terms = functools.partial(
             self.aligner.terms, sums, tf.reduce_sum(real, 0), training=training
@@ -91,11 +91,11 @@ class Recurrent(keras.Model):
         return tf.transpose(self._unroll(inputs, training=False).weights, [1, 0, 2])
 
     def start_decoding(self, inputs: dict[str, tf.Tensor], training: bool = False) -> DecodingState:
-        ids, lengths = inputs["source"], real_lengths(inputs["source"])
+        ids, real = inputs["source"], self.source_embedding.mask(inputs["source"])
         vectors = self.dropout(self.source_embedding(tf.transpose(ids)), training=training)
-        annotations = self.annotator(vectors, lengths=lengths, training=training)
+        annotations = self.annotator(vectors, lengths=real_lengths(real), training=training)
         annotations = tf.transpose(annotations, [1, 0, 2])
-        source = self.aligner.read(annotations, tf.not_equal(ids, PAD_ID))
+        source = self.aligner.read(annotations, real)
         mean = source.context(source.weights(tf.zeros_like(source.bias)))
         return DecodingState(source, _Moving(self.cell.start(mean), self.aligner.start(source)))
 
@@ -122,7 +122,8 @@ class Recurrent(keras.Model):
         return _Unrolled(features, results[read_out], results[read_out + 1 :])
 
     def _embed(self, ids: tf.Tensor, training: bool) -> tuple[tf.Tensor, Any]:
-        embedded = self.target_embedding(ids) * tf.cast(ids != START_ID, tf.float32)[..., None]
+        follows_start = ids != self.target_embedding.special_ids.start
+        embedded = self.target_embedding(ids) * tf.cast(follows_start, tf.float32)[..., None]
         embedded = self.dropout(embedded, training=training)
         return embedded, (self.cell.project(embedded), self.aligner.project(embedded, training))
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.spec import FIRST_UNLISTED_ID, UNKNOWN_ID
-from tfengine.core.text import is_token
+from tfengine.core.spec import DEFAULT_IDS, FIRST_UNLISTED_ID
 
 NO_COPY = -1
 
@@ -27,7 +26,7 @@ class Copies(NamedTuple):
         tokens = []
         for number, ids in enumerate(sequences):
             places = tf.range(tf.shape(ids)[1])
-            usable = is_token(ids) & (places < positions)
+            usable = DEFAULT_IDS.is_token(ids) & (places < positions)
             tokens.append(tf.where(usable, number * positions + places, NO_COPY))
         return cls(tf.concat(sequences, axis=1), tf.concat(tokens, axis=1))
 
@@ -39,7 +38,7 @@ class Copies(NamedTuple):
 
     def decoder_ids(self, words: tf.Tensor, vocabulary: int) -> tf.Tensor:
         first = self.first(words)
-        copied = tf.where(first == NO_COPY, UNKNOWN_ID, vocabulary + first)
+        copied = tf.where(first == NO_COPY, DEFAULT_IDS.unknown, vocabulary + first)
         return tf.where(words < FIRST_UNLISTED_ID, words, copied)
 
 

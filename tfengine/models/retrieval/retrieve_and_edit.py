@@ -11,7 +11,7 @@ from tfengine.core.batch import Batch
 from tfengine.core.index import Index
 from tfengine.core.options import NonNegativeFloat, PositiveInt
 from tfengine.core.products import product
-from tfengine.core.spec import PAD_ID, UNKNOWN_ID, ModelSpec
+from tfengine.core.spec import DEFAULT_IDS, ModelSpec
 from tfengine.core.text import listed, padded_alike
 from tfengine.models.family import Family
 from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Progress
@@ -92,9 +92,9 @@ class CopyingEditor(keras.Model):
         words = tf.concat(padded_alike(*sequences), axis=0)
         firsts = tf.concat(padded_alike(*map(copies.first, sequences)), axis=0)
         embedded = self.dropout(self._embed(listed(words), firsts), training=training)
-        reading = self.reader(embedded, real=words != PAD_ID)
+        reading = self.reader(embedded, real=self.embedding.mask(words))
         sources = [
-            (states[:, : tf.shape(each)[1]], each != PAD_ID)
+            (states[:, : tf.shape(each)[1]], self.embedding.mask(each))
             for states, each in zip(
                 tf.split(reading.states, self.sequences), sequences, strict=True
             )
@@ -122,7 +122,7 @@ class CopyingEditor(keras.Model):
     def _embed_output(self, ids: tf.Tensor, read: _Inputs) -> tf.Tensor:
         is_copied = ids >= self.vocabulary
         first = tf.where(is_copied, ids - self.vocabulary, read.copies.first(ids))
-        return self._embed(tf.where(is_copied, UNKNOWN_ID, ids), first)
+        return self._embed(tf.where(is_copied, DEFAULT_IDS.unknown, ids), first)
 
     def _copy_vectors(self, tokens: tf.Tensor) -> tf.Tensor:
         return tf.gather(tf.pad(self.copy_tokens.value, [[1, 0], [0, 0]]), tokens - NO_COPY)

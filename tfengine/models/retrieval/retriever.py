@@ -9,7 +9,6 @@ import tensorflow as tf
 from tfengine.core.index import Index
 from tfengine.core.options import Dropout, Options, PositiveInt
 from tfengine.core.spec import ModelSpec
-from tfengine.core.text import is_token
 from tfengine.models.family import Family
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
@@ -41,7 +40,8 @@ class Tower(BuiltLayer):
         self.dropout = PlainDropout(options.dropout)
 
     def pool(self, ids: tf.RaggedTensor, training: bool) -> tf.Tensor:
-        ids = tf.ragged.boolean_mask(ids, ids.with_values(is_token(ids.values)))
+        is_token = self.embedding.special_ids.is_token(ids.values)
+        ids = tf.ragged.boolean_mask(ids, ids.with_values(is_token))
         x = _POOLINGS[self.pooling](self.embedding(ids.values), ids.value_rowids(), ids.nrows())
         x = self.dropout(tf.where(ids.row_lengths()[:, None] > 0, x, 0.0), training=training)
         return x if self.projection is None else self.projection(x)

@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Batch
-from tfengine.core.spec import PAD_ID, ModelSpec
+from tfengine.core.spec import ModelSpec
 from tfengine.core.text import listed
 from tfengine.models.layers.agenda import AgendaDecoder, EditorSizes
 from tfengine.models.layers.dense import Linear
@@ -34,7 +34,7 @@ class VariationalRetriever(keras.Model):
     def vectors(self, source: tf.Tensor, training: bool = False) -> tf.Tensor:
         """Unit vectors."""
         embedded = self.dropout(self.embedding(listed(source)), training=training)
-        real = tf.not_equal(source, PAD_ID)
+        real = self.embedding.mask(source)
         states = self.reader(embedded, real=real).states
         mean = tf.reduce_sum(states, 1) / tf.reduce_sum(tf.cast(real, tf.float32), 1, keepdims=True)
         return tf.math.l2_normalize(self.direction(mean), axis=1)
