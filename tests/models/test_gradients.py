@@ -30,6 +30,14 @@ def test_the_recurrent_models_gradient_through_time():
         np.testing.assert_allclose(got, expected, atol=1e-5, rtol=1e-4)
 
 
+def test_the_transformers_fused_branches_equal_its_plain_layers():
+    options = TransformerOptions(layers=2, width=6, feed_forward=8, heads=2, dropout=0)
+    model = disturbed(Transformer, spec(source=7, target=7), options)
+    fused, plain = (logits_and_gradients(model, training) for training in (True, False))
+    for got, expected in zip(fused, plain, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-4, rtol=1e-4)
+
+
 def test_the_transformers_gradient_under_dropout(monkeypatch):
     def trained():
         options = TransformerOptions(layers=1, width=6, feed_forward=8, heads=2, dropout=0.3)

@@ -14,9 +14,8 @@ from tfengine.evaluation.options import SampleOptions
 from tfengine.inference.predict import InferenceModel
 from tfengine.models.retrieval.copying import Copies, merged
 from tfengine.storage.index import IndexFolder
-from tfengine.tasks.neighbours import approximate_neighbours, exact_neighbours
 from tfengine.tasks.retrieval import recall_at
-from tfengine.tasks.retrieval_index import RetrievalCorpus
+from tfengine.tasks.retrieval_index import RetrievalCorpus, approximate_neighbours, exact_neighbours
 
 ROWS = [{"source": f"ant {'bee ' * n}", "target": f"ant word{n % 3}"} for n in range(5)]
 

@@ -6,8 +6,17 @@ import tensorflow as tf
 
 from tfengine.core.protocols import State, StepwiseModel
 from tfengine.core.spec import SpecialIds
-from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of, final_scores
-from tfengine.decoding.loop import SearchInputs, gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.loop import (
+    IMPOSSIBLE,
+    Hypotheses,
+    SearchInputs,
+    best_of,
+    final_scores,
+    gather_if,
+    repeat_while,
+    step_model,
+    true_positions,
+)
 from tfengine.decoding.tokens import likeliest
 
 

@@ -6,8 +6,15 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfengine.core.protocols import State
-from tfengine.decoding.hypotheses import Hypotheses, final_scores
-from tfengine.decoding.loop import SearchInputs, gather_if, repeat_while, step_model, true_positions
+from tfengine.decoding.loop import (
+    Hypotheses,
+    SearchInputs,
+    final_scores,
+    gather_if,
+    repeat_while,
+    step_model,
+    true_positions,
+)
 from tfengine.decoding.tokens import likeliest
 
 # (logits [live, vocabulary], their rows in the batch [live], step) -> tokens [live]

@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from tfengine.core.spec import SpecialIds
 from tfengine.decoding.greedy import greedy_search
-from tfengine.decoding.hypotheses import IMPOSSIBLE, Hypotheses, best_of
-from tfengine.decoding.loop import SearchInputs
+from tfengine.decoding.loop import IMPOSSIBLE, Hypotheses, SearchInputs, best_of
 from tfengine.decoding.noise import fold_in, gumbel
 from tfengine.decoding.tokens import BLOCK, in_blocks, likeliest, without_banned
 

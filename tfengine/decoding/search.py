@@ -16,8 +16,7 @@ from tfengine.core.protocols import StepwiseModel
 from tfengine.core.spec import SpecialIds
 from tfengine.decoding.beam import beam_search
 from tfengine.decoding.greedy import greedy_search
-from tfengine.decoding.hypotheses import Hypotheses, trimmed
-from tfengine.decoding.loop import SearchInputs
+from tfengine.decoding.loop import Hypotheses, SearchInputs, trimmed
 from tfengine.decoding.noise import row_keys
 from tfengine.decoding.sampling import sample
 

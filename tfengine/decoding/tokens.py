@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from tfengine.core.spec import SpecialIds
-from tfengine.decoding.hypotheses import IMPOSSIBLE
+from tfengine.decoding.loop import IMPOSSIBLE
 
 BLOCK = 64
 

@@ -9,7 +9,7 @@ from tfengine.core.options import Dropout, PositiveInt
 from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
 from tfengine.models.layers.dense import Linear
-from tfengine.models.layers.encoder import Encoder
+from tfengine.models.layers.stacks import Encoder
 from tfengine.models.transformer import TransformerOptions, build_encoder
 
 

@@ -15,8 +15,8 @@ from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Pro
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
-from tfengine.models.layers.embedding import Embedding, OutputTable
-from tfengine.models.layers.reader import Reader
+from tfengine.models.layers.embedding import Embedding, OutputTable, TextModel
+from tfengine.models.layers.lstm import Reader
 from tfengine.models.layers.sphere import von_mises_fisher
 
 # The inputs that show an edit to apply.
@@ -48,10 +48,8 @@ class EditVectors(BuiltLayer):
         edit = tf.concat([self.projection(inserted), self.projection(deleted)], axis=1)
         # Floored, since the root has no gradient at the empty edit.
         norm = tf.sqrt(tf.maximum(tf.reduce_sum(tf.square(edit), 1, keepdims=True), 1e-20))
-        direction, norm = (
-            edit / norm,
-            tf.minimum(norm, max(0, options.max_norm - options.norm_noise)),
-        )
+        direction = edit / norm
+        norm = tf.minimum(norm, max(0, options.max_norm - options.norm_noise))
         if not noisy:
             return norm * direction
         norm += options.norm_noise * tf.random.stateless_uniform(tf.shape(norm), self.seeds.next())
@@ -64,7 +62,7 @@ class EditVectors(BuiltLayer):
         return tf.ensure_shape(edit, [None, self.options.edit])
 
 
-class Editor(keras.Model):
+class Editor(TextModel):
     """Only training reads the edit from the target. A score that did would measure copying."""
 
     def __init__(self, spec: ModelSpec, options: EditorOptions) -> None:
@@ -84,15 +82,8 @@ class Editor(keras.Model):
         self.seeds = keras.random.SeedGenerator()
         self.built = True
 
-    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """Returns logits, float32 [batch, time, vocabulary]."""
-        return self.projection(self.output_features(inputs, training))
-
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
         return self._unroll(inputs, training)[0]
-
-    def output_table(self) -> tf.Tensor:
-        return self.projection.table()
 
     def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
         return self._unroll(inputs, training=False)[1][0]
@@ -116,7 +107,7 @@ class Editor(keras.Model):
         self, tokens: tf.Tensor, state: tuple[Brief, Progress]
     ) -> tuple[tf.Tensor, tuple[Brief, Progress]]:
         features, progress = self.decoder.step(self.embedding(tokens), *state)
-        return self.projection(features), (state[0], progress)
+        return self.logits(features), (state[0], progress)
 
     def _unroll(
         self, inputs: dict[str, tf.Tensor], training: bool
@@ -143,9 +134,8 @@ class Editor(keras.Model):
         changes = []
         for ids, others in ((after, before), (before, after)):
             changed = self._only_in(ids, others)
-            changes.append(
-                (self.embedding(ids) * tf.cast(changed, tf.float32)[:, :, None], changed)
-            )
+            vectors = self.embedding(ids) * tf.cast(changed, tf.float32)[:, :, None]
+            changes.append((vectors, changed))
         if is_shown:
             sums = (tf.reduce_sum(vectors, axis=1) for vectors, _ in changes)
             return self.edits.of(*sums, noisy=training), changes  # type: ignore[misc]

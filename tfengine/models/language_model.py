@@ -16,12 +16,13 @@ from tfengine.core.options import PositiveInt, needing
 from tfengine.core.projection import Terms
 from tfengine.core.spec import ModelSpec, SpecialIds
 from tfengine.models.family import Family
-from tfengine.models.layers.attention import KeysAndValues, padding_bias
+from tfengine.models.layers.attention import padding_bias
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
-from tfengine.models.layers.embedding import Embedding, OutputTable
+from tfengine.models.layers.embedding import Embedding, OutputTable, TextModel
 from tfengine.models.layers.lstm import Lstm, LstmState
 from tfengine.models.layers.scan import real_lengths
+from tfengine.models.layers.stacks import Past
 from tfengine.models.transformer import TransformerOptions, build_encoder
 
 TEXT = "text"
@@ -67,18 +68,7 @@ class _Prompt(NamedTuple):
         return cls(earlier, lengths, tf.gather(shifted, lengths, batch_dims=1))
 
 
-class _LanguageModel(keras.Model):
-    projection: OutputTable
-
-    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """`inputs["text"]` is shifted right. Returns logits, float32 [batch, time, vocabulary]."""
-        return self.projection(self.output_features(inputs, training))
-
-    def output_table(self) -> tf.Tensor:
-        return self.projection.table()
-
-
-class LstmModel(_LanguageModel):
+class LstmModel(TextModel):
     def __init__(self, spec: ModelSpec, options: LanguageModelOptions) -> None:
         super().__init__(autocast=False)  # Carried state stays float32.
         self.width = width = options.width
@@ -129,17 +119,17 @@ class LstmModel(_LanguageModel):
         for lstm, before in zip(self.lstms, state[1], strict=True):
             states.append(lstm.step(lstm.from_input(x), before)[0])
             x = states[-1].hidden
-        return self.projection(self.readout(x)), (last, states)
+        return self.logits(self.readout(x)), (last, states)
 
 
 class _Past(NamedTuple):
     last: tf.Tensor
     positions: tf.Tensor
     bias: tf.Tensor  # [batch, 1, 1, time]: hides the padding between the prompt and what follows
-    blocks: list[KeysAndValues]
+    blocks: Past
 
 
-class TransformerModel(_LanguageModel):
+class TransformerModel(TextModel):
     def __init__(self, spec: ModelSpec, options: LanguageModelOptions) -> None:
         super().__init__()
         self.stack = build_encoder(spec, TEXT, options)
@@ -148,18 +138,18 @@ class TransformerModel(_LanguageModel):
         self.built = True
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
-        return self.stack.states(inputs[TEXT], causal=True, training=training)
+        return self.stack.read(inputs[TEXT], causal=True, training=training)[0]
 
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> _Past:
         earlier, lengths, last = _Prompt.of(inputs[TEXT], self.special_ids)
         bias = padding_bias(self.special_ids.is_token(inputs[TEXT]))
-        return _Past(last, lengths, bias, self.stack.read(earlier, causal=True)[1])
+        return _Past(last, lengths, bias, self.stack.read(earlier, causal=True, training=False)[1])
 
     def decode_step(self, tokens: tf.Tensor, state: _Past) -> tuple[tf.Tensor, _Past]:
         tokens = tf.where(tokens == self.special_ids.start, state.last, tokens)
         bias = tf.concat([state.bias, tf.zeros_like(state.bias[..., :1])], axis=3)
         features, blocks = self.stack.step(tokens, state.positions, bias, state.blocks)
-        return self.projection(features), _Past(state.last, state.positions + 1, bias, blocks)
+        return self.logits(features), _Past(state.last, state.positions + 1, bias, blocks)
 
 
 LANGUAGE_MODEL = Family(LanguageModelOptions, build_language_model, "language:LanguageModelling")

@@ -2,17 +2,14 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-import keras
 import tensorflow as tf
 from pydantic import model_validator
 
 from tfengine.core.options import Dropout, Fixed, Options, PositiveInt, Share
-from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
-from tfengine.models.layers.decoder import Decoder, Memory, Past
-from tfengine.models.layers.embedding import PositionalEmbedding
-from tfengine.models.layers.encoder import Blocks, Encoder
+from tfengine.models.layers.embedding import PositionalEmbedding, TextModel
+from tfengine.models.layers.stacks import Blocks, Decoder, Encoder, Memory, Past
 
 
 class TransformerOptions(Options):
@@ -51,7 +48,7 @@ def build_encoder(spec: ModelSpec, field: str, options: TransformerOptions) -> E
     return Encoder(PositionalEmbedding(spec, field, options.width), options.blocks())
 
 
-class Transformer(keras.Model):
+class Transformer(TextModel):
     """Maps `inputs["source"]` and the shifted `inputs["target"]` to logits.
 
     It is a `StepwiseModel` and a `ProjectingModel`. Given an `encoder`, it shares that one's
@@ -80,13 +77,8 @@ class Transformer(keras.Model):
                 f"but those are {tuple(embedding.embeddings.shape)}."
             )
         self.encoder = encoder
-        self.decoder = Decoder(embedding, encoder.width, options.blocks())
+        self.decoder = Decoder(embedding, options.blocks(), encoder.width)
         self.built = True
-
-    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """Returns logits, float32 [batch, time, vocabulary]."""
-        features = self.output_features(inputs, training)
-        return product(features, self.output_table(), self.compute_dtype, transpose_b=True)
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
         memory = self._read(inputs["source"], training)
@@ -108,8 +100,7 @@ class Transformer(keras.Model):
         self, tokens: tf.Tensor, state: DecodingState
     ) -> tuple[tf.Tensor, DecodingState]:
         features, past = self.decoder.step(tokens, state.memory, state.past)
-        logits = product(features, self.output_table(), self.compute_dtype, transpose_b=True)
-        return logits, DecodingState(state.memory, past)
+        return self.logits(features), DecodingState(state.memory, past)
 
     def _read(self, source: tf.Tensor, training: bool) -> Memory:
         mask = self.encoder.embedding.mask(source)

@@ -13,7 +13,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.imports import ImportPath
 from tfengine.core.options import Fixed, PositiveFloat
 from tfengine.core.standardization import Standardization
-from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.penalties import CommonOptions
 
 # Losses shaped like the targets, or one for each example; or several of those, by name.
 LossFunction = Callable[[keras.Model, Batch, bool], tf.Tensor | Mapping[str, tf.Tensor]]

@@ -11,7 +11,7 @@ from tfengine.core.options import Share
 from tfengine.core.projection import ModelWithTerms
 from tfengine.core.protocols import PreparingModel
 from tfengine.objectives.cross_entropy import token_losses
-from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.penalties import CommonOptions
 
 
 class LikelihoodOptions(CommonOptions):

@@ -3,14 +3,24 @@
 import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Batch, LossOutput, Total
+from tfengine.core.options import Fixed, NonNegativeFloat, Options
 from tfengine.core.protocols import AttendingModel, Objective
 from tfengine.core.spec import SpecialIds
-from tfengine.objectives.options import CommonOptions
+
+
+class CommonOptions(Options):
+    """The options that every objective has."""
+
+    type: Annotated[str, Fixed.ON_RESUME]
+    mean_over: Literal["tokens", "examples", "nothing"] = "tokens"
+    weight_penalty: NonNegativeFloat = 0.0
+    attention_penalty: NonNegativeFloat = 0.0
 
 
 @dataclass(frozen=True)

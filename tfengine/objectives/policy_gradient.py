@@ -13,12 +13,11 @@ from tfengine.core.imports import ImportPath
 from tfengine.core.options import NonNegativeFloat, PositiveInt, Share, needing
 from tfengine.core.spec import SpecialIds
 from tfengine.decoding.greedy import greedy_search
-from tfengine.decoding.hypotheses import trimmed
-from tfengine.decoding.loop import SearchInputs
+from tfengine.decoding.loop import SearchInputs, trimmed
 from tfengine.decoding.noise import fold_in, row_keys
 from tfengine.decoding.sampling import sample
 from tfengine.objectives.cross_entropy import shifted_right, token_losses
-from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.penalties import CommonOptions
 from tfengine.objectives.rewards import NO_ID, Reward
 
 Inputs = dict[str, tf.Tensor]

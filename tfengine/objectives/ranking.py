@@ -10,7 +10,7 @@ from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.options import PositiveInt
 from tfengine.core.text import padded_alike
 from tfengine.decoding.noise import fold_in, row_keys
-from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.penalties import CommonOptions
 
 QUERIES, ANSWERS = "queries", "answers"
 

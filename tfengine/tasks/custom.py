@@ -16,8 +16,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
-from tfengine.tasks.graph_fields import GRAPH
-from tfengine.tasks.graphs import graph_task
+from tfengine.tasks.graphs import GRAPH, graph_task
 from tfengine.tasks.labelling import Classification, Regression, Tagging
 from tfengine.tasks.sequences import Sequences
 from tfengine.tasks.task import Task

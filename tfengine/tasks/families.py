@@ -15,7 +15,7 @@ from tfengine.core.spec import ModelSpec
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.models.family import Family
-from tfengine.models.layers.encoder import Encoder
+from tfengine.models.layers.stacks import Encoder
 from tfengine.models.transformer import TransformerOptions
 from tfengine.tasks.custom import CustomOptions, build_custom, custom_task
 from tfengine.tasks.task import Task

@@ -20,7 +20,7 @@ from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
 from tfengine.graphs.layout import CALLS
-from tfengine.objectives.options import CommonOptions
+from tfengine.objectives.penalties import CommonOptions
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.assets import Assets
 from tfengine.training.options import TrainOptions
@@ -29,10 +29,6 @@ from tfengine.training.options import TrainOptions
 FieldVocabularies = Mapping[str, Any]
 Tensors = dict[str, Any]
 MetricMakers = Mapping[str, Callable[[], Metric]]
-
-
-# A graph costs no more than its nodes, however large it is.
-GRAPH_DEFAULTS = MappingProxyType({"data": {"max_length": 100_000}, "batching": {"size": 32}})
 
 
 class TaskSettings(NamedTuple):

@@ -1,23 +1,29 @@
 """Labels for the nodes of bracketed trees."""
 
-from collections.abc import Sequence
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from tfengine.data.examples import Examples
-from tfengine.data.fields import Field, Input
+from tfengine.core.errors import UsageError
+from tfengine.data.columns import Column
+from tfengine.data.examples import Examples, is_blank
+from tfengine.data.fields import ClassField, Field, Input, column_of
 from tfengine.data.options import DataOptions
+from tfengine.data.tokenizers.tokens import WordTokenizer
 from tfengine.evaluation.class_metrics import mean_of
 from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
-from tfengine.graphs.trees import BinaryTrees, labels_in, words_in
-from tfengine.tasks.graph_fields import NodeLabelField, TreeField
+from tfengine.graphs.served_trees import serve_trees
+from tfengine.graphs.trees import BinaryTrees, Tree, TreeError, labels_in, words_in
+from tfengine.tasks.graphs import GRAPH_DEFAULTS, GraphColumn, GraphField
 from tfengine.tasks.labelling import Classification, label_outputs
 from tfengine.tasks.task import (
-    GRAPH_DEFAULTS,
     FieldVocabularies,
     MetricMakers,
     Task,
@@ -95,6 +101,51 @@ class Trees(Classification):
         if self.labelled:
             offered["node_accuracy"] = lambda: node_accuracy(TREE)
         return offered | {"binary_accuracy": lambda: binary_accuracy(classes)}
+
+
+@dataclass(frozen=True)
+class TreeField(GraphField):
+    language: BinaryTrees
+    tokenizer: WordTokenizer
+    labelled: bool
+
+    def column(self, examples: Examples, name: str) -> Column:
+        words = [words_in(text, self.labelled) for text in examples.texts[name]]
+        with tf.device("/CPU:0"):
+            every_word = tf.constant(list(itertools.chain.from_iterable(words)), tf.string)
+            next_id = iter(self.tokenizer.look_up(every_word).numpy().tolist()).__next__
+        schedules = []
+        for index, text in enumerate(examples.texts[name]):
+            try:
+                tree = Tree(text, self.labelled, next_id)
+                schedules.append(self._blank() if is_blank(text) else self.language.schedule(tree))
+            except TreeError as error:
+                raise UsageError(f"{examples.place(index, name)}:{error.column}: {error}") from None
+        return GraphColumn.holding(schedules, [len(each) for each in words])
+
+    def serving_specs(self, name: str) -> dict[str, tf.TensorSpec]:
+        return Input.serving_specs(self, name)
+
+    def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        width, look_up = self.language.width, self.tokenizer.look_up
+        return {name: serve_trees(given[name], self.labelled, width, look_up)}
+
+
+@dataclass(frozen=True)
+class NodeLabelField(ClassField):
+    """The labels that are trained on, the root's first."""
+
+    trees: str | None  # the field to read them from, or None for just this field's own label
+    spec = tf.TensorSpec([None, None], tf.int32)
+
+    def column(self, examples: Examples, name: str) -> Column:
+        if self.trees is None:
+            rows = [[text.strip()] * bool(text.strip()) for text in examples.texts[name]]
+        else:
+            rows = [labels_in(text) for text in examples.texts[self.trees]]
+        column = column_of([self.labels.ids(row) for row in rows], None)
+        # A length limit counts a tree's words, and not its labels.
+        return dataclasses.replace(column, tokens=np.minimum(column.tokens, 1))
 
 
 def node_accuracy(field: str) -> Metric:

@@ -8,18 +8,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfengine.core.products import product, unfused
+from tfengine.models.layers import pullbacks
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
-from tfengine.models.layers.dropout import Mask, PooledDropout
-from tfengine.models.layers.pullbacks import (
-    Affine,
-    NormalizedAffine,
-    Pulled,
-    affine,
-    attention,
-    normalized_affine,
-    residual,
-)
+from tfengine.models.layers.dropout import BlockDropouts, Mask
+from tfengine.models.layers.pullbacks import Affine, NormalizedAffine, Pulled, residual
 
 # Finite, so that a row of nothing but padding gives no NaN.
 _HIDDEN = -1e9
@@ -70,7 +63,10 @@ def join_heads(parts: Sequence[tf.Tensor]) -> tf.Tensor:
 
 
 class _Attention(LeafLayer):
-    """Normalises its input first."""
+    """A residual branch that normalises its input first.
+
+    Given `dropouts`, as it is in training, it runs `_branch`, whose gradient is written out.
+    """
 
     heads: int
     merge: Linear
@@ -95,10 +91,10 @@ class _Attention(LeafLayer):
     ) -> Pulled:
         """Without a `memory`, the keys and values are projected with the queries."""
         dtype, parts = self.compute_dtype, 3 - len(memory)
-        projected, pull_project = normalized_affine(x, project, dtype)
+        projected, pull_project = pullbacks.normalized_affine(x, project, dtype)
         queries, keys, values = *split_heads(projected, view.batch, parts, self.heads), *memory
-        mixed, pull_attention = attention(queries, keys, values, view.bias, mask, dtype)
-        update, pull_merge = affine(join_heads([mixed]), merge, dtype)
+        mixed, pull_attention = pullbacks.attention(queries, keys, values, view.bias, mask, dtype)
+        update, pull_merge = pullbacks.affine(join_heads([mixed]), merge, dtype)
 
         def pull(upstream: tf.Tensor) -> tuple[Any, ...]:
             to_mixed, to_merge = pull_merge(upstream)
@@ -116,9 +112,13 @@ class SelfAttention(_Attention):
         self.merge = Linear(width, width)
 
     def call(
-        self, x: tf.Tensor, *, view: View, past: KeysAndValues | None = None
-    ) -> tuple[tf.Tensor, KeysAndValues]:
-        """Also returns the keys and values. With a `past`, `x` is the one token that follows it."""
+        self, x: tf.Tensor, view: View, past: KeysAndValues | None, dropouts: BlockDropouts | None
+    ) -> tuple[tf.Tensor, KeysAndValues | None]:
+        """Also returns the keys and values, outside training. `x` follows any `past` by a token."""
+        if dropouts:
+            branch = functools.partial(self._branch, view, dropouts.self_attention.next_mask())
+            weights = self.query_key_value.tensors_with_gain(), self.merge.tensors()
+            return residual(branch, dropouts.residual.next_mask(), x, *weights), None
         projected = self.query_key_value(x)
         if past is None:
             queries, keys, values = split_heads(projected, view.batch, 3, self.heads)
@@ -128,15 +128,7 @@ class SelfAttention(_Attention):
             keys = tf.concat([past.keys, keys], axis=2)
             values = tf.concat([past.values, values], axis=2)
         seen = KeysAndValues(keys, values)
-        return self._attend(queries, seen, view), seen
-
-    def train(
-        self, x: tf.Tensor, view: View, drop_weights: PooledDropout, drop: PooledDropout
-    ) -> tf.Tensor:
-        """Adds its update to `x`."""
-        branch = functools.partial(self._branch, view, drop_weights.next_mask())
-        weights = self.query_key_value.tensors_with_gain(), self.merge.tensors()
-        return residual(branch, drop.next_mask(), x, *weights)
+        return x + self._attend(queries, seen, view), seen
 
 
 class CrossAttention(_Attention):
@@ -146,19 +138,12 @@ class CrossAttention(_Attention):
         self.query = NormalizedLinear(width, width)
         self.merge = Linear(width, width)
 
-    def call(self, x: tf.Tensor, *, memory: KeysAndValues, view: View) -> tf.Tensor:
-        (queries,) = split_heads(self.query(x), view.batch, 1, self.heads)
-        return self._attend(queries, memory, view)
-
-    def train(
-        self,
-        x: tf.Tensor,
-        memory: KeysAndValues,
-        view: View,
-        drop_weights: PooledDropout,
-        drop: PooledDropout,
+    def call(
+        self, x: tf.Tensor, view: View, memory: KeysAndValues, dropouts: BlockDropouts | None
     ) -> tf.Tensor:
-        """Adds its update to `x`."""
-        branch = functools.partial(self._branch, view, drop_weights.next_mask())
-        weights = self.query.tensors_with_gain(), self.merge.tensors()
-        return residual(branch, drop.next_mask(), x, *weights, *memory)
+        if dropouts and dropouts.cross_attention:
+            branch = functools.partial(self._branch, view, dropouts.cross_attention.next_mask())
+            weights = self.query.tensors_with_gain(), self.merge.tensors()
+            return residual(branch, dropouts.residual.next_mask(), x, *weights, *memory)
+        (queries,) = split_heads(self.query(x), view.batch, 1, self.heads)
+        return x + self._attend(queries, memory, view)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import keras
 import tensorflow as tf
@@ -70,6 +71,15 @@ class PooledDropout:
         mask = self._unused.pop()
         in_rows = functools.cache(lambda width: tf.reshape(mask, [-1, width]))
         return lambda x: x * (in_rows(x.shape[1]) if x.shape.rank == 2 else mask)
+
+
+class BlockDropouts(NamedTuple):
+    """The dropout of a stack of Transformer blocks in one training step."""
+
+    residual: PooledDropout
+    hidden: PooledDropout
+    self_attention: PooledDropout
+    cross_attention: PooledDropout | None = None
 
 
 def _scale(rate: float) -> float:

@@ -1,4 +1,4 @@
-"""Token embeddings, with or without sinusoidal positions."""
+"""Token embeddings, with or without sinusoidal positions, and the way back to tokens."""
 
 import keras
 import numpy as np
@@ -54,8 +54,21 @@ class OutputTable(BuiltLayer):
     def table(self) -> tf.Tensor:
         return self.tied_to.table() if self.tied_to else tf.convert_to_tensor(self.own.value)
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        return product(features, self.table(), self.compute_dtype, transpose_b=True)
+
+class TextModel(keras.Model):
+    """The base of a `ProjectingModel`. A subclass writes `output_features`."""
+
+    projection: OutputTable
+
+    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        """Reads the target shifted right. Returns logits, float32 [batch, time, vocabulary]."""
+        return self.logits(self.output_features(inputs, training))
+
+    def output_table(self) -> tf.Tensor:
+        return self.projection.table()
+
+    def logits(self, features: tf.Tensor) -> tf.Tensor:
+        return product(features, self.output_table(), self.compute_dtype, transpose_b=True)
 
 
 class PositionalEmbedding(Embedding):

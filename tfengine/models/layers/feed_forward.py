@@ -4,38 +4,30 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfengine.models.layers import pullbacks
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
-from tfengine.models.layers.dropout import PooledDropout
-from tfengine.models.layers.pullbacks import (
-    Affine,
-    NormalizedAffine,
-    Pulled,
-    affine,
-    normalized_affine,
-    residual,
-)
+from tfengine.models.layers.dropout import BlockDropouts
+from tfengine.models.layers.pullbacks import Affine, NormalizedAffine, Pulled, residual
 
 
 class FeedForward(LeafLayer):
-    """Normalises its input first."""
+    """A residual branch that normalises its input first. In training its gradient is written out."""
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
         self.expand = NormalizedLinear(width, hidden)
         self.contract = Linear(hidden, width)
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return self.contract(tf.nn.relu(self.expand(x)))
-
-    def train(self, x: tf.Tensor, drop_hidden: PooledDropout, drop: PooledDropout) -> tf.Tensor:
-        """Adds its update to `x`."""
-        dtype, mask = self.compute_dtype, drop_hidden.next_mask()
+    def call(self, x: tf.Tensor, dropouts: BlockDropouts | None) -> tf.Tensor:
+        if dropouts is None:
+            return x + self.contract(tf.nn.relu(self.expand(x)))
+        dtype, mask, scale = self.compute_dtype, dropouts.hidden.next_mask(), dropouts.hidden.scale
 
         def branch(x: tf.Tensor, expand: NormalizedAffine, contract: Affine) -> Pulled:
-            expanded, pull_expand = normalized_affine(x, expand, dtype)
+            expanded, pull_expand = pullbacks.normalized_affine(x, expand, dtype)
             hidden = mask(tf.nn.relu(expanded))
-            update, pull_contract = affine(hidden, contract, dtype, drop_hidden.scale)
+            update, pull_contract = pullbacks.affine(hidden, contract, dtype, scale)
 
             def pull(upstream: tf.Tensor) -> tuple[Any, ...]:
                 to_hidden, to_contract = pull_contract(upstream)
@@ -46,4 +38,4 @@ class FeedForward(LeafLayer):
             return update, pull
 
         weights = self.expand.tensors_with_gain(), self.contract.tensors()
-        return residual(branch, drop.next_mask(), x, *weights)
+        return residual(branch, dropouts.residual.next_mask(), x, *weights)

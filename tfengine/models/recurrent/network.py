@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import keras
 import tensorflow as tf
 
 from tfengine.core.projection import Terms
@@ -13,7 +12,7 @@ from tfengine.models.family import Family
 from tfengine.models.layers.additive import Source
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
-from tfengine.models.layers.embedding import Embedding, OutputTable
+from tfengine.models.layers.embedding import Embedding, OutputTable, TextModel
 from tfengine.models.layers.gru import BiGru
 from tfengine.models.layers.scan import real_lengths, scan
 from tfengine.models.recurrent.aligners import Aligner, Attention
@@ -43,7 +42,7 @@ class _Unrolled(NamedTuple):
     notes: list[tf.Tensor]
 
 
-class Recurrent(keras.Model):
+class Recurrent(TextModel):
     """It is a `StepwiseModel`, a `ProjectingModel` and an `AttendingModel`."""
 
     def __init__(self, spec: ModelSpec, options: RecurrentOptions) -> None:
@@ -65,10 +64,6 @@ class Recurrent(keras.Model):
         self.outputs_table = OutputTable(self.target_embedding, options.tied_embeddings)
         self.dropout = PlainDropout(options.dropout)
         self.built = True
-
-    def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """Returns logits, float32 [batch, time, vocabulary]."""
-        return self.outputs_table(self.output_features(inputs, training))
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
         return self.features_and_terms(inputs, training)[0]
@@ -105,7 +100,7 @@ class Recurrent(keras.Model):
         embedded, projected = self._embed(tokens, training=False)
         results, moving = self._step(state.source, projected, state.moving)
         features = self._features(embedded, results[: self.cell.layers + 1], training=False)
-        return self.outputs_table(features), DecodingState(state.source, moving)
+        return self.logits(features), DecodingState(state.source, moving)
 
     def _unroll(self, inputs: dict[str, tf.Tensor], training: bool) -> _Unrolled:
         source, moving = self.start_decoding(inputs, training)

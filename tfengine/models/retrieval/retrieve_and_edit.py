@@ -18,7 +18,7 @@ from tfengine.models.layers.agenda import AgendaDecoder, Brief, EditorSizes, Pro
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
 from tfengine.models.layers.embedding import Embedding, OutputTable
-from tfengine.models.layers.reader import Reader
+from tfengine.models.layers.lstm import Reader
 from tfengine.models.retrieval.copying import NO_COPY, Copies, merged
 from tfengine.models.retrieval.variational import VariationalRetriever
 
@@ -93,20 +93,15 @@ class CopyingEditor(keras.Model):
         firsts = tf.concat(padded_alike(*map(copies.first, sequences)), axis=0)
         embedded = self.dropout(self._embed(listed(words), firsts), training=training)
         reading = self.reader(embedded, real=self.embedding.mask(words))
-        sources = [
-            (states[:, : tf.shape(each)[1]], self.embedding.mask(each))
-            for states, each in zip(
-                tf.split(reading.states, self.sequences), sequences, strict=True
-            )
-        ]
+        pairs = zip(tf.split(reading.states, self.sequences), sequences, strict=True)
+        sources = [(x[:, : tf.shape(ids)[1]], self.embedding.mask(ids)) for x, ids in pairs]
         agenda = self.agenda(tf.concat(tf.split(reading.final, self.sequences), axis=1))
         brief, progress = self.decoder.start(agenda, sources)
         # A copy token is also told by what stands around it, which is learnt from fewer examples.
         keys = self.copy_key(tf.concat([states for states, _ in sources], axis=1))
         keys += self._copy_vectors(copies.tokens)
-        return _Inputs(
-            brief, copies, copies.decoder_ids(copies.words, self.vocabulary), keys
-        ), progress
+        copied_ids = copies.decoder_ids(copies.words, self.vocabulary)
+        return _Inputs(brief, copies, copied_ids, keys), progress
 
     def decode_step(
         self, tokens: tf.Tensor, state: tuple[_Inputs, Progress]
@@ -131,7 +126,8 @@ class CopyingEditor(keras.Model):
         copy_logits = product(features, read.copy_keys, self.compute_dtype, transpose_b=True)
         copy_logits = tf.where(read.copies.tokens[:, None] == NO_COPY, -1e9, copy_logits)
         size = self.vocabulary + self.sequences * self.positions
-        return merged(self.projection(features), copy_logits, read.copied_ids, size)
+        logits = product(features, self.projection.table(), self.compute_dtype, transpose_b=True)
+        return merged(logits, copy_logits, read.copied_ids, size)
 
 
 class RetrieveAndEdit(CopyingEditor):

@@ -9,12 +9,12 @@ from tfengine.core.text import listed
 from tfengine.models.layers.agenda import AgendaDecoder, EditorSizes
 from tfengine.models.layers.dense import Linear
 from tfengine.models.layers.dropout import PlainDropout
-from tfengine.models.layers.embedding import Embedding, OutputTable
-from tfengine.models.layers.reader import Reader
+from tfengine.models.layers.embedding import Embedding, OutputTable, TextModel
+from tfengine.models.layers.lstm import Reader
 from tfengine.models.layers.sphere import von_mises_fisher
 
 
-class VariationalRetriever(keras.Model):
+class VariationalRetriever(TextModel):
     """Its vector comes from the input alone, and has noise only in its own training."""
 
     def __init__(
@@ -50,6 +50,3 @@ class VariationalRetriever(keras.Model):
         brief, progress = self.decoder.start(vectors * self.width**0.5, [])
         embedded = self.embedding(listed(inputs["target"]))
         return self.decoder.unroll(embedded, brief, progress, training)[0]
-
-    def output_table(self) -> tf.Tensor:
-        return self.projection.table()
