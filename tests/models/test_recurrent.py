@@ -162,7 +162,7 @@ def test_the_commitment_learns_without_a_penalty(estimator):
         tf.constant, Batch(INPUTS, targets, (targets > 0).astype("f"), np.arange(2))
     )
     with tf.GradientTape() as tape:
-        outcome = Likelihood(LikelihoodOptions(label_smoothing=0))(model, batch, True)
-    gradient = tape.gradient(outcome.loss.sum, model.aligner.committer.choice.kernel.value)
-    assert np.abs(gradient).max() > 1e-5 and outcome.loss.sum == outcome.logged["loss"].sum
-    assert 0 < np.divide(*outcome.logged["replanning_rate"]) <= 1
+        output = Likelihood(LikelihoodOptions(label_smoothing=0))(model, batch, True)
+    gradient = tape.gradient(output.loss.sum, model.aligner.committer.choice.kernel.value)
+    assert np.abs(gradient).max() > 1e-5 and output.loss.sum == output.logged["loss"].sum
+    assert 0 < np.divide(*output.logged["replanning_rate"]) <= 1

@@ -78,7 +78,7 @@ class Builder:
         return self.config.task(task).schema(self._vocabularies_of(task), cut_at)
 
     def served_schema(self, task: str) -> Schema:
-        """With the inputs of prediction and of an export."""
+        """Returns the schema with the inputs of prediction and of an export."""
         schema, like = self.schema(task), self.config.task(task).served_inputs(self.config.decode)
         return dataclasses.replace(
             schema, inputs={n: schema.inputs[each] for n, each in like.items()}

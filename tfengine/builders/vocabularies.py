@@ -43,7 +43,7 @@ class Vocabularies:
     def learn(
         cls, config: Config, splits: Mapping[str, Splits], known: Mapping[str, Vocabulary]
     ) -> Self:
-        """Each that is not known, from the training data of every task that uses it."""
+        """Learns each vocabulary that is not known, from the data of every task that uses it."""
         whole = functools.cache(lambda task: _whole(splits[task]))
         by_name = {}
         for name, use in _uses_in(config).items():
@@ -56,7 +56,7 @@ class Vocabularies:
 
     @classmethod
     def load(cls, config: Config, folder: Path, checkpoint: Checkpoint) -> Self:
-        """Those of the config that the checkpoint has. Refuses any that has changed since."""
+        """Loads the config's vocabularies that the checkpoint has. Refuses any that has changed."""
         by_name = {
             name: use.source.stored(folder, name)
             for name, use in _uses_in(config).items()
@@ -89,7 +89,7 @@ class Vocabularies:
                 self.uses[name].source.stored_path(staging, name).write_bytes(vocabulary.content)
 
     def of_task(self, task: str) -> dict[str, Any]:
-        """By field."""
+        """Returns a task's vocabularies by field."""
         return {
             field: self.by_name[name]
             for name, use in self.uses.items()

@@ -23,7 +23,7 @@ class _Tables(NamedTuple):
 
 
 def gradient_scales(vocabularies: Vocabularies, network: Network) -> dict[str, float]:
-    """By the weight's name. A frozen one has 0."""
+    """Returns the gradient's scale for each pretrained table, by name. A frozen one has 0."""
     return {
         name: 0.0 if each.options.frozen else each.options.gradient_scale
         for each in _tables(vocabularies, network)
@@ -32,7 +32,7 @@ def gradient_scales(vocabularies: Vocabularies, network: Network) -> dict[str, f
 
 
 def load_vectors(vocabularies: Vocabularies, network: Network) -> None:
-    """A word without a vector keeps its random one."""
+    """Copies the vectors into their tables. A word without a vector keeps its random one."""
     for key, options, tokenizer, weights in _tables(vocabularies, network):
         words = tokenizer.tokens()
         positions, values = read_vectors(options, key, words)

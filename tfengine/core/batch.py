@@ -30,7 +30,7 @@ class Total(NamedTuple):
 
 
 class LossOutput(NamedTuple):
-    """An objective's verdict on one batch."""
+    """What an objective computes for one batch."""
 
     loss: Total  # what training differentiates
     logged: dict[str, Total]  # named losses and rates

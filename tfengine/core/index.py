@@ -44,9 +44,9 @@ class IndexedModel(Protocol):
     needs_neighbours: bool  # in training: each entry's nearest other one
 
     def index_vectors(self, entries: tf.Tensor) -> tf.Tensor:
-        """float32 [entries, width]. The nearest vector is the one with the largest dot product."""
+        """Returns float32 [entries, width]. The nearest vector has the largest dot product."""
         ...
 
     def index_weights(self) -> Sequence[keras.Variable]:
-        """All that those depend on."""
+        """Lists all the weights that those vectors depend on."""
         ...

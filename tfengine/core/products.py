@@ -21,12 +21,12 @@ def rows(x: tf.Tensor) -> tf.Tensor:
 
 
 def kernel_gradient(inputs: tf.Tensor, upstream: tf.Tensor, dtype: str) -> tf.Tensor:
-    """Of a kernel that has mapped the last axis of `inputs`."""
+    """Returns the gradient of a kernel that has mapped the last axis of `inputs`."""
     return product(rows(inputs), rows(upstream), dtype, transpose_a=True)
 
 
 def column_sums(x: tf.Tensor) -> tf.Tensor:
-    """This op is faster on a CPU than a general sum."""
+    """Sums over the rows, with an op that is faster on a CPU than a general sum."""
     return tf.raw_ops.BiasAddGrad(out_backprop=x)
 
 

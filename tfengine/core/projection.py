@@ -16,11 +16,11 @@ class ProjectingModel(Protocol):
     """
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
-        """float32, shaped like the targets with a last axis of `width`."""
+        """Returns float32, shaped like the targets with a last axis of `width`."""
         ...
 
     def output_table(self) -> tf.Tensor:
-        """float32 [vocabulary, width]."""
+        """Returns float32 [vocabulary, width]."""
         ...
 
 
@@ -37,7 +37,7 @@ class ModelWithTerms(ProjectingModel, Protocol):
     def features_and_terms(
         self, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
-        """`output_features`, and a function that is given each example's summed loss.
+        """Returns `output_features`, and a function from each example's summed loss to `Terms`.
 
         Under the likelihood objective, `inputs["carry"]` is `Batch.carry`.
         """

@@ -38,12 +38,12 @@ class Column:
         )
 
     def examples_with(self, value: int) -> np.ndarray:
-        """The indices of the examples that have this value."""
+        """Returns the indices of the examples that have this value."""
         found = [start + np.flatnonzero(part == value) for start, part in slices(self.values)]
         return np.unique(np.searchsorted(self.starts, np.concatenate(found), side="right") - 1)
 
     def counts(self, size: int) -> np.ndarray:
-        """How often each id below `size` occurs."""
+        """Counts how often each id below `size` occurs."""
         counts = np.zeros(size, np.int64)
         for _, part in slices(self.values):
             counts += np.bincount(part, minlength=size)

@@ -49,7 +49,7 @@ class Corpus:
         )
 
     def keeping(self, kept: np.ndarray) -> Self:
-        """Like `select`, for most of a corpus that may not fit in memory. `kept` ascends."""
+        """Selects most of a corpus that may not fit in memory. `kept` must ascend."""
         if len(kept) == len(self):
             return self
         columns = {
@@ -64,7 +64,7 @@ class Corpus:
         return dataclasses.replace(self, examples=self.examples.only(columns), columns=columns)
 
     def widths(self) -> np.ndarray:
-        """[examples, sequence fields]: the positions that each takes in a batch of its own."""
+        """Returns [examples, sequence fields]: the positions that each takes when it is alone."""
         lengths = [self.columns[name].lengths for name in self._sequences()]
         widths = np.empty((len(self), len(lengths)), np.int32)
         for field, each in enumerate(lengths):
@@ -79,7 +79,7 @@ class Corpus:
         return BatchSampler(options, self.widths(), seed, sample, self.schema.is_padded)
 
     def streams(self, indices: np.ndarray) -> Streams | None:
-        """Which stream each continues, if the corpus is continuous."""
+        """Says which stream each example continues, if the corpus is continuous."""
         return None
 
     def inputs(self, indices: np.ndarray) -> dict[str, Any]:
@@ -109,11 +109,11 @@ class Corpus:
         return Batch(inputs, targets, mask.astype(np.float32), positions.astype(np.int64))
 
     def share(self, indices: np.ndarray, shares: int) -> Batch:
-        """One of this many that a batch is dealt into."""
+        """Gathers one shard of a batch that is split into this many."""
         return self.batch(indices)
 
     def counts(self, indices: np.ndarray) -> dict[str, int]:
-        """What a batch holds. `tokens` counts every sequence field."""
+        """Counts what a batch holds. `tokens` counts every sequence field."""
         real = {name: int(column.lengths[indices].sum()) for name, column in self.columns.items()}
         padded = self._positions_by_field(indices)
         return {
@@ -125,22 +125,22 @@ class Corpus:
         }
 
     def positions(self, indices: np.ndarray) -> int:
-        """In a padded batch, over all its sequence fields."""
+        """Counts the positions in a padded batch, over all its sequence fields."""
         return sum(self._positions_by_field(indices).values())
 
     def unseen_labels(self) -> np.ndarray:
-        """The indices of the examples with a label or tag that the model does not have."""
+        """Finds the examples with a label or tag that the model does not have."""
         if not isinstance(self.schema.target, ClassField):
             return np.zeros(0, np.int64)
         return self.columns[self.schema.target_name].examples_with(UNSEEN)
 
     def place(self, index: int) -> str:
-        """The file and line of an example's longest field."""
+        """Names the file and line of an example's longest field."""
         longest = max(self.columns, key=lambda name: self.columns[name].lengths[index])
         return self.examples.place(index, longest)
 
     def record(self, indices: np.ndarray) -> dict[str, Any]:
-        """All that is needed to make this batch again."""
+        """Returns all that is needed to make this batch again."""
         weights = None if self.class_weights is None else self.class_weights.tolist()
         return {"class_weights": weights, **self.examples.select(indices).as_record()}
 

@@ -22,7 +22,7 @@ class Field(Protocol):
 
     @property
     def spec(self) -> tf.TensorSpec:
-        """Of a padded batch: `[batch]` for one value, and else `[batch, time]`."""
+        """The signature of a padded batch: `[batch]` for one value, and else `[batch, time]`."""
 
     @property
     def identity(self) -> Any:
@@ -49,19 +49,19 @@ class Input(abc.ABC):
 
     @abc.abstractmethod
     def specs(self, name: str) -> dict[str, Any]:
-        """Open in their batch and time sizes, so that one trace serves every batch."""
+        """Describes its tensors, with batch and time open so that one trace serves every batch."""
 
     @abc.abstractmethod
     def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
-        """One batch, with its time padded to a `multiple`."""
+        """Gathers one batch, with its time padded to a `multiple`."""
 
     def serving_specs(self, name: str) -> dict[str, tf.TensorSpec]:
-        """What an export takes."""
+        """Describes the tensors that an export takes."""
         return {name: tf.TensorSpec([None], tf.string)}
 
     @abc.abstractmethod
     def serve(self, name: str, given: Mapping[str, tf.Tensor]) -> dict[str, Any]:
-        """What `column` and `gather` would make of that, computed in the graph."""
+        """Computes in the graph what `column` and `gather` would make of an export's input."""
 
 
 @dataclass(frozen=True)

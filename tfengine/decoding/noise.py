@@ -25,17 +25,17 @@ def row_keys(inputs: dict[str, tf.Tensor], seed: int, pad_id: int) -> tf.Tensor:
 
 
 def fold_in(keys: tf.Tensor, numbers: tf.Tensor | int) -> tf.Tensor:
-    """A new key for each pair of key and number, broadcast together."""
+    """Makes a new key for each pair of key and number, broadcast together."""
     return _scramble(keys + _scramble(tf.cast(numbers, tf.int64) + 1))
 
 
 def uniform(keys: tf.Tensor) -> tf.Tensor:
-    """float64 between 0 and 1, and never either, one value for each key."""
+    """Draws a float64 strictly between 0 and 1 for each key."""
     return (tf.cast(keys, tf.float64) + 0.5) / 2**32
 
 
 def gumbel(keys: tf.Tensor) -> tf.Tensor:
-    """float32 standard Gumbel noise, one value for each key."""
+    """Draws float32 standard Gumbel noise for each key."""
     return tf.cast(-tf.math.log(-tf.math.log(uniform(keys))), tf.float32)
 
 

@@ -55,7 +55,7 @@ class Value:
         return self.call.operation.outputs[self.position]
 
     def labelled(self, label: object) -> "Value":
-        """The same value, with a text that tells it from the graph's other outputs."""
+        """Returns the same value, with a text that tells it from the graph's other outputs."""
         return Value(self.call, self.position, str(label))
 
 

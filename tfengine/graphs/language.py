@@ -21,16 +21,16 @@ class GraphLanguage:
         raise NotImplementedError(f"Give {type(self).__name__} the method describe(example).")
 
     def schedule(self, example: Any) -> Any:
-        """Do this once for each example."""
+        """Orders an example's calls by depth. Do this once for each example."""
         return schedule(self.layout, self.describe(example))
 
     def merge(self, schedules: Iterable[Any]) -> dict[str, np.ndarray]:
-        """The index tensors of one batch, for a `DynamicBatcher`."""
+        """Makes the index tensors of one batch, for a `DynamicBatcher`."""
         return merge(self.layout, list(schedules))
 
     @property
     def spec(self) -> dict[str, Type]:
-        """Of what `merge` returns, whatever the graphs."""
+        """The signature of what `merge` returns, which is the same for all graphs."""
         return self.layout.spec
 
     @functools.cached_property

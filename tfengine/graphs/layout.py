@@ -59,7 +59,7 @@ class Layout:
         return spec
 
     def stages(self) -> tuple[list[str], list[str], list[str]]:
-        """The operations that can run once before all others, the recursive ones, and the rest."""
+        """Sorts the operations into those before the loop, the recursive ones, and the rest."""
         left = list(self.operations)
 
         def feeds(first: str, second: str) -> bool:

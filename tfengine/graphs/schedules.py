@@ -61,7 +61,7 @@ def schedule(layout: Layout, described: Any) -> Schedule:
 
 
 def empty_schedule(layout: Layout) -> Schedule:
-    """No calls, and a zero of each output type, so that a blank input keeps its row."""
+    """Makes a schedule whose outputs are all zero, so that a blank input keeps its row."""
     sizes = [int(number in layout.outputs) for number in range(len(layout.types))]
     nothing: dict[str, list[list[int]]] = {name: [] for name in layout.operations}
     outputs = [[(0, "")] for _ in layout.outputs]
@@ -98,7 +98,7 @@ def _output_types(layout: Layout) -> list[Type]:
 
 
 def _calls_behind(outputs: Sequence[Value]) -> list[Call]:
-    """Each once, after those that it reads. There is no recursion, so no limit on the depth."""
+    """Lists each call once, after those that it reads. Without recursion, any depth works."""
     found = dict.fromkeys(output.call for output in outputs)
     unvisited = list(found)
     while unvisited:

@@ -30,7 +30,7 @@ class _Items(NamedTuple):
 def serve_trees(
     texts: tf.Tensor, labelled: bool, width: int, ids_of: Callable[[tf.Tensor], tf.Tensor]
 ) -> dict[str, tf.Tensor]:
-    """What merging the trees' schedules under `BinaryTrees` would give, in another order."""
+    """Schedules and merges trees in the graph, as `BinaryTrees` would but in another order."""
     items = _items_of(texts, labelled)
     count, batch = tf.size(items.texts), tf.size(texts)
     steps = _int(items.opens) - _int(items.closes)

@@ -45,7 +45,7 @@ def write(tables: Tables, places: Sequence[Rows], values: Sequence[tf.Tensor]) -
 
 
 def finish(tables: Tables, places: Sequence[Rows]) -> list[tf.Tensor]:
-    """The last read, where the gradients' tables are made."""
+    """Reads the tables for the last time. Its gradient makes the gradients' tables."""
     shapes = {type_: tf.shape(table) for type_, table in tables.items() if table.dtype.is_floating}
 
     def gradient(_: Tables, to_values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
@@ -61,7 +61,7 @@ _Pass = Callable[[Tables, Sequence[tf.Tensor]], tuple[Tables, list[tf.Tensor]]]
 def threaded(
     tables: Tables, values: Sequence[tf.Tensor], forward: _Pass, backward: _Pass
 ) -> tuple[Tables, list[tf.Tensor]]:
-    """`forward`, with `backward` for its gradient. That sees only the tables of floats."""
+    """Runs `forward`, with `backward` for its gradient, which sees only the tables of floats."""
     types = list(tables)
     handed_on: list[int] = []
 

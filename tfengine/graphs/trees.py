@@ -26,7 +26,7 @@ class TreeError(ValueError):
 
 
 def labels_in(tree: str) -> list[str]:
-    """In the order that their brackets open, so the root's comes first."""
+    """Lists the labels in the order that their brackets open, so the root's comes first."""
     return _LABEL.findall(_joined(tree))
 
 

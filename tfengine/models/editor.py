@@ -43,7 +43,7 @@ class EditVectors(BuiltLayer):
         self.seeds = keras.random.SeedGenerator()
 
     def of(self, inserted: tf.Tensor, deleted: tf.Tensor, noisy: bool) -> tf.Tensor:
-        """Each is a sum of word vectors."""
+        """Makes the edit vector from the summed vectors of the inserted and the deleted words."""
         options = self.options
         edit = tf.concat([self.projection(inserted), self.projection(deleted)], axis=1)
         # Floored, since the root has no gradient at the empty edit.
@@ -75,7 +75,8 @@ class Editor(TextModel):
         self.reader = Reader(self.embedding.width, options.width, options.layers)
         self.edits = EditVectors(self.embedding.width, options)
         self.agenda = Linear(self.reader.width + options.edit, options.agenda or options.width)
-        sources = [self.reader.width, *[self.embedding.width] * 2 * options.attend_to_edit]
+        edit_widths = [self.embedding.width] * 2 if options.attend_to_edit else []
+        sources = [self.reader.width, *edit_widths]
         self.decoder = AgendaDecoder(options, options.agenda or options.width, sources)
         self.projection = OutputTable(self.embedding, tied=True)
         self.dropout = PlainDropout(options.dropout)
@@ -126,7 +127,7 @@ class Editor(TextModel):
     def _edit(
         self, source: tf.Tensor, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, list[tuple[tf.Tensor, tf.Tensor]]]:
-        """Also the vectors of the inserted and of the deleted words, which are zero for others."""
+        """Returns the edit vector, and the inserted and deleted words' vectors and masks."""
         is_shown = self.options.prototype and (training or EDIT_FIELDS[0] in inputs)
         before = after = source
         if is_shown:
@@ -139,11 +140,9 @@ class Editor(TextModel):
         if is_shown:
             sums = (tf.reduce_sum(vectors, axis=1) for vectors, _ in changes)
             return self.edits.of(*sums, noisy=training), changes  # type: ignore[misc]
-        keys = (
-            inputs[KEYS]
-            if KEYS in inputs
-            else row_keys({"source": source}, 0, self.special_ids.pad)
-        )
+        keys = inputs.get(KEYS)
+        if keys is None:
+            keys = row_keys({"source": source}, 0, self.special_ids.pad)
         return self.edits.from_prior(keys) * float(self.options.prototype), changes
 
     def _only_in(self, ids: tf.Tensor, others: tf.Tensor) -> tf.Tensor:

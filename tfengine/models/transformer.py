@@ -19,9 +19,8 @@ class TransformerOptions(Options):
     feed_forward: PositiveInt = 256
     heads: PositiveInt = 4
     dropout: Dropout = 0.1  # on embeddings and residual branches
-    inner_dropout: Annotated[Share | None, Fixed.NEVER] = (
-        None  # on attention weights and hidden units; as `dropout`
-    )
+    # It applies to attention weights and hidden units, and by default equals `dropout`.
+    inner_dropout: Annotated[Share | None, Fixed.NEVER] = None
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:

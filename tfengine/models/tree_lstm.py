@@ -93,7 +93,7 @@ class TreeLstm(keras.Model):
         return self.node_logits(inputs, training).to_tensor()[:, : self.trained_nodes]
 
     def node_logits(self, inputs: dict[str, Any], training: bool = False) -> tf.RaggedTensor:
-        """[batch, (nodes), classes], the root first."""
+        """Returns logits [batch, (nodes), classes], the root's first."""
         states, examples, _ = self.batcher(inputs["tree"], training=training)
         logits = self.readout(self.dropout(states, training=training))
         trees = tf.size(inputs["tree"][CALLS])

@@ -38,9 +38,10 @@ class Likelihood:
             logged["accuracy"] = Total(100 * tokens.total(tokens.correct), count)
         for name, (sums, counts) in tokens.terms.figures.items():
             logged[name] = Total(_over_examples(sums, batch), _over_examples(counts, batch))
-        for name, penalties in tokens.terms.penalties.items() if training else ():
-            logged[name] = Total(_over_examples(penalties, batch), _over_examples(1.0, batch))
-            loss += logged[name].sum
+        if training:
+            for name, penalties in tokens.terms.penalties.items():
+                logged[name] = Total(_over_examples(penalties, batch), _over_examples(1.0, batch))
+                loss += logged[name].sum
         return LossOutput(Total(loss, count), logged, tokens.terms.rows)
 
 

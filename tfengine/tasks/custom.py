@@ -30,9 +30,8 @@ class CustomOptions(Options):
     type: Literal["custom"] = "custom"
     factory: Annotated[ImportPath, Fixed.NEVER]
     options: Annotated[dict[str, JsonValue], Fixed.NEVER] = Field(default_factory=dict)
-    language: Annotated[ImportPath | None, Fixed.NEVER] = (
-        None  # makes the GraphLanguage of the field `graph`
-    )
+    # It makes the GraphLanguage of the field `graph`.
+    language: Annotated[ImportPath | None, Fixed.NEVER] = None
 
     def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
         """Code may move, since the weights' shapes show whether it still fits."""
@@ -43,7 +42,7 @@ class CustomOptions(Options):
 def custom_task(
     options: CustomOptions, fields: Collection[str], importer: Importer, key: str
 ) -> Task:
-    """The `fields` that the data names under `key` tell the kind of task."""
+    """Chooses the kind of task from the `fields` that the data names under `key`."""
     targets = [name for name in fields if name in _KINDS]
     inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
     if len(targets) != 1 or not inputs:
@@ -108,7 +107,7 @@ class OnlyInput(keras.Model):
 
 
 def _takes_a_bare_tensor(model: keras.Model) -> bool:
-    """As a Sequential model does, or a functional one that was given a single Input."""
+    """Recognises a Sequential model, or a functional one that was given a single Input."""
     return isinstance(model, keras.Sequential) or isinstance(
         getattr(model, "input", None), keras.KerasTensor
     )

@@ -45,7 +45,7 @@ class Editing(Sequences):
         return self._with_prototypes if self.prototypes else None
 
     def _with_prototypes(self, examples: Examples, training: Examples, key: str) -> Examples:
-        """Dev sentences too get theirs from the training data."""
+        """Pairs each sentence, a dev sentence too, with its prototypes in the training data."""
         assert self.prototypes is not None
         pool = training.texts[PLAIN_TEXT]
         found = find_prototypes(examples.texts[PLAIN_TEXT], pool, self.prototypes)

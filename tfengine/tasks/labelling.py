@@ -50,7 +50,7 @@ class Tagging(Task):
     fewest_steps = 300
 
     def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
-        """Most words lie outside any span, so accuracy says little about spans."""
+        """Prefers span F1 if the tags mark spans, since most words lie outside any span."""
         has_spans = class_metrics.mark_spans({tag for text in references for tag in text.split()})
         return ("span_f1", *self.default_metrics) if has_spans else self.default_metrics
 

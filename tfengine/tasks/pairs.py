@@ -74,7 +74,7 @@ class SpelledField(Input):
 
 
 def _spelled(words: tf.Tensor) -> tf.Tensor:
-    """int32 [words, characters], at least one wide."""
+    """Returns the ids of the characters, int32 [words, characters], at least one wide."""
     points = tf.strings.unicode_decode(words, "UTF-8")[:, :LONGEST_SPELLING]
     known = (points.values >= ALPHABET.start) & (points.values < ALPHABET.stop)
     ids = tf.where(known, points.values - ALPHABET.start + UNKNOWN + 1, UNKNOWN)

@@ -19,7 +19,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def find_prototypes(
     texts: Sequence[str], pool: Sequence[str], options: PrototypeOptions
 ) -> list[list[int]]:
-    """For each text, the nearest in the pool by the Jaccard distance of their sets of words.
+    """Finds each text's nearest in the pool, by the Jaccard distance of their sets of words.
 
     Only those under `max_distance` count, and none with just the same words.
     """
@@ -39,7 +39,7 @@ def find_prototypes(
 
 
 def _candidates(sets: Sequence[frozenset[str]], others: Sequence[frozenset[str]]) -> np.ndarray:
-    """[sets, candidates]: positions among the others, or -1."""
+    """Returns [sets, candidates] positions among the others, with -1 for none."""
     if not others:
         return np.full([len(sets), 0], -1)
     words = [word for each in (*sets, *others) for word in each or [""]]

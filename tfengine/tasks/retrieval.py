@@ -165,7 +165,7 @@ class RetrievingAndEditing(Copying, _Indexed):
         offered = super().metrics(vocabularies, options)
 
         def retrieved_bleu() -> Metric:
-            """What copying the retrieved output would score."""
+            """Scores the retrieved outputs as they are, without editing."""
             bleu = offered["bleu"]()
 
             def compute(scored: EvalPrediction) -> float:

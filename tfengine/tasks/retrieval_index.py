@@ -108,7 +108,7 @@ class Indexer(ModelHooks):
 
 
 def nearest_others(vectors: np.ndarray) -> np.ndarray:
-    """int32 [vectors]. Each is excluded by its position, as an equal vector may come first."""
+    """Finds the position of each vector's nearest other one, by dot product."""
     if len(vectors) <= _MOST_FOR_EXACT_SEARCH:
         return exact_neighbours(vectors)
     if importlib.util.find_spec("faiss") is None:

@@ -76,7 +76,7 @@ class Sequences(Task):
 
 
 def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.Metric:
-    """Nothing restores lost case or spacing, so the references lose theirs too."""
+    """Makes a metric that cleans the references too, since nothing restores case or spacing."""
     metric = make()
 
     def compute(scored: metrics.EvalPrediction) -> float:
@@ -119,7 +119,7 @@ def ranked_outputs(texts: tf.Tensor, scores: tf.Tensor) -> Tensors:
 
 
 def output_limits(lengths: tf.Tensor, options: DecodeOptions) -> tf.Tensor:
-    """The most tokens for each output. A blank input gets a blank output."""
+    """Returns the most tokens for each output. A blank input gets a blank output."""
     limits = tf.fill(tf.shape(lengths), float(options.max_length or _LONGEST_OUTPUT))
     if options.max_length_ratio is not None:
         in_proportion = options.max_length_ratio * tf.cast(lengths, tf.float32) + SPARE_TOKENS

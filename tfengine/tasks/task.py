@@ -45,6 +45,11 @@ class TaskSettings(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(abc.ABC):
+    """A kind of task: how its fields are encoded, and how a model's outputs are read and scored.
+
+    A subclass sets `target`, `target_kind` and `default_metrics`, and writes the abstract methods.
+    """
+
     inputs: tuple[str, ...]
 
     default_inputs: ClassVar[tuple[str, ...]] = ("text",)  # those of a built-in model
@@ -75,17 +80,17 @@ class Task(abc.ABC):
 
     @property
     def fields(self) -> tuple[str, ...]:
-        """Those that are read from a split."""
+        """The fields that are read from a split."""
         return (*self.inputs, self.target)
 
     @property
     def needed_fields(self) -> tuple[str, ...]:
-        """Those that every config must name, even one that reads no split."""
+        """The fields that every config must name, even one that reads no split."""
         return self.fields
 
     @property
     def kinds(self) -> dict[str, str]:
-        """For each field that has an inventory, what that is."""
+        """The kind of each field that has a vocabulary: text, labels, tags or features."""
         kinds = {name: FEATURES if name == FEATURES else "text" for name in self.inputs}
         return kinds | ({self.target: self.target_kind} if self.target_kind else {})
 
@@ -98,11 +103,11 @@ class Task(abc.ABC):
         return
 
     def assets(self, run: RunDirectory, examples: Examples | None) -> Assets:
-        """Makes them from the training examples, or without those reads them from the run."""
+        """Makes the assets from the training examples, or without those reads the run's."""
         return Assets()
 
     def metrics_for(self, references: Sequence[str], options: EvalOptions) -> tuple[str, ...]:
-        """The default metrics, given a sample of the targets."""
+        """Chooses the default metrics, given a sample of the targets."""
         return self.default_metrics
 
     def derive(self, examples: Examples) -> Examples:
@@ -111,19 +116,19 @@ class Task(abc.ABC):
 
     @property
     def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
-        """For `Splits`, if examples are made by searching the training data."""
+        """The function that makes examples by searching the training data, if the task has one."""
         return None
 
     def decode_keys(self, decode: DecodeOptions) -> set[str]:
-        """The options of `decode` that have an effect."""
+        """Names the options of `decode` that have an effect."""
         return {"method", "max_length", "max_length_ratio"}
 
     def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
-        """The inputs of prediction and of an export, each with the input that it is read like."""
+        """Maps each input of prediction and of an export to the input that it is read like."""
         return {name: name for name in self.inputs}
 
     def texts_to_learn(self, examples: Examples, field: str) -> Sequence[str]:
-        """What a field's inventory is learnt from."""
+        """Returns the texts that a field's vocabulary is learnt from."""
         return examples.texts[field]
 
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
@@ -149,7 +154,7 @@ class Task(abc.ABC):
 
     @abc.abstractmethod
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
-        """Those that read outputs. The objective offers the rest."""
+        """Offers the metrics that read outputs. The objective offers the rest."""
 
 
 class TaskPredictStep(NamedTuple):
@@ -169,7 +174,7 @@ class TaskPredictStep(NamedTuple):
 
 
 def input_lengths(inputs: Tensors, special_ids: SpecialIds) -> tf.Tensor:
-    """int32 [batch]: the tokens, steps or calls in each row's longest input."""
+    """Counts the tokens, steps or calls in each row's longest input, as int32 [batch]."""
     lengths = [each[CALLS] for each in inputs.values() if isinstance(each, Mapping)]
     for each in inputs.values():
         if tf.is_tensor(each) and each.shape.rank == 2 and not each.dtype.is_floating:

@@ -54,7 +54,8 @@ class Trees(Classification):
 
     @property
     def default_metrics(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("accuracy", *["node_accuracy"] * self.labelled, "binary_accuracy", "loss")
+        of_nodes = ("node_accuracy",) if self.labelled else ()
+        return ("accuracy", *of_nodes, "binary_accuracy", "loss")
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -62,7 +63,7 @@ class Trees(Classification):
 
     @property
     def needed_fields(self) -> tuple[str, ...]:
-        """So that a run on labelled trees can be told to predict for bare ones."""
+        """Only the trees, so that a run on labelled trees can predict for bare ones."""
         return self.inputs
 
     def derive(self, examples: Examples) -> Examples:
@@ -140,7 +141,7 @@ class NodeLabelField(ClassField):
 
     def column(self, examples: Examples, name: str) -> Column:
         if self.trees is None:
-            rows = [[text.strip()] * bool(text.strip()) for text in examples.texts[name]]
+            rows = [[text.strip()] if text.strip() else [] for text in examples.texts[name]]
         else:
             rows = [labels_in(text) for text in examples.texts[self.trees]]
         column = column_of([self.labels.ids(row) for row in rows], None)
@@ -164,7 +165,7 @@ def node_accuracy(field: str) -> Metric:
 
 
 def binary_accuracy(classes: Sequence[str]) -> Metric:
-    """For sentiment from 0 to 4: whether the likelier side is right, at roots that have a side."""
+    """Scores sentiment from 0 to 4 by its likelier side, at the roots that are not neutral."""
     on_the_scale = set(classes) <= {*_NEGATIVE, _NEUTRAL, *_POSITIVE}
     applies = on_the_scale and not set(classes).isdisjoint(_POSITIVE)
 

@@ -22,7 +22,7 @@ class Buckets(NamedTuple):
     def least_wasteful(
         cls, widths: np.ndarray, most: int, rows_for: Callable[[np.ndarray], np.ndarray]
     ) -> Self:
-        """No other `most` ranges give an epoch fewer positions, rows that only fill included."""
+        """Finds at most `most` buckets that give an epoch the fewest positions, filler included."""
         _, groups, counts = np.unique(widths.max(axis=1), return_inverse=True, return_counts=True)
         widest = np.zeros((len(counts), widths.shape[1]), np.int64)
         np.maximum.at(widest, groups, widths)
@@ -75,7 +75,7 @@ class ShapedCorpus(Corpus):
         return batch
 
     def positions(self, indices: np.ndarray) -> int:
-        """Without the rows that only fill, so that half of a batch has fewer."""
+        """Leaves out the rows that only fill, so that half of a batch has fewer."""
         return len(indices) * int(self.buckets.widths[self._bucket(indices)].sum())
 
     def _multiple(self, name: str, indices: np.ndarray) -> int:

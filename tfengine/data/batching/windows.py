@@ -80,7 +80,7 @@ class Windows(Corpus):
 
 
 def windows_to_train(corpus: Corpus, batching: BatchingOptions) -> Corpus:
-    """What a plan's indices point into."""
+    """Returns the corpus that the sampler indexes: its windows, if it is continuous text."""
     window = corpus.schema.window
     return corpus if window is None else Windows.cut(corpus, _rows(batching, window))
 

@@ -52,16 +52,14 @@ class TokenizerOptions(Options):
     type: Annotated[Literal["words", "characters", "sentencepiece"], Fixed.WITH_WEIGHTS] = (
         "sentencepiece"
     )
-    size: Annotated[PositiveInt | None, Fixed.WITH_WEIGHTS] = (
-        None  # at most this many ids, with reserved ones but not bytes
-    )
+    # At most this many ids, counting the reserved ones but not bytes.
+    size: Annotated[PositiveInt | None, Fixed.WITH_WEIGHTS] = None
     algorithm: Annotated[Literal["bpe", "unigram"], Fixed.WITH_WEIGHTS] = "bpe"
     vocabulary: Path | None = None
     encoding: str | None = None  # of that file
     lowercase: Annotated[bool, Fixed.WITH_WEIGHTS] = False
-    normalize: Annotated[bool, Fixed.WITH_WEIGHTS] = (
-        True  # composed and decomposed accents become the same text
-    )
+    # Composed and decomposed accents become the same text.
+    normalize: Annotated[bool, Fixed.WITH_WEIGHTS] = True
     split_punctuation: Annotated[bool, Fixed.WITH_WEIGHTS] = False
     vectors: VectorOptions | None = None
 

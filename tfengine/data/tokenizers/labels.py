@@ -26,7 +26,7 @@ class Labels(Vocabulary):
 
     @classmethod
     def learn(cls, names: Iterable[str]) -> Self:
-        """In natural order, so that the labels 0 to 10 are the ids 0 to 10."""
+        """Sorts the names in natural order, so that the labels 0 to 10 are the ids 0 to 10."""
         return cls(sorted(set(names), key=natural_order))
 
     @classmethod

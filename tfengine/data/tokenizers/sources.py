@@ -1,4 +1,4 @@
-"""Where an inventory comes from: the training data, a user's file, or a run directory."""
+"""Where a vocabulary comes from: the training data, a user's file, or a run directory."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +37,7 @@ class VocabularySource:
     def learn(
         self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str], key: Any
     ) -> Vocabulary:
-        """`texts` is what those fields have to teach, and `key` is JSON data that decides it."""
+        """Learns a vocabulary from the fields' `texts`, or finds it in the cache under `key`."""
         options, learnt = self.tokenizer, None
 
         def build() -> Iterator[Arrays]:

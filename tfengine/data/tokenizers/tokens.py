@@ -51,7 +51,7 @@ class ListTokenizer(Tokenizer):
 
     @classmethod
     def learn(cls, texts: Iterable[str], size: int | None, cleaning: Cleaning = AS_WRITTEN) -> Self:
-        """The commonest tokens, in an order that the order of the texts does not change.
+        """Keeps the commonest tokens, in an order that the order of the texts does not change.
 
         Past millions of distinct ones, the rarer half so far is forgotten, to bound the memory.
         """
@@ -89,11 +89,11 @@ class ListTokenizer(Tokenizer):
         return self._split(self.cleaning(texts))
 
     def look_up(self, tokens: tf.Tensor) -> tf.Tensor:
-        """For tokens that are split already."""
+        """Returns the ids of tokens that are split already."""
         return self._table.lookup(self.cleaning.of_tokens()(tokens))
 
     def tokens(self) -> list[str]:
-        """In the order of their ids, which follow the reserved ones."""
+        """Lists the tokens in the order of their ids, which follow the reserved ones."""
         return [token.decode() for token in self._spellings.numpy()[RESERVED_IDS:]]
 
     def with_tokens(self, more: Iterable[str]) -> Self:
@@ -120,7 +120,7 @@ class ListTokenizer(Tokenizer):
     @staticmethod
     @abc.abstractmethod
     def _read(line: str, place: str) -> str:
-        """The token on a line of a file, or nothing for a line to pass over."""
+        """Returns the token on a line of a file, or nothing for a line to pass over."""
 
     @staticmethod
     def _written(token: str) -> str:

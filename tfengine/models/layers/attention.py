@@ -33,12 +33,12 @@ class View:
 
 
 def padding_bias(mask: tf.Tensor) -> tf.Tensor:
-    """[batch, 1, 1, time]: hides the padding."""
+    """Returns a bias [batch, 1, 1, time] that hides the padding."""
     return tf.cast(~mask, tf.float32)[:, None, None, :] * _HIDDEN
 
 
 def causal_bias(time: tf.Tensor) -> tf.Tensor:
-    """[time, time]: hides later positions, and with them any padding on the right."""
+    """Returns a bias [time, time] that hides later positions, and so any padding too."""
     positions = tf.range(time)
     return tf.cast(positions[:, None] < positions, tf.float32) * _HIDDEN
 

@@ -24,7 +24,7 @@ class Embedding(BuiltLayer):
         )
 
     def tie(self) -> None:
-        """For a model that also uses the whole table, as its output layer."""
+        """Declares that the model also reads the whole table, as its output layer."""
         self.is_tied = True
 
     def mask(self, ids: tf.Tensor) -> tf.Tensor:
@@ -83,7 +83,7 @@ class PositionalEmbedding(Embedding):
         return tf.reshape(self.at(ids, positions), [-1, self.width])
 
     def at(self, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
-        """There is a position for each entry of the last axis."""
+        """Embeds ids at the given positions, one for each entry of the last axis."""
         return super().call(ids) * self.scale + sinusoids(positions, self.width)
 
 

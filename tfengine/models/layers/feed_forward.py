@@ -12,7 +12,7 @@ from tfengine.models.layers.pullbacks import Affine, NormalizedAffine, Pulled, r
 
 
 class FeedForward(LeafLayer):
-    """A residual branch that normalises its input first. In training its gradient is written out."""
+    """A residual branch that normalises its input. In training its gradient is written out."""
 
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()

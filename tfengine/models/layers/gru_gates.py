@@ -28,7 +28,7 @@ GATES = len(Gates._fields)
 
 
 def gate(projected: tf.Tensor, recurrent: tf.Tensor, state: tf.Tensor) -> tuple[tf.Tensor, Gates]:
-    """The new state, from [batch, 3 * width] projections of the input and of the old state."""
+    """Computes the new state from [batch, 3 * width] projections of the input and the state."""
     reset, keep, fresh = tf.split(projected, 3, 1)
     more_reset, more_keep, recalled = tf.split(recurrent, 3, 1)
     reset, keep = tf.sigmoid(reset + more_reset), tf.sigmoid(keep + more_keep)
@@ -38,7 +38,7 @@ def gate(projected: tf.Tensor, recurrent: tf.Tensor, state: tf.Tensor) -> tuple[
 
 
 def gate_gradients(gates: Gates, upstream: tf.Tensor) -> Sequence[tf.Tensor]:
-    """For each argument of `gate`."""
+    """Returns the gradient of each argument of `gate`."""
     to_state = upstream * gates.keep
     renewed = upstream - to_state
     to_fresh = tf.raw_ops.TanhGrad(y=gates.candidate, dy=renewed)

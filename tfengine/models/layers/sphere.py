@@ -12,7 +12,7 @@ _PROPOSALS = 24
 def von_mises_fisher(
     means: tf.Tensor, concentration: float, seeds: keras.random.SeedGenerator
 ) -> tf.Tensor:
-    """A unit vector near each row of `means`, which are unit vectors or zero."""
+    """Draws a unit vector near each row of `means`, which are unit vectors or zero."""
     means = or_random(means, seeds)
     noise = tf.random.stateless_normal(tf.shape(means), seeds.next())
     sideways = tf.math.l2_normalize(noise - means * tf.reduce_sum(noise * means, 1, True), axis=1)

@@ -29,7 +29,7 @@ class Aligner(BuiltLayer, abc.ABC):
 
     @abc.abstractmethod
     def project(self, embedded: tf.Tensor, training: bool) -> Any:
-        """All that can be done before the loop, noise included."""
+        """Computes all that can be done before the loop, noise included."""
 
     @abc.abstractmethod
     def step(self, projected: Any, query: tf.Tensor, source: Source, state: Any) -> Alignment: ...
@@ -37,7 +37,7 @@ class Aligner(BuiltLayer, abc.ABC):
     def terms(
         self, notes: Sequence[tf.Tensor], steps: tf.Tensor, costs: tf.Tensor, training: bool
     ) -> Terms:
-        """[batch] each: the notes summed over the real steps, and their number and loss."""
+        """Makes penalties from each example's summed notes, its number of steps and its loss."""
         return Terms({}, {})
 
 

@@ -28,7 +28,7 @@ class Cell(BuiltLayer, abc.ABC):
 
     @abc.abstractmethod
     def project(self, embedded: tf.Tensor) -> tf.Tensor:
-        """All that can be done before the loop."""
+        """Computes all that can be done before the loop."""
 
     @abc.abstractmethod
     def step(self, projected: tf.Tensor, context: tf.Tensor, state: CellState) -> CellState: ...

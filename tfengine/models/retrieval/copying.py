@@ -22,7 +22,7 @@ class Copies(NamedTuple):
 
     @classmethod
     def of(cls, sequences: Sequence[tf.Tensor], positions: int) -> "Copies":
-        """Each sequence has copy tokens for its first `positions`."""
+        """Gives each sequence copy tokens for its first `positions`."""
         tokens = []
         for number, ids in enumerate(sequences):
             places = tf.range(tf.shape(ids)[1])
@@ -31,7 +31,7 @@ class Copies(NamedTuple):
         return cls(tf.concat(sequences, axis=1), tf.concat(tokens, axis=1))
 
     def first(self, words: tf.Tensor) -> tf.Tensor:
-        """The first copy token of each of [batch, time] words."""
+        """Returns the first copy token of each of [batch, time] words."""
         same = (words[:, :, None] == self.words[:, None]) & (self.tokens != NO_COPY)[:, None]
         first = tf.reduce_min(tf.where(same, self.tokens[:, None], tf.int32.max), axis=2)
         return tf.where(first == tf.int32.max, NO_COPY, first)
@@ -45,7 +45,7 @@ class Copies(NamedTuple):
 def merged(
     logits: tf.Tensor, copy_logits: tf.Tensor, copied_ids: tf.Tensor, size: int
 ) -> tf.Tensor:
-    """Log-probabilities [batch, time, size], in which each word has the sum of all its tokens'.
+    """Returns log-probabilities [batch, time, size], in which a word's tokens are added up.
 
     logits: [batch, time, vocabulary]. copy_logits: [batch, time, positions]. copied_ids: [batch,
     positions], the decoder's id of the word at each.

@@ -78,7 +78,7 @@ class CopyingEditor(keras.Model):
         return batch._replace(inputs=batch.inputs | {"target": shifted}, targets=targets)
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """For a prepared batch. Returns log-probabilities, float32 [batch, time, decoder's ids]."""
+        """Maps a prepared batch to log-probabilities, float32 [batch, time, decoder's ids]."""
         read, progress = self.start_decoding(inputs, training)
         embedded = self._embed_output(inputs["target"], read)
         return self._choices(self.decoder.unroll(embedded, read.brief, progress, training)[0], read)
@@ -148,7 +148,7 @@ class RetrieveAndEdit(CopyingEditor):
         return self.retriever.weights
 
     def nearest(self, source: tf.Tensor) -> tf.Tensor:
-        """By exact search."""
+        """Finds each input's nearest entry in the index, by exact search."""
         scores = tf.matmul(self.retriever.vectors(source), self.index["vectors"], transpose_b=True)
         return tf.math.top_k(scores).indices[:, 0]
 

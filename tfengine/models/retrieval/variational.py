@@ -32,7 +32,7 @@ class VariationalRetriever(TextModel):
         self.built = True
 
     def vectors(self, source: tf.Tensor, training: bool = False) -> tf.Tensor:
-        """Unit vectors."""
+        """Encodes each input as a unit vector."""
         embedded = self.dropout(self.embedding(listed(source)), training=training)
         real = self.embedding.mask(source)
         states = self.reader(embedded, real=real).states
