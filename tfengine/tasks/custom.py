@@ -82,7 +82,7 @@ def build_custom(
     specs = schema.batch_spec().inputs
     if len(specs) == 1 and _takes_a_bare_tensor(model):
         model = OnlyInput(model, *specs)
-    inputs = {name: _trial_input(each, schema.inputs.get(name)) for name, each in specs.items()}
+    inputs = trial_inputs(schema)
     kinds = {name: getattr(each, "dtype", None) for name, each in specs.items()}
     given = ", ".join(f"{n} ({kind.name if kind else 'a schedule'})" for n, kind in kinds.items())
     advice = f"The model is called as model(inputs, training=...), with a dict of {given}."
@@ -111,6 +111,12 @@ def _takes_a_bare_tensor(model: keras.Model) -> bool:
     return isinstance(model, keras.Sequential) or isinstance(
         getattr(model, "input", None), keras.KerasTensor
     )
+
+
+def trial_inputs(schema: Schema) -> dict[str, Any]:
+    """Makes a small batch on which a model can create its weights."""
+    specs = schema.batch_spec().inputs
+    return {name: _trial_input(each, schema.inputs.get(name)) for name, each in specs.items()}
 
 
 def _trial_input(spec: Any, field: Any) -> Any:

@@ -17,7 +17,7 @@ from tfengine.data.schema import Schema
 from tfengine.models.family import Family
 from tfengine.models.layers.stacks import Encoder
 from tfengine.models.transformer import TransformerOptions
-from tfengine.tasks.custom import CustomOptions, build_custom, custom_task
+from tfengine.tasks.custom import CustomOptions, build_custom, custom_task, trial_inputs
 from tfengine.tasks.task import Task
 
 # Each line names a `Family`, as `module:NAME` under `tfengine.models`.
@@ -76,7 +76,10 @@ def build_model(
         return build_custom(options, spec, schema, importer, key, encoder)
     family = FAMILIES[options.type]
     if encoder is None:
-        return family.network(spec, options)
+        model = family.network(spec, options)
+        if not model.built:  # Keras's own layers make their weights at the first call.
+            model(trial_inputs(schema), training=False)
+        return model
     if not (family.can_be_head and isinstance(encoder, Encoder)):
         raise UsageError(
             f"{key}: a built-in head is a transformer, a classifier or a tagger, and fits only a "
