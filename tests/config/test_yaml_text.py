@@ -64,6 +64,7 @@ def test_line_of_finds_the_deepest_key_that_exists(load):
         ("2024_01", "2024_01"),
         ("-.inf", -math.inf),
         ("no", "no"),
+        ("%YAML 1.1\n--- [no, 010]", ["no", 10]),
         ("False", False),
         ("2024-01-02", "2024-01-02"),
         ("12:30", "12:30"),
@@ -82,7 +83,7 @@ def test_values_follow_yaml_1_2(text, value):
 
 
 def test_a_bad_value_names_its_flag():
-    with pytest.raises(UsageError, match=r"^--set x: .*close the bracket"):
+    with pytest.raises(UsageError, match=r"^--set x: not valid YAML.*flow sequence"):
         parse_value("[bleu, loss", "--set x")
 
 
@@ -96,27 +97,33 @@ def test_aliases_are_copies_and_merges_can_be_overridden(load):
     ("content", "message"),
     [
         ("a: 1\nb: 2\na: 3", ":3: the key 'a' is also on line 1"),
-        ("a:\n\tb: 1", ":2: .*tabs; use spaces"),
+        ("a:\n\tb: 1", r":2: .*'\\t'"),
         ("a: 1\nb: !!python/object/apply:print []", ":2: the tag !!python"),
         ("a: !include b.yaml", ":1: the tag !include"),
         ("a: 1\nb: \u201cx\u201d", ":2: curly quotes"),
         ("a:\n\xa0\xa0b: 1", ":2: a no-break"),
-        ("a:\xa01\nb: 2", ":1: a no-break"),
-        ("a: 1\nseed:2\nc: 3", ":2: write `seed: value`"),
-        ("seed = 2", ":1: write `seed: value`"),
+        ("a:\xa01\nb: 2", ":2: not valid YAML"),
+        ("a: 1\nb:\xa02", ":3: .*key on line 2"),
+        ("a: 1\nseed:2\nc: 3", ":3: .*key on line 2"),
+        ("seed = 2", ":1: expected `key: value`"),
         ("a: {b:1}", ":1: write 'b:1' as"),
-        ("a: [1, 2\nb: 3", ":1: .*close the bracket"),
-        ('a: "x\nb: 3', ":1: a quote opens here"),
-        ('a: "C:\\data"', ":1: .*single quotes"),
+        ("a: [1, 2\nb: 3", ":2: .*flow sequence on line 1"),
+        ('a: "x\nb: 3', ":3: .*quoted scalar on line 1"),
+        ('a: "C:\\data"', ":1: .*unknown escape"),
         ("a:\n  b: 1\n c: 2", ":3: not valid YAML"),
-        ("a: 1\n---\nb: 2", ":2: a second document"),
+        ("a: 1\n---\nb: 2", ":3: a second document"),
         ("a: 1\nb: \x1b", r":2: .*U\+001B"),
         ('a: "\\ud800"', ":1: .*half a character"),
         ("- a", ":1: .*not a list"),
         ("# nothing", ":1: the file is empty"),
         (b"a: 1\nb: caf\xe9\n", ":2: .*save the file as UTF-8$"),
-        ("a: &a [*a]", ":1: .*after the whole value"),
-        ("a: &a 1\nb: &a [*a]", ":2: .*after the whole value"),
+        ("a: &a [*a]", ":1: .*levels of nesting"),
+        ("a: &a 1\nb: &a [*a]", ":2: .*levels of nesting"),
+("a: *b", ":1: .*undefined alias"),
+("a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", ":5: the key 'y' is also on line 4"),
+("1: a\n01: b", ":2: .*duplicate key"),
+("a: !!set {b}", ":1: the tag !!set"),
+("a: !!bool maybe", ":1: the tag !!bool"),
     ],
 )
 def test_mistakes_name_line_and_fix(load, content, message):
@@ -131,10 +138,11 @@ def chain_of_aliases(first, copies, length):
 
 PAST_LIMITS = {
     "size": "# padding\n" * 100_000,
-    "brackets": "a: " + "[" * 200,
+    "brackets": "a: " + "[" * 200 + "]" * 200,
     "dashes": "a:\n" + "- " * 50_000,
     "billion laughs": chain_of_aliases("lol", copies=10, length=10),
     "long laughs": chain_of_aliases("x" * 10_000, copies=10, length=4),
+    "laughs under a repeated key": chain_of_aliases("lol", copies=10, length=10) + "\nz: {1: 1, 01: *k9}",
     "deep aliases": chain_of_aliases("x", copies=1, length=MAX_DEPTH + 1),
 }
 

@@ -1,24 +1,20 @@
-"""YAML text to plain data and back, with line numbers, limits and errors that say what to do."""
+"""Reads and writes YAML through ruamel, with limits on size and errors that name the line."""
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.tag import Tag
 
-from tfengine.config.yaml_scalars import (
-    TAG_PREFIX,
-    is_safe_unquoted,
-    read_scalar,
-    typing_slip,
-    without_harmless_tabs,
-    write_scalar,
-)
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.lines import read_lines
 
@@ -26,32 +22,49 @@ MAX_CHARACTERS = 200_000
 MAX_VALUES = 20_000
 MAX_DEPTH = 40
 MAX_EXPANDED_CHARACTERS = 10 * MAX_CHARACTERS
+_MAX_NUMBER_CHARACTERS = 400
 
+_TAG = "tag:yaml.org,2002:"
+_DIGITS = r"(?:[0-9]{1,3}(?:_[0-9]{3})+|[0-9]+)"
+# This is the core schema of YAML 1.2, with underscores allowed between thousands.
+_SCHEMA = {
+    f"{_TAG}null": "~|null|Null|NULL|",
+    f"{_TAG}bool": "true|True|TRUE|false|False|FALSE",
+    f"{_TAG}int": f"[-+]?{_DIGITS}|0o[0-7]+|0x[0-9a-fA-F]+",
+    f"{_TAG}float": (
+        rf"[-+]?(\.[0-9]+|{_DIGITS}(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
+        r"|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
+    ),
+    f"{_TAG}merge": "<<",
+    f"{_TAG}str": "(?s).*",
+}
 
-class _Node(NamedTuple):
-    """A value, where its parts were written, and its size with every alias written out."""
-
-    value: Any
-    line: int
-    children: Mapping[Any, "_Node"]
-    values: int = 1
-    characters: int = 0
-    depth: int = 0
+# YAML takes these slips for text. Inside a name or a path, an odd space is no slip.
+_ODD_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
+_MISPLACED_SPACE = re.compile(rf"(?:^|[:\-, ]){_ODD_SPACE}|{_ODD_SPACE}(?:$|[#: ])")
+_CURLY_QUOTE = re.compile("[\u2018\u2019\u201a\u201c\u201d\u201e\xab\xbb]")
 
 
 @dataclass(frozen=True)
 class Document:
+    """The data of a YAML file, and the lines on which it was written."""
+
     data: dict[Any, Any]
-    _root: _Node = field(repr=False, compare=False)
+    _root: Node = field(repr=False, compare=False)
 
     def line_of(self, keys: Sequence[str | int]) -> int | None:
-        """The line of the deepest of these nested keys that exists."""
+        """Finds the line of the deepest of these nested keys that exists."""
         node, line = self._root, None
         for key in keys:
-            if key not in node.children:
+            children: dict[Any, tuple[Node, Node]] = {}
+            if isinstance(node, MappingNode):
+                children = {name.value: (name, value) for name, value in node.value}
+            elif isinstance(node, SequenceNode):
+                children = {index: (item, item) for index, item in enumerate(node.value)}
+            if key not in children:
                 break
-            node = node.children[key]
-            line = node.line
+            name, node = children[key]
+            line = _line(name)
         return line
 
 
@@ -63,55 +76,189 @@ class _TextError(Exception):
 
 def load_yaml(path: Path) -> Document:
     """Reads a file that holds one mapping."""
-    lines: list[str] = []
-    characters = 0
+    text = ""
+    for line in read_lines(path, option=None):
+        text += line + "\n"
+        if len(text) > MAX_CHARACTERS:
+            break
     try:
-        for line in read_lines(path, option=None):
-            lines.append(line)
-            characters += len(line) + 1
-            if characters > MAX_CHARACTERS:
-                raise _TextError(len(lines), _past_limit(f"{MAX_CHARACTERS:,} characters"))
-        root = _parse("\n".join(lines) + "\n")
-        if not isinstance(root.value, dict):
-            raise _TextError(root.line, _explain_top_level(root, lines))
+        data, root = _parse(text)
     except _TextError as error:
         raise UsageError(f"{path}:{error.line}: {error}") from None
-    return Document(_unshared(root.value), root)
+    expected = "expected `key: value` lines, such as `seed: 1`"
+    if root is None:
+        raise UsageError(f"{path}:1: the file is empty; {expected}")
+    if not isinstance(data, dict):
+        found = "a list" if isinstance(data, list) else "plain text"
+        raise UsageError(f"{path}:{_line(root)}: {expected}, not {found}")
+    return Document(data, root)
 
 
 def parse_value(text: str, name: str) -> Any:
-    """Reads one value from the command line. `name` says which, in messages."""
+    """Reads one value from the command line. Messages call it `name`."""
     try:
-        if len(text) > MAX_CHARACTERS:
-            raise _TextError(1, _past_limit(f"{MAX_CHARACTERS:,} characters"))
-        return _unshared(_parse(text).value)
+        return _parse(text)[0]
     except _TextError as error:
         raise UsageError(f"{name}: {error}") from None
 
 
 def dump_yaml(data: Any) -> str:
-    """Keys in their order, one on each line, and lists of plain values in brackets."""
+    """Writes keys in their order, one on each line, and lists of plain values in brackets."""
     yaml = YAML(typ="safe", pure=True)
+    yaml.Representer = _Representer
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
     yaml.width = MAX_CHARACTERS
     yaml.indent(mapping=2, sequence=4, offset=2)
     text = io.StringIO()
-    yaml.serialize(_to_node(data), text)
+    yaml.dump(data, text)
     # A value that stands alone is followed by an end marker.
     return text.getvalue().removesuffix("\n...\n").removesuffix("\n") + "\n"
 
 
-def _to_node(value: Any) -> nodes.Node:
-    if isinstance(value, Mapping):
-        pairs = [(_to_node(key), _to_node(item)) for key, item in value.items()]
-        return nodes.MappingNode(f"{TAG_PREFIX}map", pairs, flow_style=not pairs)
-    if isinstance(value, list | tuple):
-        items = [_to_node(item) for item in value]
-        flat = all(isinstance(item, nodes.ScalarNode) for item in items)
-        return nodes.SequenceNode(f"{TAG_PREFIX}seq", items, flow_style=flat)
-    if isinstance(value, str | PurePath):
-        style = None if is_safe_unquoted(str(value)) else '"'
-        return nodes.ScalarNode(f"{TAG_PREFIX}str", str(value), style=style)
-    return nodes.ScalarNode(*write_scalar(value))
+class _Resolver(VersionedResolver):
+    """Keeps `2024-01-02` and `2024_01` as text, where ruamel would see a date and a number."""
+
+    processing_version = (1, 2)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        if kind is ScalarNode and implicit[0]:
+            return Tag(suffix=_tag_of(value))
+        return super().resolve(kind, value, implicit)
+
+
+class _Representer(SafeRepresenter):
+    """Writes values so that readers of YAML 1.1 understand them too."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_data(self, data: Any) -> Any:
+        data = str(data) if isinstance(data, PurePath) else data
+        node = super().represent_data(data)
+        if isinstance(node, SequenceNode):
+            node.flow_style = all(isinstance(item, ScalarNode) for item in node.value)
+        elif isinstance(data, str) and _needs_quotes(data):
+            node.style = '"'
+        elif isinstance(data, float) and "." not in node.value:
+            node.value = node.value.replace("e", ".0e")  # YAML 1.1 takes `1e-05` for text.
+        return node
+
+
+def _parse(text: str) -> tuple[Any, Node | None]:
+    """Returns the data and its root node. The nodes are checked before any alias is expanded."""
+    if len(text) > MAX_CHARACTERS:
+        raise _past_limit(text.count("\n", 0, MAX_CHARACTERS) + 1, f"{MAX_CHARACTERS:,} characters")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Resolver = _Resolver
+    yaml.composer.warn_double_anchors = False
+    try:
+        roots = [root for root in yaml.compose_all(text) if root.tag != f"{_TAG}null"]
+        if not roots:
+            return None, None
+        if len(roots) > 1:
+            raise _TextError(_line(roots[1]), "a second document starts here; remove the `---`")
+        _check_nodes(roots[0])
+        return _unshared(yaml.constructor.construct_document(roots[0])), roots[0]
+    except MarkedYAMLError as error:
+        if "'\\t'" in str(error.problem) and (spaced := _without_harmless_tabs(text)) != text:
+            return _parse(spaced)
+        context = f"{error.context}, " if error.context else ""
+        if error.context and error.context_mark:
+            context = f"{error.context} on line {error.context_mark.line + 1}, "
+        cause = f"not valid YAML: {context}{error.problem!s:.200}"
+        raise _TextError(error.problem_mark.line + 1, cause) from None
+    except ReaderError as error:
+        cause = f"YAML does not allow the character U+{error.character:04X}; remove it"
+        raise _TextError(text.count("\n", 0, error.position) + 1, cause) from None
+    except RecursionError:
+        raise _past_limit(1, f"{MAX_DEPTH} levels of nesting") from None
+    except (YAMLError, AssertionError, ValueError, OverflowError):
+        # The parser lets these out for an unknown %YAML version or an escape beyond Unicode.
+        raise _TextError(1, "not valid YAML; check its % directives and \\U escapes") from None
+
+
+def _check_nodes(root: Node) -> None:
+    """Visits a node once for each alias of it, so that the limits count the expanded data."""
+    values = characters = 0
+    pending = [(root, 1)]
+    while pending:
+        node, depth = pending.pop()
+        values += 1
+        if isinstance(node, ScalarNode):
+            characters += len(node.value)
+            _check_scalar(node)
+        elif depth > MAX_DEPTH:
+            raise _past_limit(_line(node), f"{MAX_DEPTH} levels of nesting")
+        elif isinstance(node, SequenceNode) and node.tag == f"{_TAG}seq":
+            pending += [(item, depth + 1) for item in reversed(node.value)]
+        elif isinstance(node, MappingNode) and node.tag == f"{_TAG}map":
+            _check_keys(node)
+            pending += [(item, depth + 1) for pair in reversed(node.value) for item in pair]
+        else:
+            raise _unsupported_tag(node)
+        if values > MAX_VALUES or characters > MAX_EXPANDED_CHARACTERS:
+            limit = f"{MAX_VALUES:,} values or {MAX_EXPANDED_CHARACTERS:,} characters"
+            raise _past_limit(_line(node), f"{limit}, with aliases written out")
+
+
+def _check_scalar(node: ScalarNode) -> None:
+    if node.tag not in _SCHEMA or not re.fullmatch(_SCHEMA[node.tag], node.value):
+        raise _unsupported_tag(node)
+    if node.tag != f"{_TAG}str" and len(node.value) > _MAX_NUMBER_CHARACTERS:
+        raise _TextError(_line(node), "this number has too many digits; quote it if it is text")
+    if not node.style and (slip := _typing_slip(node.value)):
+        raise _TextError(_line(node), slip)
+    try:
+        # JSON writes an emoji as two escapes, which the parser leaves apart.
+        node.value = node.value.encode("utf-16", "surrogatepass").decode("utf-16")
+    except UnicodeError:
+        cause = "a \\u escape gives half a character; type the character"
+        raise _TextError(_line(node), cause) from None
+
+
+def _check_keys(mapping: MappingNode) -> None:
+    """Refuses keys that would be misread. ruamel allows duplicates beside a `<<` merge."""
+    lines: dict[tuple[str, str], int] = {}
+    for key, value in mapping.value:
+        line, name = _line(key), (key.tag, key.value)
+        if not isinstance(key, ScalarNode):
+            raise _TextError(line, "a key must be a name; put text with braces in quotes")
+        if not key.style and value.tag == f"{_TAG}null" and re.search("[:=]", key.value):
+            raise _TextError(line, f"write {key.value!r} as `key: value`, with the space")
+        if name in lines:
+            raise _TextError(line, f"the key {key.value!r} is also on line {lines[name]}; keep one")
+        lines[name] = line
+
+
+def _typing_slip(text: str) -> str | None:
+    if _MISPLACED_SPACE.search(text):
+        return "a no-break or invisible space stands for a plain one; retype the spaces"
+    if _CURLY_QUOTE.match(text):
+        return "curly quotes are not quotes in YAML; use straight ones, \" or '"
+    return None
+
+
+def _tag_of(text: str) -> str:
+    return next(tag for tag, pattern in _SCHEMA.items() if re.fullmatch(pattern, text))
+
+
+def _needs_quotes(text: str) -> bool:
+    if _tag_of(text) != f"{_TAG}str" or text.lower() in ("yes", "no", "on", "off"):
+        return True
+    return not text.isprintable() or bool(re.search("[:=?]", text) or _typing_slip(text))
+
+
+def _without_harmless_tabs(text: str) -> str:
+    """Replaces the tabs that YAML allows but ruamel refuses, such as one after a key."""
+    lines = []
+    for line in text.split("\n"):
+        line = re.sub(r"^( *(?:- +)?[\w.]+:| *-)[ \t]*\t", r"\1 ", line.rstrip(" \t"))
+        code, mark, comment = line.partition("#")
+        if mark and code.endswith((" ", "\t")) and not code.count('"') % 2 + code.count("'") % 2:
+            line = code.rstrip(" \t") + " #" + comment
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _unshared(value: Any) -> Any:
@@ -121,161 +268,15 @@ def _unshared(value: Any) -> Any:
     return [_unshared(item) for item in value] if isinstance(value, list) else value
 
 
-def _past_limit(limit: str) -> str:
-    return f"this passes the limit of {limit}; a config holds options, so move data to a file"
+def _line(node: Node) -> int:
+    return node.start_mark.line + 1
 
 
-def _parse(text: str) -> _Node:
-    yaml = YAML(typ="safe", pure=True)
-    try:
-        return _Builder(yaml.parse(text)).only_document()
-    except MarkedYAMLError as error:
-        if "'\\t'" in str(error.problem) and (spaced := without_harmless_tabs(text)) != text:
-            return _parse(spaced)
-        raise _explain_syntax(error, text.split("\n")) from None
-    except ReaderError as error:
-        raise _TextError(
-            text.count("\n", 0, error.position) + 1,
-            f"YAML does not allow the character U+{error.character:04X}; remove it",
-        ) from None
-    except (YAMLError, AssertionError, ValueError, OverflowError):
-        # The parser lets these out for an unknown %YAML version or an escape beyond Unicode.
-        raise _TextError(1, "not valid YAML; check its % directives and \\U escapes") from None
+def _unsupported_tag(node: Node) -> _TextError:
+    tag = str(node.tag).replace(_TAG, "!!")
+    return _TextError(_line(node), f"the tag {tag} is not supported here; remove it, or quote it")
 
 
-def _explain_top_level(root: _Node, lines: list[str]) -> str:
-    expected = "expected `key: value` lines, such as `seed: 1`"
-    if root.value is None:
-        return f"the file is empty; {expected}"
-    if isinstance(root.value, list):
-        return f"{expected}, not a list; remove the dashes or brackets"
-    return typing_slip(lines[min(root.line, len(lines)) - 1]) or f"{expected}, not plain text"
-
-
-def _explain_syntax(error: MarkedYAMLError, lines: list[str]) -> _TextError:
-    problem = f"{error.context or ''}, {error.problem or ''}".strip(", ")[:200]
-    marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
-    numbers = [min(mark.line + 1, len(lines)) for mark in marks] or [1]
-    # A slip often shows only on the next line.
-    for number in (*numbers, max(1, numbers[0] - 1)):
-        if slip := typing_slip(lines[number - 1]):
-            return _TextError(number, slip)
-    if "escape" in problem:
-        return _TextError(numbers[0], f"{problem}; put text with backslashes in single quotes")
-    if "quoted scalar" in problem:
-        return _TextError(numbers[-1], "a quote opens here and is never closed; close it")
-    if re.search("flow (mapping|sequence)", problem):
-        return _TextError(
-            numbers[-1], f"{problem}; close the bracket and put commas between its items"
-        )
-    return _TextError(
-        numbers[-1] if "simple key" in problem else numbers[0],
-        f"not valid YAML ({problem}); write `key: value` here and above, indent a section's keys "
-        "alike, and put quotes around text that holds `: ` or starts with punctuation",
-    )
-
-
-class _Builder:
-    """Builds values from the parser's events, so limits hold before anything large exists."""
-
-    def __init__(self, stream: Iterator[events.Event]) -> None:
-        self._events = stream
-        self._anchors: dict[str, _Node] = {}
-        self._values = 0
-        self._characters = 0
-
-    def only_document(self) -> _Node:
-        root = _Node(None, 1, {})
-        for event in self._events:
-            if isinstance(event, events.DocumentStartEvent):
-                node = self._node(next(self._events), 0)
-                if node.value is not None and root.value is not None:
-                    raise _TextError(
-                        event.start_mark.line + 1, "a second document starts here; remove the `---`"
-                    )
-                root = root if node.value is None else node
-        return root
-
-    def _node(self, event: Any, depth: int) -> _Node:
-        line = event.start_mark.line + 1
-        if isinstance(event, events.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise _TextError(
-                    line,
-                    f"*{event.anchor} must come after the whole value marked &{event.anchor}; "
-                    "if it is text, put it in quotes",
-                )
-            node = self._anchors[event.anchor]._replace(line=line)
-            self._count(line, node.values, node.characters, depth + node.depth)
-            return node
-
-        values, characters = self._values, self._characters
-        self._anchors.pop(event.anchor, None)
-        if isinstance(event, events.ScalarEvent):
-            self._count(line, 1, len(event.value), depth)
-            try:
-                node = _Node(read_scalar(event.value, event.tag, bool(event.style)), line, {})
-            except ValueError as error:
-                raise _TextError(line, str(error)) from None
-        else:
-            self._count(line, 1, 0, depth + 1)
-            node = self._collection(event, line, depth + 1)
-        node = node._replace(values=self._values - values, characters=self._characters - characters)
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _collection(self, start: Any, line: int, depth: int) -> _Node:
-        is_list = isinstance(start, events.SequenceStartEvent)
-        if start.tag not in (None, "!", TAG_PREFIX + ("seq" if is_list else "map")):
-            tag = start.tag.replace(TAG_PREFIX, "!!")
-            raise _TextError(line, f"the tag {tag} is not supported; remove it")
-        value: Any
-        if is_list:
-            children = dict(enumerate(self._node(event, depth) for event in self._until_end()))
-            value = [child.value for child in children.values()]
-        else:
-            children = self._entries(depth)
-            value = {key: child.value for key, child in children.items()}
-        deepest = max((child.depth for child in children.values()), default=0)
-        return _Node(value, line, children, depth=deepest + 1)
-
-    def _entries(self, depth: int) -> dict[Any, _Node]:
-        own: dict[Any, _Node] = {}
-        merged: dict[Any, _Node] = {}
-        for event in self._until_end():
-            key = self._node(event, depth)
-            child = self._node(next(self._events), depth)._replace(line=key.line)
-            is_plain = isinstance(event, events.ScalarEvent) and not event.style
-            if isinstance(key.value, dict | list):
-                raise _TextError(key.line, "a key must be a name; put text with braces in quotes")
-            if is_plain and child.value is None and re.search("[:=]", str(key.value)):
-                raise _TextError(key.line, f"write {key.value!r} as `key: value`, with the space")
-            if is_plain and key.value == "<<":
-                for source in child.children.values() if isinstance(child.value, list) else [child]:
-                    if not isinstance(source.value, dict):
-                        raise _TextError(key.line, "`<<` merges mappings; write `<<: *name`")
-                    merged = {**source.children, **merged}
-            elif key.value in own:
-                raise _TextError(
-                    key.line,
-                    f"the key {key.value!r} is also on line {own[key.value].line}; keep one",
-                )
-            else:
-                own[key.value] = child
-        return merged | own
-
-    def _until_end(self) -> Iterator[events.Event]:
-        while not isinstance(event := next(self._events), events.CollectionEndEvent):
-            yield event
-
-    def _count(self, line: int, values: int, characters: int, depth: int) -> None:
-        self._values += values
-        self._characters += characters
-        if depth > MAX_DEPTH:
-            raise _TextError(line, _past_limit(f"{MAX_DEPTH} levels of nesting"))
-        if self._values > MAX_VALUES:
-            raise _TextError(line, _past_limit(f"{MAX_VALUES:,} values, with aliases written out"))
-        if self._characters > MAX_EXPANDED_CHARACTERS:
-            limit = f"{MAX_EXPANDED_CHARACTERS:,} characters, with aliases written out"
-            raise _TextError(line, _past_limit(limit))
+def _past_limit(line: int, limit: str) -> _TextError:
+    fix = "a config holds options, so move data to a file"
+    return _TextError(line, f"this passes the limit of {limit}; {fix}")
