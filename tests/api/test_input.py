@@ -39,7 +39,8 @@ def test_files_as_people_save_them_train_the_same_model(tmp_path, finished_run):
         "target": "target",
     }
     source = (tmp_path / "dev.source").read_text().replace(" ", "\r", 1).replace("\n", "\r\n")
-    (tmp_path / "dev.source").write_bytes(gzip.compress(source.encode("utf-8-sig")))
+    (tmp_path / "dev.source.gz").write_bytes(gzip.compress(source.encode("utf-8-sig")))
+    options["data"]["dev"]["source"] = str(tmp_path / "dev.source.gz")
     tfengine.train(tmp_path / "run", options)
     runs.assert_same_run(tmp_path / "run", finished_run)
 

@@ -47,15 +47,15 @@ def load(store=None, **split):
 
 
 def sharded(folder, rows, cuts):
-    bounds = [0, *cuts, len(rows)]
+    bounds, suffixes = [0, *cuts, len(rows)], {"source": "source.gz", "target": "target"}
     for number in range(len(cuts) + 1):
         for position, field in enumerate(FIELDS):
             part = rows[bounds[number] : bounds[number + 1]]
             text = "".join(f"{row[position]}\n" for row in part).encode()
             # From 9, since 10 would sort before it as text.
-            path = folder / f"part-{9 + number}.{field}"
-            path.write_bytes(gzip.compress(text) if number % 2 else text)
-    return {field: str(folder / f"part-*.{field}") for field in FIELDS}
+            path = folder / f"part-{9 + number}.{suffixes[field]}"
+            path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
+    return {field: str(folder / f"part-*.{suffixes[field]}") for field in FIELDS}
 
 
 def prepared(folder, data, **sections):
@@ -212,7 +212,7 @@ def test_shards_that_cannot_be_paired_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"data\.train\.target: no file matches .*\*\.de"):
         load(**split | {"target": str(tmp_path / "*.de")})
     (tmp_path / "part-10.target").write_text("one line\n")
-    with pytest.raises(UsageError, match=r"part-10\.source has 10 lines and .*part-10\.target"):
+    with pytest.raises(UsageError, match=r"part-10\.source\.gz has 10 lines and .*part-10\.target"):
         load(**split)
     (tmp_path / "part-10.target").unlink()
     with pytest.raises(UsageError, match="3 for source and 2 for target"):

@@ -40,12 +40,8 @@ SAVED = {
     "cr": TEXT.replace("\n", "\r").encode(),
     "ctrl-z": TEXT.encode() + b"\x1a",
     "joined marks": "".join(f"\ufeff{line}\n" for line in LINES).encode(),
-    "gzip": gzip.compress(TEXT.encode()),
-    "gzip members": gzip.compress(TEXT.encode()[:6]) + gzip.compress(TEXT.encode()[6:]),
-    "gzip of utf-16": gzip.compress(TEXT.encode("utf-16")),
 }
 for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
-    SAVED[name] = TEXT.encode(name)
     SAVED[f"marked {name}"] = f"\ufeff{TEXT}".encode(name)
 
 
@@ -53,6 +49,48 @@ for name in ("utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"):
 @pytest.mark.parametrize("piece_size", [1, 3, 4096])
 def test_every_way_of_saving_gives_the_same_lines(form, piece_size):
     assert list(stream_lines(in_pieces(SAVED[form], piece_size), "pipe")) == LINES
+
+
+GZIP = gzip.compress(TEXT.encode())
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        GZIP,
+        gzip.compress(TEXT.encode()[:6]) + gzip.compress(TEXT.encode()[6:]),
+        gzip.compress(TEXT.encode("utf-16")),
+    ],
+    ids=["one member", "two members", "utf-16"],
+)
+def test_a_file_named_gz_is_unpacked(tmp_path, data):
+    (tmp_path / "in.gz").write_bytes(data)
+    assert list(read_lines(tmp_path / "in.gz")) == LINES
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (GZIP[:-6], "cut off"),
+        (GZIP[:-8] + bytes(8), "damaged"),
+        (gzip.compress(GZIP), "twice"),
+        (TEXT.encode(), "if it is plain text"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_gzip_is_refused(tmp_path, data, message):
+    (tmp_path / "in.gz").write_bytes(data)
+    with pytest.raises(UsageError, match=rf"in\.gz:\d: .*{message}"):
+        list(read_lines(tmp_path / "in.gz"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_wide_encoding_without_a_mark_must_be_named_in_full(encoding):
+    data = TEXT.encode(encoding)
+    assert lines_of(data, encoding=encoding) == LINES
+    for stated in (None, encoding[:6]):
+        with pytest.raises(UsageError, match=r"in\.txt:1: .*(utf-16-le|BOM)"):
+            lines_of(data, encoding=stated)
 
 
 def test_only_a_line_feed_ends_a_line():
@@ -90,15 +128,13 @@ def test_a_mark_overrules_the_option_and_unmarked_utf8_gets_a_warning(notices):
 @pytest.mark.parametrize(
     ("data", "encoding", "message"),
     [
-        (gzip.compress(TEXT.encode())[:-6], None, "cut off"),
-        (gzip.compress(TEXT.encode())[:-8] + bytes(8), None, "damaged"),
-        (gzip.compress(gzip.compress(b"a")), None, "twice"),
+        (GZIP, None, "not named .gz"),
         (bz2.compress(b"a"), None, "not by gzip"),
         (b"PK\x03\x04\x14\x00", None, "xlsx"),
-        (b"first line\nsecond\x00line\n", None, ":2: a zero byte"),
+        (b"first line\nsecond\x00line\n", None, ":2: .*a zero byte"),
         (b"a\rb\r\xff", None, ":3: .*UTF-8"),
         (b"a\ncaf\xc3", None, ":2: .*UTF-8"),
-        (b"+2AA-\n", "utf-7", "half a character"),
+        (b"+2AA-\n", "utf-7", "not valid UTF-7"),
         (b"a", "klingon", "unknown encoding"),
         (b"a", "hex", "unknown encoding"),
     ],

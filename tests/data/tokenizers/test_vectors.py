@@ -29,7 +29,8 @@ def read(tmp_path, content, name="vectors.txt"):
     ids=["glove", "word2vec", "windows", "untidy", "gzip"],
 )
 def test_the_first_exact_word_wins_and_then_another_case(tmp_path, content):
-    positions, values = read(tmp_path, content)
+    name = "vectors.txt.gz" if isinstance(content, bytes) else "vectors.txt"
+    positions, values = read(tmp_path, content, name)
     assert positions.tolist() == [0, 2, 3]
     assert values.ravel().tolist() == pytest.approx([3, 4, 0.5, -0.1, 1, 2])
 

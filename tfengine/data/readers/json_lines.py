@@ -13,7 +13,7 @@ from tfengine.data.readers.json_array import numbered_records
 from tfengine.data.readers.names import excerpt, matching_positions, suggest
 from tfengine.data.readers.options import Column, or_as_written, or_set
 from tfengine.data.readers.rows import TableRow
-from tfengine.data.readers.text import SURROGATE
+from tfengine.data.readers.lines import SURROGATE
 
 MAX_JSON_DEPTH = 100
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")

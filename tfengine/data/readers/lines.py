@@ -1,46 +1,142 @@
-"""Files and pipes to lines, however they were saved."""
+"""Reads a file or a pipe as lines of text, with errors that name the line and the cause."""
 
+import codecs
 import difflib
+import gzip
+import io
 import os
+import re
+import zlib
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.text import UnreadableError, codec_name, text_pieces
 
 MAX_LINE_CHARACTERS = 5_000_000
+SURROGATE = re.compile("[\ud800-\udfff]")
+
+_CHUNK_BYTES = 1 << 16
+# UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
+_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+_MARKS = {"\ufeff".encode(name): name for name in _MARKED_ENCODINGS}
+
+_SAVE_AS_TEXT = "save it as CSV, TSV or plain text"
+_NOT_TEXT = {
+    rb"PK\x03\x04": f"a zip archive or an Office file such as .xlsx; unpack it, or {_SAVE_AS_TEXT}",
+    rb"\xd0\xcf\x11\xe0": f"an Office file such as .xls; {_SAVE_AS_TEXT}",
+    rb"PAR1\x15": f"a Parquet file; {_SAVE_AS_TEXT}",
+    rb"%PDF-\d|\{\\rtf1": f"a PDF or RTF document; {_SAVE_AS_TEXT}",
+    rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip; unpack it",
+    rb"\x1f\x8b": "gzip data that is not named .gz, or is compressed twice; rename or unpack it",
+    rb"(?s).{257}ustar[\x00 ][0 ][0\x00]": "a tar archive; unpack it and name a file inside",
+    rb"version https://git-lfs\.": "a Git LFS pointer; fetch the data with `git lfs pull`",
+}
+
+# A decoder raises for a whole chunk. This handler leaves a zero instead, which shows the line.
+_MARK_INVALID = "tfengine.mark_invalid"
+codecs.register_error(_MARK_INVALID, lambda error: ("\0", len(error.object)))  # type: ignore[attr-defined]
+
+
+class _ReadError(Exception):
+    """Gives a cause and its fix. `stream_lines` adds the file and the line."""
+
+
+def codec_name(encoding: str) -> str:
+    """Returns Python's name for a text encoding, or raises ValueError if there is none."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise ValueError(
+            f"unknown encoding {encoding!r}; use a name such as utf-8, cp1252, latin-1 or shift_jis"
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 def read_lines(
-    path: Path, encoding: str | None = None, option: str | None = "encoding", errors: str = "strict"
+    path: Path,
+    encoding: str | None = None,
+    option: str | None = "encoding",
+    errors: str = _MARK_INVALID,
 ) -> Iterator[str]:
-    """A file's lines, without their endings. `option` is the key that sets `encoding`, if any."""
+    """Yields a file's lines without their endings. `option` is the key that sets `encoding`."""
     with _open(Path(path)) as stream:
         yield from stream_lines(stream, str(path), encoding, option, errors)
 
 
 def stream_lines(
-    stream: BinaryIO,
+    stream: Any,
     name: str,
     encoding: str | None = None,
     option: str | None = "encoding",
-    errors: str = "strict",
+    errors: str = _MARK_INVALID,
 ) -> Iterator[str]:
-    """Like `read_lines`, for a pipe: each line is yielded as soon as it has arrived."""
-    if encoding is not None:
-        try:
-            codec_name(encoding)
-        except ValueError as error:
-            raise UsageError(f"{option}: {error}") from None
+    """Yields each line of a binary stream as soon as it has arrived."""
+    try:
+        codec = codec_name(encoding or "utf-8")
+    except ValueError as error:
+        raise UsageError(f"{option}: {error}") from None
     splitter = _Splitter()
     try:
-        for piece in text_pieces(stream, name, encoding, option, errors):
-            yield from splitter.feed(piece)
+        for text in _decode(_chunks(stream), name, codec, option, errors):
+            yield from splitter.feed(text)
         yield from splitter.finish()
-    except UnreadableError as error:
+    except (_ReadError, UnicodeError) as error:
         raise UsageError(f"{name}:{splitter.current_line()}: {error}") from None
+
+
+def _chunks(stream: Any) -> Iterator[bytes]:
+    # `read1` returns what a pipe holds now, where `read` would wait for a full chunk.
+    read = getattr(stream, "read1", stream.read)
+    try:
+        while chunk := read(_CHUNK_BYTES):
+            yield chunk
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        fix = "copy it again, or drop .gz from its name if it is plain text"
+        raise _ReadError(f"the gzip data is damaged or cut off ({error}); {fix}") from None
+    except OSError as error:
+        raise _ReadError(f"reading failed: {error.strerror or error}") from None
+
+
+def _decode(
+    chunks: Iterator[bytes], name: str, codec: str, option: str | None, errors: str
+) -> Iterator[str]:
+    """Yields all the text that comes before a fault. A byte-order mark overrules `codec`."""
+    head = b""
+    while len(head) < 1024 and b"\n" not in head and (chunk := next(chunks, b"")):
+        head += chunk
+    for signature, kind in _NOT_TEXT.items():
+        if re.match(signature, head):
+            raise _ReadError(f"this is {kind}")
+    codec = next((marked for mark, marked in _MARKS.items() if head.startswith(mark)), codec)
+    chunks = chain([head], chunks)
+    if not codec.startswith("utf"):
+        chunks = _warn_of_utf8(chunks, f"{name} looks like UTF-8, but {option} is {codec}")
+    for text in codecs.iterdecode(chunks, codec, errors):
+        if codec not in _MARKED_ENCODINGS:
+            text = SURROGATE.sub("\0", text)  # UTF-7, for one, can give half a character.
+        valid, fault, _ = text.partition("\0")
+        yield valid
+        if fault:
+            other = f", or set {option} to its encoding, such as cp1252 or utf-16-le"
+            raise _ReadError(
+                f"this line is not valid {codec.upper()} text, or has a zero byte; "
+                f"save the file as UTF-8{other if option else ''}"
+            )
+
+
+def _warn_of_utf8(chunks: Iterator[bytes], doubt: str) -> Iterator[bytes]:
+    """Warns of UTF-8 under an encoding such as Latin-1, which accepts any bytes."""
+    for chunk in chunks:
+        text = chunk.decode("utf-8", errors="replace").strip("\ufffd")
+        if "\ufffd" not in text and not text.isascii():
+            log.warning(f"{doubt}, which garbles it. Convert all the files to UTF-8.")
+        yield chunk
+        if not chunk.isascii():
+            break
+    yield from chunks
 
 
 class _Splitter:
@@ -54,22 +150,22 @@ class _Splitter:
     def current_line(self) -> int:
         return self._count + 1 + (0 if self._ending else self._unfinished.count("\r"))
 
-    def feed(self, piece: str) -> list[str]:
-        if "\n" in piece:
+    def feed(self, text: str) -> list[str]:
+        if "\n" in text:
             if self._ending == "\r":
-                raise UnreadableError(
+                raise _ReadError(
                     "a line feed follows lines that end in carriage returns; "
                     "save the file with one kind of line ending"
                 )
             self._ending = "\n"
-        self._unfinished += piece
+        self._unfinished += text
         if len(self._unfinished) <= MAX_LINE_CHARACTERS:
             return self._cut(self._ending) if self._ending else []
         # Waiting any longer for a line feed would mean holding the whole file.
         self._ending = self._ending or "\r"
-        # Pieces are far shorter than the limit, so only the first line can pass it.
+        # Chunks are far shorter than the limit, so only the first line can pass it.
         if self._unfinished.find(self._ending, 0, MAX_LINE_CHARACTERS + 1) < 0:
-            raise UnreadableError(
+            raise _ReadError(
                 f"this line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; "
                 "put one example on each line"
             )
@@ -91,9 +187,9 @@ class _Splitter:
         return lines
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: Path) -> io.BufferedIOBase:
     try:
-        return path.open("rb")
+        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
     except FileNotFoundError:
         raise UsageError(f"{path}: no such file; {_suggest_file(path)}") from None
     except IsADirectoryError:

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, field_validator, model_validator
 
 from tfengine.core.options import Options
-from tfengine.data.readers.text import codec_name
+from tfengine.data.readers.lines import codec_name
 
 Column = int | str
 Format = Literal["tsv", "csv", "jsonl"]
