@@ -46,3 +46,9 @@ def test_floats_keep_their_fixed_axes():
 def test_what_cannot_be_batched_is_refused(examples, cause):
     with pytest.raises(ValueError, match=cause):
         tfengine.batches(examples, size=2)
+
+
+def test_the_source_is_the_first_key_as_written():
+    examples = [{"text": [1] * n, "labels": [1] * (5 - n)} for n in (3, 1, 4, 2)]
+    dataset = tfengine.batches(examples, size=1, shuffle=False, bucket=True, sort_by="source")
+    assert [batch["text"].shape[1] for batch in dataset] == [1, 2, 3, 4]

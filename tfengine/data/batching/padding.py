@@ -1,9 +1,11 @@
 """The batcher on its own, for any `tf.data` pipeline or `keras.Model.fit`."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -21,9 +23,18 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
     options, examples = BatchingOptions(**batching), list(examples)
     if not examples:
         raise ValueError("There are no examples to batch.")
-    paths = list(_paths_in(examples[0]))
-    leaves = {path: _Leaf(examples, path, options.pad_to_multiple) for path in paths}
-    uneven = [leaf for leaf in leaves.values() if leaf.is_uneven] or list(leaves.values())
+    leaves: list[_Leaf] = []  # `sort_by` needs the written order, and keras.tree sorts keys.
+
+    def transposed(values: list[Any]) -> Any:
+        if isinstance(values[0], Mapping):
+            return {key: transposed([value[key] for value in values]) for key in values[0]}
+        if isinstance(values[0], tuple):
+            return tuple(transposed([value[n] for value in values]) for n in range(len(values[0])))
+        leaves.append(_Leaf(values, options.pad_to_multiple))
+        return leaves[-1]
+
+    tree = transposed(examples)
+    uneven = [leaf for leaf in leaves if leaf.is_uneven] or leaves
     sampler = BatchSampler(options, np.stack([leaf.widths() for leaf in uneven], axis=1), seed)
     first, epochs = sampler.batches(1), itertools.count(1)
     if not first:
@@ -37,9 +48,9 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
         if len(batched) != len(first):
             batched = _dealt_again(first, sampler.widths, random_generator(seed, "again", epoch))
         for indices in batched:
-            yield _like(examples[0], {path: leaf.batch(indices) for path, leaf in leaves.items()})
+            yield keras.tree.map_structure(functools.partial(_Leaf.batch, indices=indices), tree)
 
-    signature = _like(examples[0], {path: leaf.spec for path, leaf in leaves.items()})
+    signature = keras.tree.map_structure(lambda leaf: leaf.spec, tree)
     dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
     return dataset.apply(tf.data.experimental.assert_cardinality(len(first))).prefetch(2)
 
@@ -56,8 +67,8 @@ def _dealt_again(
 class _Leaf:
     """One part of every example."""
 
-    def __init__(self, examples: list[Any], path: tuple[Any, ...], multiple: int) -> None:
-        arrays = [np.asarray(_at(example, path)) for example in examples]
+    def __init__(self, parts: list[Any], multiple: int) -> None:
+        arrays = [np.asarray(part) for part in parts]
         self._is_scalar = arrays[0].ndim == 0
         rows = [array[None] if self._is_scalar else array for array in arrays]
         lengths = np.array([len(row) for row in rows])
@@ -78,29 +89,3 @@ class _Leaf:
     def batch(self, indices: np.ndarray) -> np.ndarray:
         padded, _ = self._column.padded(indices, self._multiple)
         return padded[:, 0] if self._is_scalar else padded
-
-
-def _children(value: Any) -> Iterable[tuple[Any, Any]] | None:
-    if isinstance(value, Mapping):
-        return value.items()
-    return enumerate(value) if isinstance(value, tuple) else None
-
-
-def _paths_in(value: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[Any, ...]]:
-    if (children := _children(value)) is None:
-        yield path
-    for key, child in children or ():
-        yield from _paths_in(child, (*path, key))
-
-
-def _at(value: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        value = value[key]
-    return value
-
-
-def _like(value: Any, leaves: Mapping[tuple[Any, ...], Any], path: tuple[Any, ...] = ()) -> Any:
-    if (children := _children(value)) is None:
-        return leaves[path]
-    built = {key: _like(child, leaves, (*path, key)) for key, child in children}
-    return built if isinstance(value, Mapping) else tuple(built.values())
