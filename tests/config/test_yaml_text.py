@@ -119,11 +119,11 @@ def test_aliases_are_copies_and_merges_can_be_overridden(load):
         (b"a: 1\nb: caf\xe9\n", ":2: .*save the file as UTF-8$"),
         ("a: &a [*a]", ":1: .*levels of nesting"),
         ("a: &a 1\nb: &a [*a]", ":2: .*levels of nesting"),
-("a: *b", ":1: .*undefined alias"),
-("a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", ":5: the key 'y' is also on line 4"),
-("1: a\n01: b", ":2: .*duplicate key"),
-("a: !!set {b}", ":1: the tag !!set"),
-("a: !!bool maybe", ":1: the tag !!bool"),
+        ("a: *b", ":1: .*undefined alias"),
+        ("a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", ":5: the key 'y' is also on line 4"),
+        ("1: a\n01: b", ":2: .*duplicate key"),
+        ("a: !!set {b}", ":1: the tag !!set"),
+        ("a: !!bool maybe", ":1: the tag !!bool"),
     ],
 )
 def test_mistakes_name_line_and_fix(load, content, message):
@@ -142,7 +142,8 @@ PAST_LIMITS = {
     "dashes": "a:\n" + "- " * 50_000,
     "billion laughs": chain_of_aliases("lol", copies=10, length=10),
     "long laughs": chain_of_aliases("x" * 10_000, copies=10, length=4),
-    "laughs under a repeated key": chain_of_aliases("lol", copies=10, length=10) + "\nz: {1: 1, 01: *k9}",
+    "laughs under a repeated key": chain_of_aliases("lol", copies=10, length=10)
+    + "\nz: {1: 1, 01: *k9}",
     "deep aliases": chain_of_aliases("x", copies=1, length=MAX_DEPTH + 1),
 }
 

@@ -8,7 +8,7 @@ from tests.support import runs
 from tests.support.steps import prepared
 from tfengine import UsageError
 from tfengine.data.readers.inputs import read_inputs
-from tfengine.data.readers.split import SplitOptions
+from tfengine.data.readers.options import SplitOptions
 from tfengine.inference.tables import id_of
 
 LABELS = ["entailment", "-", "neutral", "contradiction"]

@@ -16,7 +16,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
 from tfengine.core.spec import ModelSpec
 from tfengine.core.variables import Network
-from tfengine.data.cache.versioning import store_for
+from tfengine.data.cache.store import store_for
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import ClassField

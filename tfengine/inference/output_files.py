@@ -26,7 +26,7 @@ def check_output(output: Path | None, source: Path | None, config: Config) -> No
         raise UsageError(f"{named} is a folder. Name a file.")
     if output:
         check_outside_runs(output)
-    written = _status_of_output(output)
+    written = status_of(output, sys.stdout)
     if written is None or not stat.S_ISREG(written.st_mode):
         return
     if (read := status_of(source)) and os.path.samestat(read, written):
@@ -71,9 +71,3 @@ def writing(path: Path | None) -> Iterator[TextIO]:
         ) as file,
     ):
         yield file
-
-
-def _status_of_output(output: Path | None) -> os.stat_result | None:
-    with contextlib.suppress(OSError, ValueError):
-        return output.stat() if output else os.fstat(sys.stdout.fileno())
-    return None

@@ -8,8 +8,9 @@ from typing import TextIO
 
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.readers.arrivals import Arrivals
-from tfengine.data.readers.inputs import InputFormat, Inputs, read_inputs
-from tfengine.data.readers.options import Column, format_from_name
+from tfengine.data.readers.formats import format_from_name
+from tfengine.data.readers.inputs import Inputs, read_inputs
+from tfengine.data.readers.options import Column
 from tfengine.data.readers.rows import TableRow
 from tfengine.data.schema import ID
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
@@ -29,7 +30,7 @@ def predict_file(
     output: Path | None,
     form: str | None = None,
     encoding: str | None = None,
-    input_form: InputFormat | None = None,
+    input_form: str | None = None,
 ) -> int:
     """Writes an output for each input, and returns how many of them hold no answer.
 
@@ -86,20 +87,16 @@ def _writer(
     model: InferenceModel, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
 ) -> _Writer:
     if form == "csv" and (header := model.task.submission_header):
-        columns = [*_id_column(model, given), header[0], ID]
+        columns: list[Column] = [header[0], ID]
+        split = model.training_split
+        if given.is_table and split and split.file and ID in split.fields:
+            columns.insert(0, split.fields[ID])
         return SubmissionWriter(file, header, columns, numbers, model.main)
     if form == "csv":
         return TableWriter(file, given.origin, given.columns or (), model.outputs, model.classes)
     if form == "jsonl":
         return lambda row, answer: print(_as_json(row, answer, given.is_table), file=file)
     return lambda _, answer: print(_as_line(answer, model.main), file=file)
-
-
-def _id_column(model: InferenceModel, given: Inputs) -> list[Column]:
-    split = model.training_split
-    return (
-        [split.fields[ID]] if given.is_table and split and split.file and ID in split.fields else []
-    )
 
 
 def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:

@@ -21,7 +21,8 @@ from tfengine.data.cache.loading import load_split
 from tfengine.data.cache.store import Cache, CacheOptions
 from tfengine.data.examples import Examples
 from tfengine.data.fields import TextField
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 from tfengine.data.tokenizers import cleaning, piece_learning, tokens
 from tfengine.storage.run_directory import RunDirectory
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 import pytest
 
 from tfengine.core.console import log
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 
 
 @pytest.fixture

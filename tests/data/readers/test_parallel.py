@@ -1,7 +1,8 @@
 import pytest
 
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 
 
 @pytest.fixture

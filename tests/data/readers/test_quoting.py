@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.inputs import read_inputs
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 
 PLACED = {"source": 0, "target": 1}
 FILLER = [(f"row {number}.", "b") for number in range(300)]

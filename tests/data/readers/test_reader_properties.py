@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.inputs import read_inputs
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 
 FRAGMENTS = [*',;\t|"\n\n\r {}[]:1', "text", "label", "sep=", "é", "\\ud800", '"text":', "null"]
 CONTENT = st.binary() | st.lists(st.sampled_from(FRAGMENTS), max_size=40).map(

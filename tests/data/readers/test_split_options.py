@@ -1,7 +1,7 @@
 import pytest
 from pydantic import ValidationError
 
-from tfengine.data.readers.split import SplitOptions
+from tfengine.data.readers.options import SplitOptions
 
 
 @pytest.mark.parametrize(

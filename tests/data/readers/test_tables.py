@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.split import SplitOptions, read_rows
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.split import read_rows
 
 NAMED = {"text": "sentence", "label": "gold_label"}
 PLACED = {"source": 0, "target": 1}

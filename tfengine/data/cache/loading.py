@@ -19,8 +19,10 @@ from tfengine.core.errors import UsageError
 from tfengine.data.cache.stored_examples import StoredExamples, StoredRows
 from tfengine.data.examples import Examples
 from tfengine.data.progress import PROGRESS, progress
+from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.rows import Row
 from tfengine.data.readers.shards import shards_of
-from tfengine.data.readers.split import Row, SplitOptions, read_rows
+from tfengine.data.readers.split import read_rows
 
 # Less than this is read sooner than it is found in a cache.
 SMALLEST_CACHED_BYTES = 1 << 15

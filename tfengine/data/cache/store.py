@@ -2,16 +2,19 @@
 
 import contextlib
 import fcntl
+import functools
 import hashlib
+import importlib.metadata
 import json
 import os
 import re
+import unicodedata
 import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tfengine.core.arrays import IN_MEMORY, Arrays, Build
+from tfengine.core.arrays import IN_MEMORY, Arrays, Build, Store
 from tfengine.core.console import log
 from tfengine.core.options import Options, PositiveFloat
 from tfengine.core.paths import expanded
@@ -27,6 +30,9 @@ from tfengine.storage import locks
 
 # The folder may hold a user's own files too, and only names of this form are ever deleted.
 _ENTRY_NAME = re.compile(r"[a-z]+-[0-9a-f]{32}\.v\d+")
+# These hold all the code that decides how files become vocabularies and ids.
+_PACKAGES = ("core", "data", "graphs", "tasks")
+_LIBRARIES = ("numpy", "sentencepiece", "tensorflow", "tensorflow-text")
 
 
 class CacheOptions(Options):
@@ -40,19 +46,37 @@ def default_folder() -> Path:
     return (home if home.is_absolute() else expanded("~/.cache")) / "tfengine"
 
 
-class Cache:
-    """`maker` stands for the code that builds the entries, and is a part of every key."""
+def store_for(options: CacheOptions) -> Store:
+    return Cache(options, _code_fingerprint()) if options.enabled else IN_MEMORY
 
-    def __init__(self, options: CacheOptions, maker: str) -> None:
+
+@functools.cache
+def _code_fingerprint() -> str:
+    """Of the source itself, since a version number is only as good as the memory to raise it."""
+    digest = hashlib.sha256(unicodedata.unidata_version.encode())
+    for library in _LIBRARIES:
+        for found in importlib.metadata.distributions(name=library):
+            digest.update(found.version.encode())
+    for package in _PACKAGES:
+        (folder,) = importlib.import_module(f"tfengine.{package}").__path__
+        for path in sorted(Path(folder).rglob("*.py")):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class Cache:
+    """`code_version` stands for the code that builds the entries, and is a part of every key."""
+
+    def __init__(self, options: CacheOptions, code_version: str) -> None:
         self.folder = options.folder or default_folder()
         self._most_bytes = options.max_gb * 1e9
-        self._maker = maker
+        self._code_version = code_version
         self._has_warned = False
         self._in_use = contextlib.ExitStack()
         weakref.finalize(self, self._in_use.close)
 
     def fetch(self, kind: str, key: Any, build: Build) -> Arrays:
-        digest = hashlib.sha256(json.dumps([self._maker, key]).encode()).hexdigest()
+        digest = hashlib.sha256(json.dumps([self._code_version, key]).encode()).hexdigest()
         entry = self.folder / f"{kind}-{digest[:32]}.v{FORMAT_VERSION}"
         try:
             return self._use(entry) or self._build(entry, build)

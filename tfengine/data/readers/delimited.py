@@ -1,41 +1,127 @@
-"""The rows of a TSV or CSV table, each checked against the table's layout."""
+"""A table to predict from: the training columns, though perhaps without the targets."""
 
-import re
-from collections.abc import Iterator
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import dropwhile
+from pathlib import Path
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.cells import Record, filled_width
-from tfengine.data.readers.head import TableHead
-from tfengine.data.readers.layout import Layout
+from tfengine.data.readers.head import TableHead, usual_width
+from tfengine.data.readers.headers import is_surely_header
+from tfengine.data.readers.layout import Layout, find_layout, layout_by_name, layout_by_position
+from tfengine.data.readers.lines import read_lines
 from tfengine.data.readers.names import excerpt
-from tfengine.data.readers.options import or_set
-
-_QUOTED_CELL = re.compile(r'"[^"]*+(?:""[^"]*+)*+"')
-
-
-def read_records(head: TableHead, layout: Layout, after: int = 0) -> Iterator[Record]:
-    """Yields the rows below the header and the line `after`, each with all the wanted cells."""
-    dialect, header, width, positions = layout
-    last = max(positions, default=0)
-    records = head.records(dialect)
-    if head.split.as_written and not dialect.quoted and head.split.quoted is None:
-        records = _warn_of_quoting(head, records)
-    for record in records:
-        line, cells = record
-        if line <= after or (header and line <= header.line):
-            continue
-        if header and width > 1 and cells == header.cells:
-            log.info(f"{head.place(line)}: skipping a repeat of the header")
-            continue
-        if len(cells) <= last:
-            raise _too_few_cells(head, layout, record)
-        if len(cells) != width and width and not head.split.ragged:
-            record = _fit_to_width(head, layout, record)
-        yield record
+from tfengine.data.readers.options import Column, SplitOptions
+from tfengine.data.readers.records import read_records
+from tfengine.data.readers.rows import Row, Table, TableRow
+from tfengine.data.readers.shards import shards_of
+from tfengine.data.readers.stray_rows import check_rows_above, example_records
 
 
-def column_names(header: Record) -> list[str]:
+def read_examples(
+    lines: Iterator[str], split: SplitOptions, columns: Mapping[str, Column], key: str
+) -> Table[Row]:
+    head = TableHead(lines, split, key)
+    layout = find_layout(head, columns)
+    if head.is_checked:
+        records = example_records(head, layout, list(columns))
+    else:
+        records = read_records(head, layout)
+    rows = (Row(line, tuple([cells[at] for at in layout.positions])) for line, cells in records)
+    return Table(rows, separator=layout.dialect.separator)
+
+
+def read_inputs(
+    lines: Iterator[str],
+    split: SplitOptions,
+    columns: Mapping[str, Column],
+    training: SplitOptions | None,
+    later: Iterable[str],
+) -> Table[TableRow]:
+    """Reads the inputs from the columns that training used, or from those of their own names."""
+    head, fields = TableHead(lines, split, key=None, later=later), list(columns)
+    own_names = {field: field for field in fields}
+    if training is None or any(isinstance(column, str) for column in columns.values()):
+        layout = layout_by_name(head, columns) or layout_by_name(head, own_names)
+        layout = layout or find_layout(head, columns)
+    else:
+        layout = layout_by_name(head, own_names, title_rows=0)
+        if layout is None and (headed := _names_in_training(training, fields)):
+            layout = layout_by_name(head, headed)
+        layout = layout or _layout_by_trained_positions(head, fields, training.fields)
+    if layout.header and not split.as_written:
+        check_rows_above(head, layout, layout.header, label=None)
+    names = _column_names(layout.header) if layout.header else None
+    return Table(_rows(head, layout, names), names)
+
+
+def _names_in_training(training: SplitOptions, fields: Sequence[str]) -> dict[str, str] | None:
+    """Reads the names above the fields' positions, if the training table is still there."""
+    with contextlib.suppress(UsageError, IndexError):
+        first = shards_of(training, fields, "data.train")[0]
+        if training.header is not False and (path := Path(str(first.file))).is_file():
+            head = TableHead(read_lines(path, first.encoding), first, "data.train")
+            rows = head.sampled(head.likeliest_dialect())
+            rows = list(dropwhile(lambda row: filled_width(row.cells) < 2, rows)) or rows
+            positions = [int(first.fields[field]) for field in fields]
+            names = [rows[0].cells[position].strip() for position in positions]
+            if all(names) and (training.header or is_surely_header(rows, positions)):
+                return dict(zip(fields, names, strict=True))
+    return None
+
+
+def _layout_by_trained_positions(
+    head: TableHead, fields: Sequence[str], trained: dict[str, Column]
+) -> Layout:
+    width = usual_width(head.sampled(head.likeliest_dialect()))
+    inputs = [int(trained[field]) for field in fields]
+    every = {column for column in trained.values() if isinstance(column, int)}
+    positions = _without_absent_targets(inputs, every, trained.get("id"), width)
+    if positions is None:
+        raise UsageError(
+            f"{head.place(1)}: the rows have fewer columns than in training, so the inputs cannot "
+            f"be told by position; add a header that names them {', '.join(fields)}"
+        )
+    layout = layout_by_position(head, positions)
+    if header := layout.header:
+        table = [row for row in head.sampled(layout.dialect) if row.line >= header.line]
+        # That training had a header does not show that this row is one, and no example.
+        if head.split.header and not is_surely_header(table or [header], positions):
+            raise UsageError(
+                f"{head.place(header.line)}: training had a header, but "
+                f"{header.shown} may be an example; make the first "
+                f"row a header that names the inputs {', '.join(fields)}"
+            )
+        taken = ", ".join(excerpt(cell) for n, cell in enumerate(header.cells) if n in positions)
+        log.info(f"{head.place(header.line)}: reading {taken} by position, as in training")
+    return layout
+
+
+def _without_absent_targets(
+    inputs: list[int], every: set[int], id_column: Column | None, width: int
+) -> list[int] | None:
+    """A table that is narrower than in training has lost columns, which may move the others."""
+    if width == 0 or width > max(every):
+        return inputs
+    if width == len(set(inputs)):
+        return [sorted(set(inputs)).index(position) for position in inputs]
+    targets = every - {*inputs, id_column}
+    moved = [position - sum(target < position for target in targets) for position in inputs]
+    only_targets_are_gone = width == max(every) + 1 - len(targets)
+    return moved if only_targets_are_gone or (moved == inputs and width > max(inputs)) else None
+
+
+def _rows(head: TableHead, layout: Layout, names: list[str] | None) -> Iterator[TableRow]:
+    for line, cells in read_records(head, layout):
+        keys = names or range(max(layout.width, len(cells)))
+        padded = cells + [""] * (len(keys) - len(cells))
+        texts = tuple(cells[position] for position in layout.positions)
+        yield TableRow(line, texts, dict(zip(keys, padded, strict=False)))
+
+
+def _column_names(header: Record) -> list[str]:
     """The header's names. One that is empty or taken gives way to its position."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header.cells):
@@ -44,70 +130,3 @@ def column_names(header: Record) -> list[str]:
             name = f"{name}_{position}"
         names[name] = None
     return list(names)
-
-
-def _warn_of_quoting(head: TableHead, records: Iterator[Record]) -> Iterator[Record]:
-    """Quotes are plain text in TSV, but spreadsheets, R and pandas quote it as they do CSV."""
-    for index, record in enumerate(records):
-        yield record
-        with_quotes = [cell for cell in record.cells if '"' in cell]
-        if not with_quotes:
-            continue
-        if not all(map(_QUOTED_CELL.fullmatch, with_quotes)):
-            break  # No such program leaves a bare quote.
-        all_quoted = index == 0 and len(with_quotes) == len(record.cells)
-        if all_quoted or any('""' in cell[1:-1] for cell in with_quotes):
-            fix = f"; set {head.key}.quoted to true or false" if head.key else ""
-            log.warning(
-                f"{head.place(record.line)}: keeping the quotes as text, though they look like "
-                f"a spreadsheet's{fix}"
-            )
-            break
-    yield from records
-
-
-def _fit_to_width(head: TableHead, layout: Layout, record: Record) -> Record:
-    """A row of another width may have a separator in its text, which moves or cuts its cells."""
-    filled = filled_width(record.cells)
-    if filled <= layout.width and (layout.header or len(record.cells) > layout.width):
-        return record
-    separator = layout.dialect.separator
-    if layout.header and layout.width == 1 and separator == ",":
-        # A table of one column has no use for a separator, so this is punctuation.
-        return Record(record.line, [",".join(record.cells[:filled])])
-    others = "the header has" if layout.header else "most rows have"
-    mend = "put its cell in double quotes" if layout.dialect.quoted else "remove it"
-    if _has_open_quote(layout, record):
-        mend += or_set(head.key, "quoted", "to true if its cell is quoted")
-    raise UsageError(
-        f"{head.place(record.line)}: {_columns(len(record.cells))}, but {others} {layout.width}; "
-        f"if a {separator!r} is part of a text, {mend}"
-        f"{or_set(head.key, 'ragged', 'to true if rows may differ in width')}"
-    )
-
-
-def _too_few_cells(head: TableHead, layout: Layout, record: Record) -> UsageError:
-    needed = max(layout.positions) + 1
-    if layout.width >= needed:
-        fix = "complete the row or remove it"
-        if _has_open_quote(layout, record):
-            fix += or_set(head.key, "quoted", "to true if quoted cells span lines")
-        elif layout.header is None and record.line == head.sampled(layout.dialect)[0].line:
-            fix += or_set(head.key, "header", "to true if it is a title above a header")
-    elif layout.width > 1:
-        fix = "positions count from 0, so check the ones in the config"
-    else:
-        fix = f"check the file's format{or_set(head.key, 'separator')}"
-    return UsageError(
-        f"{head.place(record.line)}: too few columns: {layout.dialect.separator!r} splits "
-        f"{excerpt(layout.dialect.separator.join(record.cells))} into {len(record.cells)}, "
-        f"where {needed} are needed; {fix}"
-    )
-
-
-def _has_open_quote(layout: Layout, record: Record) -> bool:
-    return not layout.dialect.quoted and any(cell.count('"') % 2 for cell in record.cells)
-
-
-def _columns(count: int) -> str:
-    return "1 column" if count == 1 else f"{count} columns"

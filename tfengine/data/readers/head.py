@@ -8,9 +8,15 @@ from itertools import chain, takewhile, tee
 
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.arrivals import Arrivals
-from tfengine.data.readers.cells import Dialect, QuoteError, Record, filled_width, split_cells
+from tfengine.data.readers.cells import (
+    Dialect,
+    QuoteError,
+    Record,
+    are_cells_quoted,
+    filled_width,
+    split_cells,
+)
 from tfengine.data.readers.options import SplitOptions, or_set
-from tfengine.data.readers.quoting import MixedQuotesError, are_cells_quoted
 
 MAX_COLUMNS = 10_000
 _SAMPLE_LINES = 200
@@ -162,9 +168,9 @@ class TableHead:
         is_whole = characters <= _CHARACTERS_TO_JUDGE_QUOTES
         try:
             return are_cells_quoted(lines, self._separator or "\t", is_whole)
-        except MixedQuotesError as error:
-            beyond = error.index - len(self._sample)
-            number = self._first_line + error.index if beyond < 0 else next_line + beyond
+        except QuoteError as error:
+            beyond = error.line - len(self._sample)
+            number = self._first_line + error.line if beyond < 0 else next_line + beyond
             raise UsageError(
                 f"{self.place(number)}: {error}; quote every cell that holds a quote, or none"
                 f"{or_set(self.key, 'quoted', 'to true or false')}"

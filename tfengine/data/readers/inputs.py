@@ -10,22 +10,20 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple, TextIO
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.arrivals import Arrivals
 from tfengine.data.readers.cells import Dialect, QuoteError, split_cells
+from tfengine.data.readers.formats import format_from_name, reader_for
 from tfengine.data.readers.head import is_spaced
 from tfengine.data.readers.headers import ENOUGH_ROWS
 from tfengine.data.readers.lines import read_lines, stream_lines
 from tfengine.data.readers.names import matching_positions
-from tfengine.data.readers.options import Column, Format, SplitOptions, format_from_name
-from tfengine.data.readers.prediction import read_table, split_like_training
+from tfengine.data.readers.options import Column, SplitOptions
 from tfengine.data.readers.rows import TableRow
 from tfengine.data.readers.tagged import sentence_in
-
-InputFormat = Format | Literal["text"]
 
 _STANDARD_INPUT = "standard input"
 _OPENING_LINES = 200
@@ -43,7 +41,7 @@ def read_inputs(
     source: Path | None,
     training: SplitOptions | None,
     fields: Sequence[str],
-    form: InputFormat | None = None,
+    form: str | None = None,
     encoding: str | None = None,
     option: str | None = "--encoding",
 ) -> Inputs:
@@ -56,63 +54,71 @@ def read_inputs(
         lines = stream_lines(raw, name, encoding, option)
     else:
         lines = read_lines(source, encoding, option)
-    opening, later = _opening_of(lines, is_live)
     table = training if training and training.file else None
     as_written = bool(training and training.as_written)
+    named = format_from_name(name)
+    if form is None and named != "tsv":  # A file of plain lines is often named .tsv.
+        form = named
+    opening: list[str] = []
+    if is_live:
+        lines = Arrivals(lines, _OPENING_LINES)
+        opening = lines.burst()
+    elif form is None:
+        opening = list(itertools.islice(lines, _OPENING_LINES))
     if form is None:
-        named = format_from_name(name)
         form = _format_of(named, opening, table, fields)
         if form == "text" and not as_written:
             form = _format_unlike_training(opening, table, fields, name)
-        if table and form == "text" and named == "tsv":
+        if table and form == "text" and named:
             _refuse_other_separators(opening, name)
 
-    def tidied(rows: Iterator[TableRow]) -> Iterator[TableRow]:
-        if as_written or not training or "tags" not in training.fields:
-            return rows
-        return (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
-
     if form == "text":
-        rows = _rows_of(itertools.chain(opening, later), fields, name)
-        return Inputs(tidied(rows), name, fields, False, is_live)
-    split = split_like_training(name, form, training)
-    if is_live:
-        while (
-            not any(map(str.strip, opening[-_OPENING_LINES:]))
-            and (line := next(later, None)) is not None
-        ):
-            opening.append(line)
-        columns, rows = read_table(opening, split, table, fields, later)
+        rows, columns = _rows_of(itertools.chain(opening, lines), fields, name), fields
     else:
-        columns, rows = read_table(itertools.chain(opening, later), split, table, fields)
-    return Inputs(tidied(rows), name, columns, True, is_live)
+        if is_live and not any(map(str.strip, opening)):
+            for line in lines:
+                opening.append(line)
+                if line.strip():
+                    break
+        # A table's layout is told without waiting for the later lines of a pipe.
+        at_hand, later = (
+            (iter(opening), lines) if is_live else (itertools.chain(opening, lines), ())
+        )
+        split = _split_like_training(name, form, training)
+        wanted = {field: table.fields.get(field, field) if table else field for field in fields}
+        rows, columns, _ = reader_for(form).read_inputs(at_hand, split, wanted, table, later)
+    if training and "tags" in training.fields and not as_written:
+        rows = (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
+    return Inputs(rows, name, columns, form != "text", is_live)
 
 
-def status_of(source: Path | None) -> os.stat_result | None:
-    """Looks up the file behind a name or behind standard input, if there is one."""
+def status_of(path: Path | None, stream: TextIO | None = None) -> os.stat_result | None:
+    """Looks up the file behind a path, or else behind a standard stream, if there is one."""
     with contextlib.suppress(OSError, ValueError):
-        return source.stat() if source else os.fstat(sys.stdin.fileno())
+        return path.stat() if path else os.fstat((stream or sys.stdin).fileno())
     return None
 
 
-def _opening_of(lines: Iterator[str], is_live: bool) -> tuple[list[str], Iterator[str]]:
-    """Splits off the lines that show the format. Of a pipe, they are those before a pause."""
-    if not is_live:
-        return list(itertools.islice(lines, _OPENING_LINES)), lines
-    arrivals = Arrivals(lines, _OPENING_LINES)
-    return arrivals.burst(), arrivals
+def _split_like_training(name: str, form: str, training: SplitOptions | None) -> SplitOptions:
+    """Describes the table with training's options, as far as they hold for its format."""
+    if training and training.file and training.table_format == form:
+        return training.model_copy(update={"file": name, "format": form})
+    header, as_written = (training.header, training.as_written) if training else (None, None)
+    return SplitOptions.model_construct(
+        file=name, format=form, header=header, as_written=as_written
+    )
 
 
 def _format_of(
-    named: Format | None,
+    named: str | None,
     opening: list[str],
     training: SplitOptions | None,
     fields: Sequence[str],
-) -> InputFormat:
+) -> str:
     """Tells lines of text from a table, which may have any name, or as a pipe none."""
     trained = training.fields if training else {}
     has_names = any(isinstance(column, str) for column in trained.values())
-    if named and (named != "tsv" or has_names or "id" in trained or (training and training.header)):
+    if named and (has_names or "id" in trained or (training and training.header)):
         return named
     lines = [line for line in opening if line.strip() and not line.startswith("```")]
     like = training.table_format if training else None
@@ -121,8 +127,8 @@ def _format_of(
     names_the_inputs = functools.partial(_name_the_inputs, training, fields)
     if like == "jsonl" and names_the_inputs(_keys_in(lines[0])):
         return like
-    separators: dict[str, Format] = {"\t": "tsv"}
-    if training and like and like != "jsonl":
+    separators: dict[str, str] = {"\t": "tsv"}
+    if training and like in ("csv", "tsv"):
         separators |= dict.fromkeys([training.separator or ("," if like == "csv" else "\t")], like)
     for separator, form in separators.items():
         is_split = named or all(separator in line for line in lines[: 1 if form == "tsv" else 2])
@@ -138,7 +144,7 @@ def _format_of(
 
 def _format_unlike_training(
     opening: list[str], training: SplitOptions | None, fields: Sequence[str], name: str
-) -> InputFormat:
+) -> str:
     """Finds a table in any other format, by keys or a header that name the inputs."""
     lines = [line.strip() for line in opening if line.strip() and not line.startswith("```")]
     if not lines:

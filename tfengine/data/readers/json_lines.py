@@ -9,14 +9,15 @@ from typing import Any
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.json_array import numbered_records
-from tfengine.data.readers.names import excerpt, matching_positions, suggest
-from tfengine.data.readers.options import Column, or_as_written, or_set
-from tfengine.data.readers.rows import TableRow
 from tfengine.data.readers.lines import SURROGATE
+from tfengine.data.readers.names import excerpt, matching_positions, suggest
+from tfengine.data.readers.options import Column, SplitOptions, or_as_written, or_set
+from tfengine.data.readers.rows import Row, Table, TableRow
 
 MAX_JSON_DEPTH = 100
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SPACE = re.compile(r"[ \t\r\n]*")
+_ARRAY_DECODER = json.JSONDecoder(strict=False, parse_int=str)
 _MISSING = object()
 _FIELDS_OF_TOKENS = ("text", "text_pair", "source", "target", "tags")
 
@@ -25,17 +26,29 @@ class _RecordError(Exception):
     """A cause and its fix, without the place."""
 
 
-def read_json_rows(
-    lines: Iterable[str],
-    name: str,
+def read_examples(
+    lines: Iterator[str], split: SplitOptions, columns: Mapping[str, Column], key: str
+) -> Table[Row]:
+    return Table(Row(row.line, row.texts) for row in _rows(lines, split, columns, key))
+
+
+def read_inputs(
+    lines: Iterator[str],
+    split: SplitOptions,
     columns: Mapping[str, Column],
-    key: str | None,
-    as_written: bool = False,
+    training: SplitOptions | None,
+    later: Iterable[str],
+) -> Table[TableRow]:
+    return Table(_rows(chain(lines, later), split, columns, key=None))
+
+
+def _rows(
+    lines: Iterable[str], split: SplitOptions, columns: Mapping[str, Column], key: str | None
 ) -> Iterator[TableRow]:
-    """Without a `key`, no config describes the file, and a field's own name serves as well."""
-    warned = False
+    """Yields each record. Without a `key` in a config, a field's own name serves as its column."""
+    name, as_written, warned = str(split.file), bool(split.as_written), False
     by_key = key is None or any(isinstance(column, str) for column in columns.values())
-    records = enumerate(lines, 1) if as_written else numbered_records(lines, name, by_key)
+    records = enumerate(lines, 1) if as_written else _numbered_records(lines, name, by_key)
     if key and not as_written:
         records = _unless_a_whole_table(iter(records), name, columns, key)
     for number, line in records:
@@ -204,3 +217,45 @@ def _explain_missing(cells: dict[Any, Any], column: Column, field: str, key: str
         f"no key {name!r} {suggest(name, list(cells))}; "
         f"add it to the line{or_set(key, field, 'to a key that every line has')}"
     )
+
+
+def _numbered_records(lines: Iterable[str], name: str, by_key: bool) -> Iterator[tuple[int, str]]:
+    """Yields each record's first line and its text, from JSON Lines or from one array.
+
+    Unless fields are found `by_key`, a line such as `[{...}, {...}]` is a row of its own.
+    """
+    lines = iter(lines)
+    for number, line in enumerate(lines, 1):
+        if line.strip() == "[" or (by_key and re.match(r"\s*\[\s*\{", line)):
+            yield from _elements("\n".join(chain([line], lines)), number, name)
+        elif line.strip():
+            yield from enumerate(chain([line], lines), number)
+
+
+def _elements(text: str, first_line: int, name: str) -> Iterator[tuple[int, str]]:
+    line, counted = first_line, 0
+    position = _after_space(text, text.index("[") + 1)
+    try:
+        while not text.startswith("]", position):
+            _, end = _ARRAY_DECODER.raw_decode(text, position)
+            line, counted = line + text.count("\n", counted, position), position
+            yield line, text[position:end]
+            position = _after_space(text, end)
+            if text.startswith(",", position):
+                position = _after_space(text, position + 1)
+            elif not text.startswith("]", position):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, position)
+        if (position := _after_space(text, position + 1)) < len(text):
+            raise json.JSONDecodeError("Text follows the array", text, position)
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{name}:{first_line + error.lineno - 1}: not valid JSON ({error.msg}: column "
+            f"{error.colno}); mend the array, or put one whole object on each line"
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{name}:{line}: nested too deeply; flatten the records") from None
+
+
+def _after_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    return space.end() if space else position

@@ -37,7 +37,7 @@ _NOT_TEXT = {
 
 # A decoder raises for a whole chunk. This handler leaves a zero instead, which shows the line.
 _MARK_INVALID = "tfengine.mark_invalid"
-codecs.register_error(_MARK_INVALID, lambda error: ("\0", len(error.object)))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_INVALID, lambda error: ("\0", len(error.object)))
 
 
 class _ReadError(Exception):

@@ -1,30 +1,19 @@
 """The part of a config that says where one split's fields are."""
 
 import difflib
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, field_validator, model_validator
 
 from tfengine.core.options import Options
+from tfengine.data.readers.formats import FORMATS, format_from_name
 from tfengine.data.readers.lines import codec_name
 
 Column = int | str
-Format = Literal["tsv", "csv", "jsonl"]
 
-_FORMATS: dict[str, Format] = {
-    ".tsv": "tsv",
-    ".csv": "csv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-}
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
 _DELIMITED_KEYS = ("separator", "header", "quoted", "ragged")
-
-
-def format_from_name(path: str | Path) -> Format | None:
-    return _FORMATS.get(Path(Path(path).name.lower().removesuffix(".gz")).suffix)
 
 
 def or_set(key: str | None, option: str, how: str = "") -> str:
@@ -46,7 +35,7 @@ class SplitOptions(Options):
     model_config = ConfigDict(extra="allow")
 
     file: str | tuple[str, ...] | None = None
-    format: Format | None = None
+    format: Literal[tuple(FORMATS)] | None = None  # type: ignore[valid-type]
     separator: str | None = None
     header: bool | None = None
     quoted: bool | None = None
@@ -60,7 +49,7 @@ class SplitOptions(Options):
         return dict(self.model_extra or {})
 
     @property
-    def table_format(self) -> Format:
+    def table_format(self) -> str:
         return self.format or format_from_name(_listed(self.file or "")[0]) or "tsv"
 
     def origin(self, field: str) -> str:

@@ -1,7 +1,9 @@
-"""What the readers return."""
+"""The rows that readers return."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
+
+AnyRow = TypeVar("AnyRow")
 
 
 class Row(NamedTuple):
@@ -15,6 +17,7 @@ class TableRow(NamedTuple):
     cells: dict[str | int, Any]  # the whole row, by column name or else by position
 
 
-class Table(NamedTuple):
-    columns: list[str] | None  # the keys of every row's `cells`, if the file has a header
-    rows: Iterator[TableRow]
+class Table(NamedTuple, Generic[AnyRow]):
+    rows: Iterator[AnyRow]
+    columns: list[str] | None = None  # the keys of every row's `cells`, if the file has a header
+    separator: str | None = None

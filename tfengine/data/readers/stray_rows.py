@@ -12,11 +12,11 @@ from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.readers import headers
 from tfengine.data.readers.cells import Record, filled_width
-from tfengine.data.readers.delimited import read_records
 from tfengine.data.readers.head import TableHead
 from tfengine.data.readers.layout import Layout, below_titles
 from tfengine.data.readers.names import excerpt
 from tfengine.data.readers.options import or_as_written
+from tfengine.data.readers.records import read_records
 from tfengine.data.readers.totals import without_totals
 
 _OPENING_ROWS = 200

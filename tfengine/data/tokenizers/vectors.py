@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.lines import read_lines
-from tfengine.data.readers.lines import SURROGATE
+from tfengine.data.readers.lines import SURROGATE, read_lines
 from tfengine.data.tokenizers.base import VectorOptions
 
 _HEADER = re.compile(r"(\d{1,12}) +(\d{1,6})")
