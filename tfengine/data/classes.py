@@ -51,8 +51,10 @@ def to_train_on(
     spellings = defaultdict(list)
     for name, _ in counts.most_common():
         spellings[plain_spelling(name)].append(name)
-    for marker in _markers_among(spellings) if skipped is None or skipped else ():
-        # Sentence pairs skip `-` by default, which says nothing about their -1.
+    all_are_classes = skipped is not None and not skipped
+    markers = [] if all_are_classes else _markers_among(spellings)
+    for marker in markers:
+        # Some tasks skip `-` by default, which says nothing about -1.
         if marker == "-1" and len(spellings) > 1 and set(skipped or ()) - {"-"}:
             continue
         if marker == "-1" and field == "label" and _is_polarity(spellings, counts):
@@ -191,9 +193,10 @@ def _respelt(examples: Examples, field: str, spellings: Mapping[str, str]) -> Ex
     if not changes:
         return examples
     name, other = next(iter(changes.items()))
+    more = f", and {len(changes) - 1} more likewise" if len(changes) > 1 else ""
     log.info(
         f"{_first_place(examples, field, [name])}: reading {excerpt(name)} as the class "
-        f"{excerpt(other)}" + f", and {len(changes) - 1} more likewise" * (len(changes) > 1)
+        f"{excerpt(other)}{more}"
     )
     cells = [
         " ".join(changes.get(name, name) for name in _names(cell, field))
@@ -213,4 +216,4 @@ def _names(cell: str, field: str) -> list[str]:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(excerpt, names[:5])) + ", ..." * (len(names) > 5)
+    return ", ".join(map(excerpt, names[:5])) + (", ..." if len(names) > 5 else "")

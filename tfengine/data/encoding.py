@@ -1,4 +1,4 @@
-"""Making whole columns a part at a time, on several threads, into their examples' store."""
+"""Encodes fields into columns, a part at a time on several threads, and caches them."""
 
 import hashlib
 import os
@@ -35,7 +35,7 @@ def encoded(field: Input | Field, examples: Examples, name: str) -> Column:
 def thinned(
     field: Input | Field, examples: Examples, name: str, column: Column, kept: np.ndarray
 ) -> Column:
-    """`column.select(kept)`, but in the store. `kept` ascends."""
+    """Does `column.select(kept)` through the cache. The indices in `kept` must ascend."""
     if field.identity is None:
         return column.select(kept)
 
@@ -80,7 +80,7 @@ def _pieces(
 
 
 def _in_threads(encode: Callable[[Examples], Column], examples: Examples) -> Iterator[Column]:
-    """In order, and only a few parts ahead. TensorFlow's ops leave the interpreter's lock free."""
+    """Yields the encoded parts in order. Threads help because TensorFlow's ops release the GIL."""
     if len(examples) <= examples.part_size:
         yield encode(examples)
         return

@@ -24,9 +24,9 @@ def as_text(cell: Cell) -> str:
 
 
 class Examples:
-    """Never changed, once made."""
+    """Holds the cells of each field, and each example's file and line. It is immutable."""
 
-    store: Store = IN_MEMORY  # keeps what is worked out from them
+    store: Store = IN_MEMORY  # caches what is computed from these examples
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Examples:
 
     @staticmethod
     def of(rows: Iterable[tuple[int, Sequence[Cell]]], origins: Mapping[str, str]) -> "Examples":
-        """rows: a line number, and a text for each field of `origins`."""
+        """Builds examples from rows that each have a line number and a cell for each field."""
         lines: list[int] = []
         texts: dict[str, list[Cell]] = {field: [] for field in origins}
         for line, row in rows:
@@ -66,7 +66,7 @@ class Examples:
         return Examples(texts, self.lines, origins, self._shards)
 
     def with_field(self, field: str, texts: Sequence[Cell], beside: str) -> "Examples":
-        """A field that is derived from another, and so comes from the same file."""
+        """Adds a field that is derived from the field `beside`, and so has the same file."""
         origins = {**self.origins, field: self.origins[beside]}
         shards = {field: self._shards[beside]} if beside in self._shards else {}
         return Examples(
@@ -78,12 +78,12 @@ class Examples:
         return _MOST_IN_A_PART
 
     def parts(self) -> Iterator["Examples"]:
-        """In order, each small enough to work on in memory. There is always at least one."""
+        """Yields the examples in order, in one or more parts that each fit in memory."""
         for start in range(0, len(self) or 1, self.part_size):
             yield self.select(np.arange(start, min(start + self.part_size, len(self))))
 
     def remembered(self, kind: str, key: Any, build: Build) -> Arrays:
-        """What `build` makes of these examples. `key` is JSON data for all else that decides it."""
+        """Caches what `build` makes of these examples. `key` is JSON data for its other inputs."""
         return IN_MEMORY.fetch(kind, key, build)
 
     def rows(self) -> Iterable[tuple[Cell, ...]]:
@@ -91,7 +91,7 @@ class Examples:
 
     @functools.cached_property
     def blank(self) -> np.ndarray:
-        """bool [examples]: whether any field is empty or only white space."""
+        """Marks the examples in which any field is empty or only white space."""
         return np.array([any(map(is_blank, row)) for row in self.rows()], bool)
 
     def as_record(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Examples:
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """Of the text alone, so that moving a file or saving it another way changes nothing."""
+        """Hashes the cells alone, so that moving or resaving a file changes nothing."""
         stored = self.remembered("fingerprint", None, lambda: [{"hash": packed(self._hash())}])
         return unpacked(stored["hash"])
 
@@ -132,7 +132,7 @@ class Examples:
         return digest.hexdigest()[:16]
 
     def _hashed(self, field: str) -> Iterator[bytes]:
-        """Every cell, behind its length in eight bytes."""
+        """Yields every cell, after its length in eight bytes."""
         for cell in self.texts[field]:
             content = cell.encode() if isinstance(cell, str) else cell.tobytes()
             yield len(content).to_bytes(8) + content

@@ -1,4 +1,4 @@
-"""Which examples are trained on. Whatever is left out is counted."""
+"""Chooses the examples to train on, and counts those that are left out."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from tfengine.data.options import DataOptions
 
 @dataclass(frozen=True, eq=False)
 class DatasetStats:
-    """What a corpus holds that is out of the ordinary."""
+    """Records a corpus's size, its blank and overlong examples, and its longest field."""
 
     read: int
     blank: np.ndarray  # bool [examples]: a field has no tokens
@@ -54,7 +54,7 @@ def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus
 
 
 def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus:
-    """Balanced weights give every class the same total, and keep the mean weight at 1."""
+    """Adds class weights. Balanced ones give each class the same total, and have a mean of 1."""
     target, given = corpus.schema.target, options.class_weights
     if given is None:
         return corpus
@@ -81,7 +81,7 @@ def nothing_left(key: str, read: int, blank: int, max_length: int) -> UsageError
 
 
 def check_sampler(sampler: BatchSampler, corpus: Corpus, prefix: str) -> None:
-    """`prefix` leads to the task's `data` and `batching` in the config."""
+    """Refuses batch limits that the corpus cannot meet. `prefix` is the task's config key."""
     options, costs = sampler.options, sampler.costs(sampler.widths)
     if options.max_tokens and costs.max() > options.max_tokens:
         raise UsageError(

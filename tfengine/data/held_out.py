@@ -1,4 +1,4 @@
-"""Drawing a dev set from the training data."""
+"""Draws a dev set from the training data."""
 
 import hashlib
 import unicodedata
@@ -16,7 +16,7 @@ from tfengine.data.options import HeldOut
 def held_out(
     examples: Examples, inputs: Sequence[str], options: HeldOut, seed: int, key: str
 ) -> np.ndarray:
-    """bool [examples]. `key` is the data's."""
+    """Marks the examples to hold out. `key` is the `data` section's place in the config."""
     whole = np.flatnonzero(~examples.blank)
     count = options.examples or max(1, round((options.fraction or 0) * len(whole)))
     if count >= len(whole):
@@ -39,7 +39,7 @@ def held_out(
 
 
 def _whole_groups(groups: np.ndarray, count: int) -> np.ndarray:
-    """bool, like `groups`. In order of appearance, each is taken if there is room for it all."""
+    """Marks whole groups, in order of appearance, as long as they fit into `count` examples."""
     _, firsts, members, sizes = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
@@ -64,7 +64,7 @@ def _digests(examples: Examples, inputs: Sequence[str]) -> np.ndarray:
 
 
 def _digest(row: Sequence[Cell]) -> bytes:
-    """Equal for inputs that differ only in case, spacing or Unicode form."""
+    """Hashes inputs alike if they differ only in case, spacing or Unicode form."""
     cells = (
         " ".join(unicodedata.normalize("NFC", cell).casefold().split()).encode()
         if isinstance(cell, str)

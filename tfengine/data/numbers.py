@@ -1,4 +1,4 @@
-"""Numbers in examples: values, weights and features."""
+"""Parses the numbers in examples: values, weights and features."""
 
 import json
 import math
@@ -16,7 +16,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})|[+-]?0,\d+")
 
 
 def number_in(text: str) -> float:
-    """NaN unless the text is a number that float32 can hold."""
+    """Parses a number, or returns NaN if the text is none that float32 can hold."""
     text = text.strip().replace("\u2212", "-")
     try:
         number = float(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
@@ -26,7 +26,7 @@ def number_in(text: str) -> float:
 
 
 def numbers_of(examples: Examples, name: str, dtype: type = np.float32) -> np.ndarray:
-    """[examples], with NaN for a blank."""
+    """Parses a field into one number for each example, with NaN for a blank."""
     numbers: np.ndarray = np.array([number_in(text) for text in examples.texts[name]], dtype)
     for index in np.flatnonzero(np.isnan(numbers)).tolist():
         if text := examples.texts[name][index].strip():
@@ -38,7 +38,7 @@ def numbers_of(examples: Examples, name: str, dtype: type = np.float32) -> np.nd
 
 
 def features_of(examples: Examples, name: str, index: int, count: int | None = None) -> np.ndarray:
-    """float32 [time, count]. A flat list has one feature at each step."""
+    """Parses a cell into float32 [time, count]. A flat list has one feature at each step."""
     cell = examples.texts[name][index]
     features = np.zeros((0, 1), np.float32) if is_blank(cell) else _array_of(cell)
     if features is not None and not features.size:

@@ -1,4 +1,4 @@
-"""How far a long preparation has come: a bar on a terminal, and a line now and then in a pipe."""
+"""Shows the progress of long work: a bar on a terminal, and a line now and then in a pipe."""
 
 import contextlib
 import time

@@ -1,4 +1,4 @@
-"""From a `data` section to its examples."""
+"""Reads the training and dev examples that a `data` section names."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -65,7 +65,7 @@ class Splits:
         return sets
 
     def renewed(self, epoch: int) -> Examples | None:
-        """For data that changes: what an epoch trains on, or None to keep what came before."""
+        """Reads an epoch's examples if the data changes, or returns None to keep the last ones."""
         examples = None
         if epoch != self.first_epoch and self._regenerator.files_are_ready():
             examples = self._read(self.options.train, f"{self.key}.train", epoch)
@@ -143,8 +143,8 @@ class Splits:
 
     def _whole(self, split: TrainSplit, key: str, epoch: int) -> Examples:
         fields = [*self.fields, *([WEIGHT] if WEIGHT in split.fields else [])]
-        for name in fields if split.fields else ():
-            if name not in split.fields:
+        for name in fields:
+            if split.fields and name not in split.fields:
                 raise UsageError(f"{key}.{name} is missing; this model reads {', '.join(fields)}.")
         if isinstance(split, DatasetOptions):
             return read_cmudict()

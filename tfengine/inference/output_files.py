@@ -1,4 +1,4 @@
-"""Where predictions and exports may be written, so that nothing of value is lost."""
+"""Checks and opens the files for predictions and exports, so that nothing of value is lost."""
 
 import contextlib
 import gzip

@@ -1,4 +1,4 @@
-"""Prediction from a file or a pipe, to a file or a pipe."""
+"""Predicts from a file or a pipe, and writes to a file or a pipe."""
 
 import itertools
 import re

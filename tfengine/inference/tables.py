@@ -1,4 +1,4 @@
-"""Predictions as CSV: whole rows, or a submission of ids and labels."""
+"""Writes predictions as CSV: whole rows, or a submission of ids and labels."""
 
 import csv
 import re
@@ -80,11 +80,11 @@ class SubmissionWriter:
 
 
 def id_of(cells: Mapping[Column, Any], columns: Sequence[Column], numbers: Iterator[int]) -> Any:
-    """The row's cell in the first of these columns that it has, or else the next number."""
+    """Returns the row's cell in the first of these columns that it has, or the next number."""
     number, keys = next(numbers), list(cells)
     for column in columns:
         if isinstance(column, int):
-            found = [column] * (column < len(keys))
+            found = [column] if column < len(keys) else []
         else:
             found = matching_positions(column, list(map(str, keys)))
         if found:

@@ -1,4 +1,4 @@
-"""Batches and epochs of any iterable."""
+"""Groups any iterable into batches and epochs."""
 
 import itertools
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""The batcher on its own, for any `tf.data` pipeline or `keras.Model.fit`."""
+"""Offers padded batches on their own, for any `tf.data` pipeline or `keras.Model.fit`."""
 
 import functools
 import itertools
@@ -46,7 +46,7 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
         batched = sampler.batches(epoch := next(epochs))
         # Keras counts on one length for every epoch, which a token budget can miss by a batch.
         if len(batched) != len(first):
-            batched = _dealt_again(first, sampler.widths, random_generator(seed, "again", epoch))
+            batched = _reshuffled(first, sampler.widths, random_generator(seed, "again", epoch))
         for indices in batched:
             yield keras.tree.map_structure(functools.partial(_Leaf.batch, indices=indices), tree)
 
@@ -55,7 +55,7 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
     return dataset.apply(tf.data.experimental.assert_cardinality(len(first))).prefetch(2)
 
 
-def _dealt_again(
+def _reshuffled(
     batched: list[np.ndarray], widths: np.ndarray, random: np.random.Generator
 ) -> list[np.ndarray]:
     """Gives batches of the same shapes in a new order, with examples of equal widths swapped."""
@@ -65,7 +65,7 @@ def _dealt_again(
 
 
 class _Leaf:
-    """One part of every example."""
+    """Holds one part of every example, and pads it for a batch."""
 
     def __init__(self, parts: list[Any], multiple: int) -> None:
         arrays = [np.asarray(part) for part in parts]

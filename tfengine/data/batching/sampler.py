@@ -1,4 +1,4 @@
-"""Which examples share a batch, as a pure function of their lengths, the seed and the epoch."""
+"""Decides which examples share a batch, from their lengths, the seed and the epoch alone."""
 
 import functools
 from collections.abc import Iterator
@@ -65,19 +65,19 @@ class BatchSampler:
     widths: np.ndarray  # [examples, fields], from the first input to the target
     seed: int = 0
     sample: int | None = None  # examples drawn anew for each epoch
-    padded: bool = True  # Graphs are not, and their budget is for the sum of their nodes.
+    padded: bool = True  # If it is false, the budget limits the sum of the lengths.
     _latest: dict[int, list[np.ndarray]] = field(default_factory=dict, init=False, repr=False)
 
     def batches(self, epoch: int) -> list[np.ndarray]:
-        """The indices in each training batch of an epoch, which counts from 1."""
-        # The reports, the schedule and the feed all ask for the same one.
+        """Lists the indices in each training batch of an epoch. Epochs count from 1."""
+        # The reports, the schedule and the loader all ask for the same epoch.
         if (batches := self._latest.get(epoch)) is None:
             self._latest.clear()
             batches = self._latest[epoch] = self._batched(epoch)
         return list(batches)
 
     def _batched(self, epoch: int) -> list[np.ndarray]:
-        """Its arrays have an item for each example, so they are kept few and narrow."""
+        """Builds an epoch's batches. To save memory, it keeps few arrays, of narrow types."""
         options = self.options
         order = np.arange(len(self.widths), dtype=index_type(len(self.widths)))
         if self.sample is not None:
@@ -100,18 +100,18 @@ class BatchSampler:
         return batches
 
     def evaluation_batches(self) -> list[np.ndarray]:
-        """Every example once, grouped by length. One that is over the budget goes alone."""
+        """Groups every example once, by length. One that is over the budget goes alone."""
         return list(self._cut(self._sorted(np.arange(len(self.widths)))))
 
     def costs(self, widths: np.ndarray) -> np.ndarray:
-        """What one row of each of these shapes takes from the token budget."""
+        """Computes what one row of each of these shapes takes from the token budget."""
         # NumPy is many times slower to reduce along so short an axis.
         if self.options.token_count == "sum":
             return functools.reduce(np.add, widths.T)
         return functools.reduce(np.maximum, widths.T)
 
     def rows_for(self, widths: np.ndarray) -> np.ndarray:
-        """How many rows of each of these shapes make a batch."""
+        """Computes how many rows of each of these shapes make a batch."""
         if self.options.size:
             return np.full(len(widths), self.options.size)
         return np.maximum(1, self._budget() // self.costs(widths))
@@ -124,7 +124,7 @@ class BatchSampler:
         return np.split(order, range(examples, len(order), examples))
 
     def _sorted(self, order: np.ndarray) -> np.ndarray:
-        """Stable, so that ties stay in their shuffled order."""
+        """Sorts examples by length. The sort is stable, so ties stay in their shuffled order."""
         span = 2 * self._widest + 1
         ranks = np.empty(len(order), np.min_scalar_type(span * (self._widest + 1)))
         for start, part in slices(order):
@@ -136,7 +136,7 @@ class BatchSampler:
         return int(self.widths.max(initial=0))
 
     def _ranks(self, widths: np.ndarray, span: int) -> np.ndarray:
-        """Both sort keys as one number from 0. The second takes `span` values."""
+        """Combines both sort keys into one number from 0. The second takes `span` values."""
         source, target = widths[:, 0], widths[:, -1]
         longest = functools.reduce(np.maximum, widths.T)
         # The difference runs up and down in turns, so that a batch which spans two lengths
@@ -182,7 +182,7 @@ class BatchSampler:
 
 @dataclass(frozen=True, eq=False)
 class GivenSampler(BatchSampler):
-    """Batches as a stream delivered them."""
+    """Keeps the batches that a stream delivered."""
 
     batch_numbers: np.ndarray = field(kw_only=True)  # ascending, one for each example
 

@@ -25,7 +25,7 @@ _SMALLEST_MAPPED_BYTES = 1 << 20  # A mapping costs a file descriptor.
 
 
 def write_entry(folder: Path, pieces: Iterable[Arrays]) -> None:
-    """The caller holds the folder's lock."""
+    """Writes the arrays a piece at a time, and then the manifest. The caller holds the lock."""
     clear_entry(folder)
     arrays: dict[str, dict[str, Any]] = {}
     with contextlib.ExitStack() as stack:
@@ -41,20 +41,18 @@ def write_entry(folder: Path, pieces: Iterable[Arrays]) -> None:
                 files[name].write(content)
                 about["shape"][0] += len(array)
                 about["crc32"] = zlib.crc32(content, about["crc32"])
-    manifest = {"format_version": FORMAT_VERSION, "arrays": arrays, "crc32": _seal(folder, arrays)}
+    manifest = {"format_version": FORMAT_VERSION, "arrays": arrays, "crc32": _crc32(folder, arrays)}
     (staging := folder / f"{MANIFEST}.incomplete").write_text(json.dumps(manifest))
     staging.replace(folder / MANIFEST)
 
 
 def read_entry(folder: Path) -> Arrays | None:
-    """None unless the entry is committed and whole."""
+    """Returns the entry's arrays, or None unless it is committed and whole."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         arrays = manifest["arrays"]
-        if (manifest["format_version"], manifest["crc32"]) != (
-            FORMAT_VERSION,
-            _seal(folder, arrays),
-        ):
+        is_intact = manifest["crc32"] == _crc32(folder, arrays)
+        if not is_intact or manifest["format_version"] != FORMAT_VERSION:
             return None
         return {name: _array(folder / f"{n}.bin", arrays[name]) for n, name in enumerate(arrays)}
     except (OSError, ValueError, TypeError, KeyError):
@@ -68,7 +66,7 @@ def clear_entry(folder: Path) -> None:
             path.unlink()
 
 
-def _seal(folder: Path, arrays: Any) -> int:
+def _crc32(folder: Path, arrays: Any) -> int:
     return zlib.crc32(json.dumps([folder.name, arrays]).encode())
 
 

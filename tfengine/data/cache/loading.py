@@ -1,4 +1,4 @@
-"""Reading a split's files once, into a store that finds them again by their content."""
+"""Reads a split's files once, into a store that finds them again by their content."""
 
 import contextlib
 import hashlib
@@ -31,7 +31,7 @@ _BYTES_AT_ONCE = 1 << 18
 
 
 def load_split(split: SplitOptions, fields: Sequence[str], key: str, store: Store) -> Examples:
-    """`key` is the split's place in the config."""
+    """Reads a split, or finds it in the store. `key` is the split's place in the config."""
     shards = shards_of(split, fields, key)
     files = {field: [shard.origin(field) for shard in shards] for field in fields}
     named = [key, *itertools.chain.from_iterable(files.values())]
@@ -44,10 +44,10 @@ def load_split(split: SplitOptions, fields: Sequence[str], key: str, store: Stor
     def build() -> Iterator[Arrays]:
         nonlocal was_read
         was_read = True
-        with _noting_messages() as messages:
+        with _recording_messages() as messages:
             yield from _pieces(shards, fields, key)
-        for file, state in states.items() if digests else ():
-            if _state_of(file) != state:
+        for file, state in states.items():
+            if digests and _state_of(file) != state:
                 raise UsageError(f"{file} changed while it was read. Try again once it is whole.")
         yield {"messages": packed({"named": named, "messages": messages})}
 
@@ -59,7 +59,7 @@ def load_split(split: SplitOptions, fields: Sequence[str], key: str, store: Stor
 
 
 def _state_of(file: str) -> tuple[int, int, int] | None:
-    """None for a pipe, which can be read only once, and for whatever the reader will refuse."""
+    """Returns a regular file's size, time and inode. A pipe or a missing file gives None."""
     with contextlib.suppress(OSError, ValueError):
         if stat.S_ISREG((found := Path(file).stat()).st_mode):
             return found.st_size, found.st_mtime_ns, found.st_ino
@@ -67,7 +67,7 @@ def _state_of(file: str) -> tuple[int, int, int] | None:
 
 
 def _digests(states: dict[str, Any]) -> dict[str, str] | None:
-    """None if the files cannot be cached, or are not worth it."""
+    """Hashes each file, or returns None if the files cannot be cached or are too small for it."""
     if not all(states.values()) or sum(each[0] for each in states.values()) < SMALLEST_CACHED_BYTES:
         return None
     digests = {}
@@ -81,7 +81,7 @@ def _digests(states: dict[str, Any]) -> dict[str, str] | None:
 
 
 def _described(shard: SplitOptions, fields: Sequence[str], digests: dict[str, str]) -> Any:
-    """With each file's content in place of its name, so that a moved file is still found."""
+    """Builds a shard's cache key from content and not names, so that a moved file is found."""
     options = shard.model_dump(include=set(SplitOptions.model_fields) - {"file"})
     table = shard.file and [shard.table_format, [shard.fields[field] for field in fields]]
     return [options, table, [[field, digests[shard.origin(field)]] for field in fields]]
@@ -104,7 +104,7 @@ def _pieces(shards: Sequence[SplitOptions], fields: Sequence[str], key: str) -> 
 
 
 def _piece(rows: Sequence[Row], sizes: dict[str, int]) -> Arrays:
-    """Adds to `sizes`, each field's bytes so far."""
+    """Packs rows into arrays, and adds each field's bytes to its total in `sizes`."""
     piece = {"lines": np.array([row.line for row in rows], np.int64)}
     for position, field in enumerate(sizes):
         texts = [row.texts[position] for row in rows]
@@ -118,25 +118,25 @@ def _piece(rows: Sequence[Row], sizes: dict[str, int]) -> Arrays:
 
 
 @contextlib.contextmanager
-def _noting_messages() -> Iterator[list[tuple[int, str]]]:
-    """A reader's doubts about a file hold just as much on the day that it is not read."""
+def _recording_messages() -> Iterator[list[tuple[int, str]]]:
+    """Records reader warnings so that cache hits can repeat them."""
     messages, thread = [], threading.get_ident()
 
-    def note(record: logging.LogRecord) -> bool:
+    def keep(record: logging.LogRecord) -> bool:
         if record.thread == thread and not hasattr(record, PROGRESS):
             messages.append((record.levelno, record.getMessage()))
         return True
 
-    log.addFilter(note)
+    log.addFilter(keep)
     try:
         yield messages
     finally:
-        log.removeFilter(note)
+        log.removeFilter(keep)
 
 
-def _repeat(noted: dict[str, Any], named: Sequence[str]) -> None:
-    """The files and the split may have had other names when they were read."""
-    now = dict(zip(noted["named"], named, strict=True))
+def _repeat(recorded: dict[str, Any], named: Sequence[str]) -> None:
+    """Logs recorded messages again, with the names that the files and the split have now."""
+    now = dict(zip(recorded["named"], named, strict=True))
     names = "|".join(map(re.escape, sorted(now, key=len, reverse=True)))
-    for level, message in noted["messages"]:
+    for level, message in recorded["messages"]:
         log.log(level, re.sub(names, lambda match: now[match[0]], message))

@@ -47,12 +47,13 @@ def default_folder() -> Path:
 
 
 def store_for(options: CacheOptions) -> Store:
+    """Opens the cache that a config asks for."""
     return Cache(options, _code_fingerprint()) if options.enabled else IN_MEMORY
 
 
 @functools.cache
 def _code_fingerprint() -> str:
-    """Of the source itself, since a version number is only as good as the memory to raise it."""
+    """Hashes the source code and the libraries' versions, so that a change renews the cache."""
     digest = hashlib.sha256(unicodedata.unidata_version.encode())
     for library in _LIBRARIES:
         for found in importlib.metadata.distributions(name=library):
@@ -65,7 +66,7 @@ def _code_fingerprint() -> str:
 
 
 class Cache:
-    """`code_version` stands for the code that builds the entries, and is a part of every key."""
+    """Stores arrays on disk by key. `code_version` is a part of every key."""
 
     def __init__(self, options: CacheOptions, code_version: str) -> None:
         self.folder = options.folder or default_folder()
@@ -132,7 +133,7 @@ class Cache:
 
 @contextlib.contextmanager
 def _building(entry: Path, wait: bool = True) -> Iterator[None]:
-    """Pruning deletes the lock with its entry, so a lock counts only if it is still in place."""
+    """Locks an entry for writing. It tries again if pruning deleted the lock in the meantime."""
     while True:
         entry.mkdir(exist_ok=True)
         with contextlib.ExitStack() as stack:

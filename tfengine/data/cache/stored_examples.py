@@ -19,17 +19,17 @@ _MOST_BYTES_IN_A_PART = 1 << 21
 
 @dataclass(frozen=True, eq=False)
 class StoredRows:
-    """`arrays` has `lines` and `shard_ends`, and each field's `.text`, `.bounds` and `.blank`."""
+    """Holds a split's arrays: `lines`, `shard_ends`, and a field's `.text`, `.bounds`, `.blank`."""
 
     arrays: Arrays
     shards: Mapping[str, Sequence[str]]  # each field's files
     origins: Mapping[str, str]  # those, as the config names them
     store: Store
-    key: Any  # all that decides the arrays
+    key: Any  # the cache key of the arrays
 
 
 class StoredExamples(Examples):
-    """A selection holds only its row numbers, and text is decoded when it is asked for."""
+    """Selects stored rows by their numbers, and decodes text only when it is asked for."""
 
     def __init__(
         self, whole: StoredRows, fields: Iterable[str], rows: np.ndarray | None = None
@@ -132,9 +132,9 @@ class _Texts(Sequence[str]):
         return self._text[self._bounds[row] : self._bounds[row + 1]].tobytes().decode()
 
     def joined(self, gap: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Many texts at a time: their bytes with a gap before each, the gaps' places, and lengths.
+        """Yields many texts at a time, since a Python loop over them is several times slower.
 
-        Python would take several times as long to go through them one by one.
+        Each item holds their bytes with a gap before each text, the gaps' places, and the lengths.
         """
         usual_bytes = 1 + len(self._text) // len(self._bounds)
         at_once = min(_TEXTS_AT_ONCE, 1 + _BYTES_AT_ONCE // usual_bytes)

@@ -1,4 +1,4 @@
-"""What comes down a pipe, in bursts that end when the writer pauses."""
+"""Reads a pipe in bursts that end when its writer pauses."""
 
 import contextlib
 import queue

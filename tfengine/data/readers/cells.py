@@ -1,4 +1,4 @@
-"""Lines to rows of cells, once the separator and the quoting are known."""
+"""Splits lines into rows of cells, and tells whether a table's quotes enclose its cells."""
 
 import csv
 import re
@@ -40,14 +40,14 @@ class QuoteError(Exception):
 
 
 def split_cells(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[Record]:
-    """Every row that is not wholly empty."""
+    """Yields every row that is not wholly empty."""
     if dialect.quoted:
         return _split_quoted(lines, dialect, first_line)
     return _split_plain(lines, dialect.separator, first_line)
 
 
 def filled_width(cells: list[str]) -> int:
-    """The number of cells, without the empty ones at the end."""
+    """Counts the cells, without the empty ones at the end."""
     width = len(cells)
     while width and not cells[width - 1].strip():
         width -= 1

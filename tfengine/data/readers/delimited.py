@@ -1,4 +1,4 @@
-"""A table to predict from: the training columns, though perhaps without the targets."""
+"""The reader of TSV and CSV tables. One to predict from may lack the target columns."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -102,7 +102,7 @@ def _layout_by_trained_positions(
 def _without_absent_targets(
     inputs: list[int], every: set[int], id_column: Column | None, width: int
 ) -> list[int] | None:
-    """A table that is narrower than in training has lost columns, which may move the others."""
+    """Finds the inputs in a table that has fewer columns than in training, or returns None."""
     if width == 0 or width > max(every):
         return inputs
     if width == len(set(inputs)):
@@ -122,7 +122,7 @@ def _rows(head: TableHead, layout: Layout, names: list[str] | None) -> Iterator[
 
 
 def _column_names(header: Record) -> list[str]:
-    """The header's names. One that is empty or taken gives way to its position."""
+    """Lists the header's names. One that is empty or taken gives way to its position."""
     names: dict[str, None] = {}
     for position, cell in enumerate(header.cells):
         name = cell.strip() or str(position)

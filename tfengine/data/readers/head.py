@@ -1,4 +1,4 @@
-"""The opening lines of a TSV or CSV table, and the separator that they show."""
+"""Samples the opening lines of a TSV or CSV table, and finds its separator and quoting."""
 
 import re
 from collections import Counter
@@ -74,7 +74,7 @@ class TableHead:
         return f"{self.split.file}:{line}"
 
     def records(self, dialect: Dialect) -> Iterator[Record]:
-        """All the file's rows. This can be called once."""
+        """Yields all the file's rows. It can be called only once."""
         try:
             for record in self._split(dialect):
                 if len(record.cells) > MAX_COLUMNS:
@@ -102,7 +102,7 @@ class TableHead:
         return records
 
     def possible_dialects(self) -> list[Dialect]:
-        """All that are worth searching for a header, whose names would prove one right."""
+        """Lists the dialects to search for a header, whose names would prove one of them right."""
         separators = [self._separator] if self._separator and self.key else _SEPARATORS
         quoted = self.split.quoted is not False
         others = [Dialect(separator, quoted) for separator in separators if len(separator) == 1]
@@ -110,7 +110,7 @@ class TableHead:
         return list(dict.fromkeys(self._usual_dialects() + others + spaced))
 
     def likeliest_dialect(self) -> Dialect:
-        """The one under which most lines have the same number of cells, and more than one."""
+        """Picks the dialect under which most lines have the same number of cells, two or more."""
         dialects = self._usual_dialects()
         fits = {dialect: _fit(dialect, self.sampled(dialect)) for dialect in dialects}
         best = max(fits.values())
@@ -189,13 +189,13 @@ def usual_width(records: Sequence[Record]) -> int:
 
 
 def is_spaced(record: Record) -> bool:
-    """Whether a space follows each separator in the row."""
+    """Says whether a space follows each separator in the row."""
     later_cells = [cell for cell in record.cells[1:] if cell]
     return bool(later_cells) and all(cell.startswith(" ") for cell in later_cells)
 
 
 def _fit(dialect: Dialect, records: Sequence[Record]) -> tuple[int, int]:
-    """The lines in rows of the usual width and, to break ties, how unlike prose the rows are."""
+    """Scores a dialect by the lines in rows of the usual width, then by how unlike prose it is."""
     width = usual_width(records)
     if width < 2 or all(filled_width(record.cells) < 2 for record in records):
         return 0, 0

@@ -1,4 +1,4 @@
-"""Whether a table has a header, when its columns are given by position and nothing says so."""
+"""Tells whether a table has a header, when its columns are given by position."""
 
 import re
 from collections import Counter
@@ -24,7 +24,7 @@ ENOUGH_ROWS = 10
 
 
 def is_surely_header(records: Sequence[Record], positions: Sequence[int]) -> bool:
-    """The wanted columns bear names that no example would, or a name heads many numbers."""
+    """Says whether the wanted columns have usual names, or a name stands above many numbers."""
     for _, _, below in _named_columns(records):
         if len(below) >= ENOUGH_ROWS and all(map(_NUMBER.fullmatch, below)):
             return True
@@ -38,7 +38,7 @@ def is_surely_header(records: Sequence[Record], positions: Sequence[int]) -> boo
 
 
 def sign_of_header(records: Sequence[Record]) -> str | None:
-    """How the first row differs from the others in the way that a header does, if it does."""
+    """Describes how the first row differs from the others as a header would, or returns None."""
     for position, name, below in _named_columns(records):
         if len(below) >= 2 and all(_NUMBER.fullmatch(cell) for cell in below):
             return f"column {position} holds {name!r} here and numbers below"
@@ -50,7 +50,7 @@ def sign_of_header(records: Sequence[Record]) -> str | None:
 
 
 def might_be_header(records: Sequence[Record]) -> bool:
-    """A row of short names stands above longer text or above labels, none of which use them."""
+    """Says whether short names stand above longer text or labels, none of which use them."""
     for _, name, below in _named_columns(records):
         words = [cell.split() for cell in below]
         if len(below) < 2 or any(set(name.split()) & set(cell) for cell in words):
@@ -63,7 +63,9 @@ def might_be_header(records: Sequence[Record]) -> bool:
 
 def is_numbering(records: Sequence[Record]) -> bool:
     """Says whether the first row is 0, 1, 2, as pandas names columns, above words."""
-    cells = records[0].cells[not records[0].cells[0] :]
+    cells = records[0].cells
+    if not cells[0]:  # The index column has no name.
+        cells = cells[1:]
     if len(cells) < 2 or cells != [str(number) for number in range(len(cells))]:
         return False
     columns = zip(*(row.cells for row in records[1:]), strict=False)
@@ -112,7 +114,7 @@ def are_short(cells: Sequence[str], words: int) -> bool:
 
 
 def _named_columns(records: Sequence[Record]) -> list[tuple[int, str, list[str]]]:
-    """Each column's first cell and those below it, if all the first cells could be names."""
+    """Lists each column's first cell and those below it, if the first row could be names."""
     names = [cell.strip() for cell in records[0].cells[:100]]
     if not are_names(names):
         return []

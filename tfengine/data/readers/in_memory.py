@@ -18,7 +18,7 @@ _NEVER_TRIMMED = ("label", "value", "weight", "tags")
 
 
 class GivenOptions(Options):
-    """What a stored config says of examples that were passed in memory."""
+    """Stands in a stored config for examples that were passed in memory."""
 
     given: str  # their fingerprint
     fields: tuple[str, ...]
@@ -31,7 +31,7 @@ class StreamOptions(Options):
 
 
 def cell_of(value: Any, field: str, place: str) -> Cell:
-    """Features stay numbers. All else becomes text: a list, of its tokens with spaces between."""
+    """Converts a value to text, joining a list's tokens with spaces. Features stay numbers."""
     if isinstance(value, tf.Tensor):
         value = value.numpy()
     if isinstance(value, bytes):
@@ -57,8 +57,9 @@ def cell_of(value: Any, field: str, place: str) -> Cell:
 
 
 def examples_from(rows: Iterable[Any], origin: str) -> Examples:
-    """rows: a mapping of fields to values for each example."""
-    first, rows = _peek(rows)
+    """Builds examples from rows that each map fields to values."""
+    rows = iter(rows)
+    first = next(rows, None)
     if not isinstance(first, Mapping):
         raise UsageError(f"{origin} must be a list of examples, each a dict of fields to values.")
 
@@ -67,6 +68,7 @@ def examples_from(rows: Iterable[Any], origin: str) -> Examples:
             raise UsageError(f"{origin}:{number}: expected the fields {', '.join(first)}.")
         return [cell_of(row[field], field, f"{origin}:{number}") for field in first]
 
+    rows = itertools.chain([first], rows)
     numbered = ((number, cells(number, row)) for number, row in enumerate(rows, start=1))
     return Examples.of(numbered, dict.fromkeys(first, origin))
 
@@ -82,14 +84,15 @@ class Stream:
         self._next_epoch = 1
 
     def epoch(self, epoch: int) -> Examples:
-        """Epochs come in order. Any before the one asked for are read and passed over."""
+        """Reads an epoch's examples, skipping any earlier epochs that have not been read."""
         count, fields = self._options.batches_per_epoch, self._options.fields
         skipped, self._next_epoch = (epoch - self._next_epoch) * count, epoch + 1
-        with wrap_user_errors(f"{self._key}.stream", kind=RunError if epoch > 1 else UsageError):
+        failure = RunError if epoch > 1 else UsageError
+        with wrap_user_errors(f"{self._key}.stream", kind=failure):
             batches = list(itertools.islice(self._batches, skipped, skipped + count))
             rows = [(number, row) for number, batch in batches for row in self._rows(number, batch)]
         if len(batches) < count:
-            raise (RunError if epoch > 1 else UsageError)(
+            raise failure(
                 f"{self._key}.stream ended in epoch {epoch}. It must be endless: add .repeat()."
             )
         return Examples.of(rows, dict.fromkeys(fields, f"{self._key}, batch"))
@@ -108,7 +111,7 @@ class Stream:
 
 
 def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
-    """Without a mask, ids end at their trailing zeros and strings at their trailing blanks."""
+    """Cuts a field of a batch into rows. Without a mask, trailing zeros and blanks are padding."""
     values, mask = batch[field], batch.get(f"{field}_mask")
     if isinstance(values, tf.RaggedTensor):
         return values.to_list()
@@ -120,9 +123,3 @@ def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
     if values.ndim != 2 or values.dtype.kind == "f" or field in _NEVER_TRIMMED:
         return list(values)
     return [row[: np.flatnonzero(row).max(initial=-1) + 1] for row in values]
-
-
-def _peek(rows: Iterable[Any]) -> tuple[Any, Iterator[Any]]:
-    rows = iter(rows)
-    first = next(rows, None)
-    return first, itertools.chain([first], rows)

@@ -1,4 +1,4 @@
-"""Input for prediction, from a file or a pipe: a table, or an example on each line."""
+"""Reads the input for prediction from a file or a pipe, as a table or as lines of text."""
 
 import contextlib
 import functools

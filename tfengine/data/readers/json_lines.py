@@ -1,4 +1,4 @@
-"""Reads JSON records: each an object, or an array if the columns are positions."""
+"""The reader of JSON Lines and of JSON arrays. A record is an object or an array of cells."""
 
 import json
 import re
@@ -23,7 +23,7 @@ _FIELDS_OF_TOKENS = ("text", "text_pair", "source", "target", "tags")
 
 
 class _RecordError(Exception):
-    """A cause and its fix, without the place."""
+    """Gives a cause and its fix. `_rows` adds the file and the line."""
 
 
 def read_examples(
@@ -143,7 +143,7 @@ def _is_too_deep(record: Any) -> bool:
 
 
 def _without_surrogates(record: Any) -> Any:
-    """The record with U+FFFD for each half of a pair, as in a cut-off emoji. None if whole."""
+    """Replaces half a surrogate pair with U+FFFD. Returns None if there is nothing to replace."""
     text, count = SURROGATE.subn("\ufffd", json.dumps(record, ensure_ascii=False))
     return json.loads(text) if count else None
 

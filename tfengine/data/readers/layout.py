@@ -1,4 +1,4 @@
-"""Where a TSV or CSV table's header is, and which cell of a row holds each field."""
+"""Finds the header of a TSV or CSV table, and the cell of a row that holds each field."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -84,7 +84,7 @@ def below_titles(records: Sequence[Record]) -> Sequence[Record]:
 
 
 def _shown_by_header(head: TableHead, usual: Dialect, positions: list[int]) -> Dialect:
-    """If the usual separator splits nothing, a row such as `source;target` shows another."""
+    """Finds the separator in a header like `source;target`, if the usual one splits nothing."""
     if len(set(positions)) < 2 or head.split.as_written or head.split.header is False:
         return usual
     if any(len(row.cells) > 1 for row in head.sampled(usual)):
@@ -117,7 +117,7 @@ def _has_group_names(records: Sequence[Record], positions: list[int]) -> bool:
 
 
 def _doubt_separator(head: TableHead, dialect: Dialect, row: Record, positions: list[int]) -> None:
-    """A split that wants several columns has said that something separates them."""
+    """Warns of, or refuses, a separator that may be punctuation because a space follows it."""
     place, separator = head.place(row.line), dialect.separator
     if head.split.as_written:
         log.warning(

@@ -1,4 +1,4 @@
-"""Matching a column's name to the names in a file."""
+"""Matches the name of a column to the names in a file."""
 
 import difflib
 import re
@@ -10,19 +10,19 @@ _LISTED_NAMES = 12
 
 
 def plain_name(name: str) -> str:
-    """`Gold Label`, ` gold_label` and `goldLabel` are one name."""
+    """Normalises a name, so that `Gold Label`, ` gold_label` and `goldLabel` are equal."""
     return _FILLERS.sub("", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
 
 def matching_positions(name: str, names: Sequence[str]) -> list[int]:
-    """Where the name is spelt exactly or, failing that, nearly."""
+    """Finds where the name is spelt exactly or, failing that, nearly."""
     exact = [index for index, other in enumerate(names) if other.strip() == name.strip()]
     wanted = plain_name(name)
     return exact or [index for index, other in enumerate(names) if plain_name(other) == wanted]
 
 
 def suggest(name: str, names: Sequence[str]) -> str:
-    """The nearest name, if any is near, and what there is to choose from."""
+    """Lists the names for a message, with the nearest to `name` if any is near."""
     listed = ", ".join(map(excerpt, names[:_LISTED_NAMES])) or "nothing"
     if len(names) > _LISTED_NAMES:
         listed += ", ..."

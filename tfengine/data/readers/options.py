@@ -17,7 +17,7 @@ _DELIMITED_KEYS = ("separator", "header", "quoted", "ragged")
 
 
 def or_set(key: str | None, option: str, how: str = "") -> str:
-    """The end of a message's fix. Empty for a file that no config describes."""
+    """Ends a message's fix with an option to set. Without a `key`, there is none to name."""
     return f", or set {key}.{option} {how}".rstrip() if key else ""
 
 
@@ -27,7 +27,7 @@ def or_as_written(key: str | None, when: str) -> str:
 
 
 class SplitOptions(Options):
-    """One file for each field, or a table in `file` and a column for each field.
+    """Names one file for each field, or a table in `file` and a column for each field.
 
     Wherever it names a file, it may name shards: by a glob, or a list of files and globs.
     """
@@ -45,7 +45,7 @@ class SplitOptions(Options):
 
     @property
     def fields(self) -> dict[str, Column]:
-        """Each field's path, or its column if the split is a table."""
+        """Maps each field to its path, or to its column if the split is a table."""
         return dict(self.model_extra or {})
 
     @property
@@ -53,7 +53,7 @@ class SplitOptions(Options):
         return self.format or format_from_name(_listed(self.file or "")[0]) or "tsv"
 
     def origin(self, field: str) -> str:
-        """The file or files that a field comes from, as the config names them."""
+        """Names the file or files that a field comes from, as the config does."""
         names = [str(name) for name in _listed(self.file or self.fields[field])]
         return ", ".join(names) if len(names) < 4 else f"{names[0]} and {len(names) - 1} more"
 
@@ -129,7 +129,7 @@ class SplitOptions(Options):
                 raise ValueError(f"`{key}` {reason}{self._near_miss()}")
 
     def _near_miss(self) -> str:
-        """A misspelt option is taken for a field, and usually fails as one."""
+        """Suggests an option for a field whose name may be a misspelling of it."""
         for field in self.fields:
             if nearest := difflib.get_close_matches(field, type(self).model_fields, 1, 0.75):
                 return f" (for `{field}`, did you mean `{nearest[0]}`?)"
@@ -147,6 +147,6 @@ def _with_plain_paths(value: Any) -> Any:
 
 
 def _is_path(value: object) -> bool:
-    """Or a list of them."""
+    """Says whether the value is a path, or a list of paths."""
     paths = _listed(value)
     return bool(paths) and all(isinstance(p, str) and p.strip() and "\0" not in p for p in paths)

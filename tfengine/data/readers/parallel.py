@@ -1,4 +1,4 @@
-"""One file for each field, paired line by line."""
+"""Reads one file for each field, and pairs them line by line."""
 
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
@@ -14,7 +14,7 @@ from tfengine.data.readers.rows import Row
 def read_parallel(
     paths: Sequence[Path], split: SplitOptions, key: str, is_last: bool = True
 ) -> Iterator[Row]:
-    """Every row up to the last that holds any text. Raises if the files differ in length.
+    """Yields every row up to the last that holds text. Raises if the files differ in length.
 
     A shard that others follow keeps the blank rows at its end, as it would in one long file.
     """

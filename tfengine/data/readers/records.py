@@ -1,4 +1,4 @@
-"""The rows of a TSV or CSV table, each checked against the table's layout."""
+"""Reads the rows of a TSV or CSV table, and checks each against the table's layout."""
 
 import re
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def read_records(head: TableHead, layout: Layout, after: int = 0) -> Iterator[Re
 
 
 def _warn_of_quoting(head: TableHead, records: Iterator[Record]) -> Iterator[Record]:
-    """Quotes are plain text in TSV, but spreadsheets, R and pandas quote it as they do CSV."""
+    """Warns if quotes that are read as plain text seem to come from a spreadsheet, R or pandas."""
     for index, record in enumerate(records):
         yield record
         with_quotes = [cell for cell in record.cells if '"' in cell]
@@ -54,7 +54,7 @@ def _warn_of_quoting(head: TableHead, records: Iterator[Record]) -> Iterator[Rec
 
 
 def _fit_to_width(head: TableHead, layout: Layout, record: Record) -> Record:
-    """A row of another width may have a separator in its text, which moves or cuts its cells."""
+    """Refuses a row of another width if a separator in its text may have moved or cut its cells."""
     filled = filled_width(record.cells)
     if filled <= layout.width and (layout.header or len(record.cells) > layout.width):
         return record

@@ -1,4 +1,4 @@
-"""A user's command that writes new training files between epochs."""
+"""Runs a user's command that writes new training files between epochs."""
 
 import contextlib
 import os
@@ -44,7 +44,7 @@ class RegenerateOptions(Options):
 
 
 class Regenerator:
-    """No shell runs the command. Its `--epoch` counts from 0, where training's counts from 1."""
+    """Runs the command without a shell. Its `--epoch` counts from 0, and training's from 1."""
 
     def __init__(self, options: RegenerateOptions, key: str) -> None:
         self._options = options

@@ -1,4 +1,4 @@
-"""A split that names several files, by lists and globs, as one split for each shard."""
+"""Expands the lists and globs of a split into one split for each shard."""
 
 import glob
 import os
@@ -17,7 +17,7 @@ class _File(NamedTuple):
 
 
 def shards_of(split: SplitOptions, fields: Sequence[str], key: str) -> list[SplitOptions]:
-    """In the order that they are read in. Each names single files."""
+    """Lists the shards in reading order. Each names single files."""
     if split.file is not None:
         tables = _files(split.file, f"{key}.file")
         return [split.model_copy(update={"file": table.path}) for table in tables]
@@ -46,13 +46,13 @@ def files_matching(pattern: str) -> list[Path]:
 
 
 def natural_order(name: str) -> tuple[list[Any], str]:
-    """A sort key that puts 2 before 10."""
+    """Gives a sort key that puts 2 before 10."""
     parts = re.split(r"([0-9]{1,18})", name)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
 
 
 def _check_paired(first: list[_File], second: list[_File], key: str) -> None:
-    """Shards often have equal lengths, so only their names show that each side lacks another."""
+    """Refuses shards whose names do not pair up, since their lengths may well be equal."""
     if not {each.stem for each in first} & {each.stem for each in second} - {None}:
         return
     for one, other in zip(first, second, strict=True):
@@ -69,7 +69,7 @@ def _files(named: Any, key: str) -> list[_File]:
 
 
 def _matches(pattern: str, key: str) -> list[_File]:
-    """What exists is taken as it is written, so a name may hold `[` or `*`."""
+    """Expands a glob. A file that exists is taken as written, so its name may hold `[` or `*`."""
     if os.path.lexists(pattern):
         return [_File(pattern)]
     folder = next(filter(os.path.isdir, Path(pattern).parents), None)
@@ -86,7 +86,7 @@ def _matches(pattern: str, key: str) -> list[_File]:
 
 
 def _matched_part(name: str, pattern: str) -> str:
-    """What the wildcards stand for. A language's suffix must not sort its shards differently."""
+    """Extracts what the wildcards stand for, so that every field's shards sort alike."""
     fixed = re.split(r"\*\*/|\*+|\?|\[.+?\]", pattern)
     found = re.fullmatch("(.*)".join(map(re.escape, fixed)), name, re.DOTALL)
     return "/".join(found.groups()) if found else name

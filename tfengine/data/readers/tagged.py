@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import chain, islice, pairwise
 
 from tfengine.core.errors import UsageError
+from tfengine.data.readers.headers import ENOUGH_ROWS
 from tfengine.data.readers.names import excerpt
 from tfengine.data.readers.options import or_as_written
 from tfengine.data.readers.rows import Row
 
 _OPENING_ROWS = 200
-_ENOUGH_ROWS = 10
 _ITEM = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|-?[0-9]++(?:\.[0-9]*+)?"""
 # Python and JSON put commas between the items, and NumPy only spaces.
 _LIST = re.compile(rf"\s*\[\s*(?:(?:{_ITEM})(?:\s*,\s*|\s+|(?=\])))*+\]\s*")
@@ -54,7 +54,7 @@ def as_sentences(rows: Iterator[Row], text: int, tags: int, file: str, key: str)
     if tagged and all(len(row.texts[tags].split()) == 1 for row in tagged):
         words = sum(len(row.texts[text].split()) == 1 for row in tagged)
         has_gaps = any(after.line > before.line + 1 for before, after in pairwise(tagged))
-        if 2 * words > len(tagged) and (has_gaps or len(tagged) >= _ENOUGH_ROWS):
+        if 2 * words > len(tagged) and (has_gaps or len(tagged) >= ENOUGH_ROWS):
             raise UsageError(
                 f"{file}:{tagged[0].line}: each line has one word and its tag, as in a CoNLL "
                 "file, so every word would be a sentence; put a sentence's words on one line and "

@@ -114,7 +114,7 @@ class _Table:
         other = self._sum - self._section[1] if _says_total(record) else self._sum / self._count
         return figure is not None and any(
             each and math.isclose(figure, each, rel_tol=1e-5)
-            for each in (self._sum, other, self._count * is_long)
+            for each in (self._sum, other, self._count if is_long else 0)
         )
 
 

@@ -42,11 +42,10 @@ def with_plain_numbers(
     held: list[Row] = []
 
     def refusal(row: Row, cause: str) -> UsageError:
+        way_out = "" if "," in doubtful else or_as_written(key, "if the point is a decimal one")
         return UsageError(
             f"{file}:{row.line}: {row.texts[position].strip()!r} may be thousands or a decimal, "
-            f"{cause}; write every number as in 1234.5"
-            + or_as_written(key, "if the point is a decimal one")
-            * ("," not in doubtful)
+            f"{cause}; write every number as in 1234.5{way_out}"
         )
 
     def point_is_usual() -> bool:
@@ -92,13 +91,13 @@ def _narrowed(cell: str) -> str:
 def _spelt_plainly(cell: str) -> tuple[str | None, str]:
     """Gives the number as Python writes it, if it is one, and the decimal mark that it implies."""
     if _PLAIN.fullmatch(cell):
-        return cell, "." * ("." in cell)
+        return cell, "." if "." in cell else ""
     if len(cell) > 40:
         return None, ""
     cell = _narrowed(cell)
     has_mark = "," in cell or "." in cell
     if _PLAIN.fullmatch(cell) or _WITH_POINT.fullmatch(cell):
-        return re.sub("[,' ]", "", cell), "." * has_mark
+        return re.sub("[,' ]", "", cell), "." if has_mark else ""
     if _WITH_COMMA.fullmatch(cell):
-        return re.sub("[.' ]", "", cell).replace(",", "."), "," * has_mark
+        return re.sub("[.' ]", "", cell).replace(",", "."), "," if has_mark else ""
     return None, ""
