@@ -163,6 +163,10 @@ def _parse(text: str) -> tuple[Any, Node | None]:
     except MarkedYAMLError as error:
         if "'\\t'" in str(error.problem) and (spaced := _without_harmless_tabs(text)) != text:
             return _parse(spaced)
+        # The parser's message cannot show an invisible slip, and often names the next line.
+        for number, line in enumerate(text.split("\n")[: error.problem_mark.line + 1], 1):
+            if number >= error.problem_mark.line and (slip := _typing_slip(line.partition("#")[0])):
+                raise _TextError(number, slip) from None
         context = f"{error.context}, " if error.context else ""
         if error.context and error.context_mark:
             context = f"{error.context} on line {error.context_mark.line + 1}, "
