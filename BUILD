@@ -30,11 +30,12 @@ filegroup(
     testonly = True,
     srcs = glob(
         [
-            "README.md",
+            "*.md",
             "benchmarks/**",
             "docs/**",
             "examples/**",
             "pyproject.toml",
+            "scripts/**",
             "tests/**",
         ],
         exclude = ["**/__pycache__/**"],

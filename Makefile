@@ -8,7 +8,7 @@ DEMO_WORDS := blorping snarkle trellington plimbish quenzify
 
 # pip must not install into one environment twice at once.
 .NOTPARALLEL:
-.PHONY: install demo test test-all lint
+.PHONY: install demo test test-all lint docs
 
 install: .venv/.installed-demo
 	@echo "Installed. To put the commands on your PATH: source $(BIN)/activate"
@@ -34,6 +34,10 @@ lint: .venv/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/reference.md and configs/schema.json from the option classes.
+docs: .venv/.installed-test
+	$(BIN)/python -m scripts.generate_docs
 
 # One stamp for each extra in pyproject.toml.
 .venv/.installed-%: pyproject.toml | $(BIN)/pip

@@ -115,12 +115,6 @@ def test_a_shipped_config_reads_back_the_same_once_stored(name, tmp_path):
     assert RawConfig(tmp_path / "stored.yaml").config() == config
 
 
-def test_the_manual_names_every_key():
-    manual = "".join(path.read_text() for path in (runs.ROOT / "docs").glob("*.md"))
-    names = {key.rpartition(".")[2] for key in KEYS} - {"given"}
-    assert {name for name in names if not re.search(rf"[`.]{name}`|\b{name}:", manual)} == set()
-
-
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
     lambda inner: (

@@ -1,0 +1,1 @@
+"""Tools for working on tfengine. They are not installed with it."""
