@@ -1,6 +1,7 @@
 # What each config key means. `make docs` joins this file to the option classes, and writes
 # docs/reference.md and configs/schema.json. Links start from docs/.
 #
+# A field's own `description` takes the place of an entry here.
 # A heading is a section's path, followed by its type if it has several. A key is looked for under
 # its own type, then under the type that it inherits from, then under the section alone.
 # An entry is one sentence, or a mapping of:
@@ -289,9 +290,7 @@ data.tokenizer.vectors:
   gradient_scale:
     text: "[Multiplies the learning rate](training.md#weight-decay-and-a-slower-rate-for-word-vectors) of the table."
     resume: may change, but not to or from 0
-  extra_words:
-    text: Adds this many of the file's first words to a learnt vocabulary, beyond its `size`.
-    resume: a change has no effect
+  extra_words: Adds this many of the file's first words to a learnt vocabulary, beyond its `size`.
 
 data.regenerate:
   (introduction): The section may be just the command, or `true` to read the files again without one.

@@ -89,15 +89,17 @@ def describe(descriptions: Mapping[str, Mapping[str, Any]]) -> Manual:
         bases = [places[base] for base in options.__mro__ if base in places]
         names = [*(_name(base.path, base.variant) for base in bases), _name(place.path, None)]
         keys = {}
-        for name in options.model_fields:
-            notes = entry(name, *names)
+        for name, field in options.model_fields.items():
+            notes = {"text": field.description} if field.description else entry(name, *names)
             if "text" not in notes:
                 problems.append(f"Describe the key `{name}` under `{own_name}`.")
             elif name in _partly_fixed(options) and "resume" not in notes:
                 problems.append(f"Say under `resume` how `{name}` of `{own_name}` may change.")
             else:
                 keys[name] = _key(options, name, notes, places)
+        own_type = options.model_fields.get("type")
         introduction = entry(INTRODUCTION, own_name).get("text", "")
+        introduction = introduction or (own_type and own_type.description) or ""
         tables.append(Table(place.path, place.variant, options, introduction, keys))
 
     paths = dict.fromkeys(table.path for table in tables)

@@ -11,7 +11,7 @@ from tfengine.core.variables import Network
 from tfengine.runtime.devices import strategy_for
 from tfengine.training.gradients import Gradient
 from tfengine.training.optimizer_step import Optimizer
-from tfengine.training.optimizers import Muon, OptimizerOptions
+from tfengine.training.optimizers import AdamW, Muon, OptimizerOptions
 
 OWN_KEYS = ("weight_decay_on", "scale_updates")
 CASES = [
@@ -139,15 +139,15 @@ def test_muon_takes_no_table_of_tokens_for_a_kernel(tmp_path):
 
 
 def test_muon_leaves_a_kernel_whose_gradient_is_zero():
-    weights = {"kernel": tf.Variable(tf.ones([2, 3]))}
-    _, optimizer = optimizer_for({"type": "muon", "weight_decay": None}, weights)
-    optimizer.apply(Gradient(tf.zeros(6), {}), 0.1, frozenset(weights))
+    optimizer, weights = optimizer_for(Muon(weight_decay=None), {"kernel": np.ones([2, 3], "f")})
+    optimizer.apply(Gradient(tf.zeros(6), {}), 0.1, frozenset(optimizer.weights))
     np.testing.assert_array_equal(weights["kernel"], np.ones([2, 3]))
 
 
 def test_momentum_and_decay_leave_a_weight_that_is_not_reached():
-    weights = {"model/busy": tf.Variable([1.0]), "model/idle": tf.Variable([1.0])}
-    _, optimizer = optimizer_for({"type": "adamw", "weight_decay_on": "all"}, weights)
+    starts = dict.fromkeys(["busy", "idle"], np.ones(1, "f"))
+    optimizer, _ = optimizer_for(AdamW(weight_decay_on="all"), starts)
+    weights = optimizer.weights
     optimizer.apply(Gradient(tf.ones(2), {}), 0.1, frozenset(weights))
     before = {name: float(weight[0]) for name, weight in weights.items()}
     optimizer.apply(Gradient(tf.constant([1.0, 0.0]), {}), 0.1, frozenset({"model/busy"}))

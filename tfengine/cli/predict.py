@@ -7,6 +7,7 @@ from absl import flags
 from tfengine.cli.command import FINISHED, Command
 from tfengine.core.console import log
 from tfengine.core.paths import expanded
+from tfengine.data.readers.formats import FORMATS
 
 PARTLY_ANSWERED = 3
 
@@ -15,10 +16,10 @@ command.checkpoint_and_task("The weights, by default the best")
 command.string("input", "An example on each line, or a table. Without it, standard input.")
 command.choice(
     "input_format",
-    ["text", "jsonl", "csv", "tsv"],
+    ["text", *FORMATS],
     "The input's, if its name and first lines do not show it.",
 )
-command.string("encoding", "The input's, unless UTF-8 or UTF-16.")
+command.string("encoding", "The input's, unless it is UTF-8 or has a byte-order mark.")
 command.string("output", "A file. Without it, standard output.")
 command.choice(
     "format",

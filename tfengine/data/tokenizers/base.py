@@ -26,7 +26,7 @@ class VectorOptions(Options):
     encoding: str | None = None
     frozen: bool = False
     gradient_scale: NonNegativeFloat = 1.0
-    extra_words: NonNegativeInt = 0  # The file's first ones join the vocabulary.
+    extra_words: Annotated[NonNegativeInt, Fixed.ON_RESUME] = 0  # from the top of the file
 
     def unused(self) -> dict[str, str]:
         return needing("frozen: false", not self.frozen, "gradient_scale")
