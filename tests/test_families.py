@@ -202,8 +202,8 @@ def serve(folder, requests):
         graph = tf.compat.v1.saved_model.load(session, ["serve"], str(folder))
         signature = graph.signature_def["serving_default"]
         outputs = {name: each.name for name, each in signature.outputs.items()}
-        loaders = [{v.name: each[k] for k, v in signature.inputs.items()} for each in requests]
-        return [session.run(outputs, loader) for loader in loaders]
+        feeds = [{v.name: each[k] for k, v in signature.inputs.items()} for each in requests]
+        return [session.run(outputs, feed) for feed in feeds]
 
 
 def a_resume_is_exact(trained):

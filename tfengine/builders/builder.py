@@ -113,7 +113,7 @@ class Builder:
         if options.attention_penalty and not isinstance(model, AttendingModel):
             raise UsageError(
                 f"{config.prefix(task)}objective.attention_penalty needs a model with the method "
-                "attention(inputs), as the transformer has. Add one, or remove the penalty."
+                "attention(inputs). Add one, or remove the penalty."
             )
         vocabularies, special_ids = self.vocabularies.of_task(task), self.schema(task).special_ids
         return build_objective(

@@ -120,8 +120,10 @@ def _check_fit(config: Config, name: str) -> None:
 def _share_tokenizers(config: Config, data: dict[str, Any]) -> None:
     """A task that names no tokenizer takes those of the first that does."""
     stating = [n for n, t in config.all_tasks.items() if t.data.tokenizer or t.data.tokenizers]
+    if not stating:
+        return
     sections = task_sections(data)
-    for task in sections.keys() - stating if stating else ():
+    for task in sections.keys() - stating:
         stated, own = sections[stating[0]]["data"], sections[task]["data"]
         fields = config.task(task).text_fields
         if fields and stated["tokenizers"]:

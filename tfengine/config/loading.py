@@ -58,8 +58,9 @@ class RawConfig:
             written = Config.model_validate(with_optimizer_type(self.data, self.earlier))
             data = written.as_data()
             data["import_folders"] = self._import_folders(written)
-            for sections in task_sections(data).values() if self.objects.has_token_lists else ():
-                if not (sections["data"]["tokenizer"] or sections["data"]["tokenizers"]):
+            for sections in task_sections(data).values():
+                has_tokenizer = sections["data"]["tokenizer"] or sections["data"]["tokenizers"]
+                if self.objects.has_token_lists and not has_tokenizer:
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = self._anchored(keys, section[keys[-1]])

@@ -105,8 +105,8 @@ class Config(Options):
             raise ValueError("data.train is missing; name the training files there")
         if self.tasks is None and self.regimen is not None:
             raise ValueError("regimen is for several tasks; list them under `tasks`, or remove it")
-        for section in TASK_SECTIONS if self.tasks else ():
-            if getattr(self, section) is not None:
+        for section in TASK_SECTIONS:
+            if self.tasks and getattr(self, section) is not None:
                 raise ValueError(f"with `tasks`, {section} belongs under each task; move it there")
         return self
 

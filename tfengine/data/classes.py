@@ -162,7 +162,7 @@ def _refuse_lists(examples: Examples, counts: Collection[str], key: str) -> None
         if len(items_of(name) or ()) > 1:
             raise UsageError(
                 f"{_first_place(examples, 'label', [name])}: the label {excerpt(name)} is a list, "
-                "and a classifier takes one label for each example; keep one"
+                "and an example has one label; keep one"
                 f"{or_as_written(key, 'if each list is a class')}"
             )
 

@@ -57,9 +57,10 @@ class Supervisor:
         self._evaluations = {**others, DEV: dev} if dev else others
         self.best = None
         steps = [step for step in self._run.checkpoints.steps() if step >= first_step]
-        for step in steps if dev else ():
-            record = self._run.scores.read(step)
-            if record and record.get(PROVISIONAL):
+        for step in steps:
+            if not dev or (record := self._run.scores.read(step)) is None:
+                continue
+            if record.get(PROVISIONAL):
                 atomic.remove(self._run.scores.path(step))
             else:
                 self.best = self._pointer_if_best(record) or self.best

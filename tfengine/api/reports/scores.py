@@ -29,7 +29,7 @@ class ScoreReport:
             mark = "  (best)" if is_best and position == 0 else ""
             log.info(f"step {step}  {label}, {part['examples']:,} examples:  {figures}{mark}")
             # The training curves have the folder `train`, whatever a dev set is called.
-            folder = self._folder / (label + "_scores" * (label == "train"))
+            folder = self._folder / ("train_scores" if label == "train" else label)
             board = self._boards.setdefault(label, Board(folder))
             board.scalars(step, part["metrics"])
             for number, weights in enumerate(result.alignments.get(name, ()), start=1):

@@ -176,8 +176,8 @@ def _field_text(
 def _tidied(items: list[Any], field: str, key: str | None) -> Any:
     if field == "label" and len(items) > 1:
         raise _RecordError(
-            f"the label is a list of {len(items)}, and a classifier takes one label for each "
-            f"example; keep one{or_as_written(key, 'if each list is a class')}"
+            f"the label is a list of {len(items)}, and an example has one label; keep "
+            f"one{or_as_written(key, 'if each list is a class')}"
         )
     if field == "label":
         return items[0] if items else None
