@@ -145,7 +145,7 @@ model custom:
   factory: The function that builds the model, as `package.module:function`.
   options:
     text: Keyword arguments for the factory.
-    resume: fixed, except `dropout`, `inner_dropout` and `word_dropout`
+    resume: fixed, except `dropout`, `inner_dropout`, `word_dropout`, `train_on`, `identity_share` and `commitment_penalty`
   language: The function or class that makes the `GraphLanguage` of a [model of graphs](graphs.md#train-one-with-tfengine).
 
 data:

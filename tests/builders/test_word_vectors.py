@@ -76,7 +76,7 @@ def test_frozen_vectors_stay_and_the_run_needs_their_file_only_once(tmp_path, ve
     assert (
         ANT.tolist() in runs.last_variables(tmp_path / "run")["model/encoder/_weights/0"].tolist()
     )
-    with pytest.raises(UsageError, match="gradient_scale in use is True"):
+    with pytest.raises(UsageError, match="and not frozen is True"):
         tfengine.train(tmp_path / "run", options, {"data.tokenizer.vectors.frozen": False})
     tuning = {"init_from": tmp_path / "run", "data": {"train": ROWS, "tokenizer": "words"}}
     with pytest.raises(UsageError, match="file given is not set"):

@@ -52,6 +52,7 @@ def test_line_of_finds_the_deepest_key_that_exists(load):
     assert document.line_of(["model", "sizes", 1, "width"]) == 6
     assert document.line_of(["model", "sizes", 7, "width"]) == 4
     assert document.line_of(["rate", "x"]) == 7
+    assert load("a:\n  0: n\n  1: p").line_of(["a", 1]) == 3
     assert document.line_of(["seed"]) is document.line_of([]) is None
 
 
@@ -97,7 +98,7 @@ def test_aliases_are_copies_and_merges_can_be_overridden(load):
     ("content", "message"),
     [
         ("a: 1\nb: 2\na: 3", ":3: the key 'a' is also on line 1"),
-        ("a:\n\tb: 1", r":2: .*'\\t'"),
+        ("a:\n\tb: 1", ":2: .*not tabs"),
         ("a: 1\nb: !!python/object/apply:print []", ":2: the tag !!python"),
         ("a: !include b.yaml", ":1: the tag !include"),
         ("a: 1\nb: \u201cx\u201d", ":2: curly quotes"),
@@ -108,8 +109,8 @@ def test_aliases_are_copies_and_merges_can_be_overridden(load):
         ("seed = 2", ":1: expected `key: value`"),
         ("a: {b:1}", ":1: write 'b:1' as"),
         ("a: [1, 2\nb: 3", ":2: .*flow sequence on line 1"),
-        ('a: "x\nb: 3', ":3: .*quoted scalar on line 1"),
-        ('a: "C:\\data"', ":1: .*unknown escape"),
+        ('a: "x\nb: 3', ":2: .*quoted scalar on line 1"),
+        ('a: "C:\\data"', ":1: .*unknown escape.*single quotes"),
         ("a:\n  b: 1\n c: 2", ":3: not valid YAML"),
         ("a: 1\n---\nb: 2", ":3: a second document"),
         ("a: 1\nb: \x1b", r":2: .*U\+001B"),
@@ -119,7 +120,10 @@ def test_aliases_are_copies_and_merges_can_be_overridden(load):
         (b"a: 1\nb: caf\xe9\n", ":2: .*save the file as UTF-8$"),
         ("a: &a [*a]", ":1: .*levels of nesting"),
         ("a: &a 1\nb: &a [*a]", ":2: .*levels of nesting"),
-        ("a: *b", ":1: .*undefined alias"),
+        ("a: *b", ":1: .*undefined alias.*in quotes"),
+        ("a:1\nb: 2", ":2: .*the one above, write `key: value`"),
+        ("```\na: 1", ":1: .*Markdown fence"),
+        ("a: &a {x: 1}\nb:\n  <<: *a\n  <<: *a", ":4: .*merge several"),
         ("a: &a {x: 1}\nb:\n  <<: *a\n  y: 1\n  y: 2", ":5: the key 'y' is also on line 4"),
         ("1: a\n01: b", ":2: .*duplicate key"),
         ("a: !!set {b}", ":1: the tag !!set"),

@@ -173,3 +173,22 @@ def test_results_come_lazily_with_their_keys(finished_run):
         finished_run, endless, key_fn=lambda e: e["id"], results_fn=next
     )
     assert key == 0 and outputs["text"] == tfengine.predict(finished_run, ["ant"])[0]["text"]
+
+
+def test_the_export_of_a_convolution_answers_a_request_of_no_rows(tmp_path):
+    def build(spec):
+        return keras.Sequential(
+            [
+                keras.layers.Embedding(spec.vocabulary_sizes["text"], 4),
+                keras.layers.Conv1D(3, 2, padding="same"),
+                keras.layers.GlobalMaxPooling1D(),
+                keras.layers.Dense(2),
+            ]
+        )
+
+    config = {"model": {"factory": build}, "data": {"train": LABELLED}}
+    tfengine.train(tmp_path / "run", config, ["train.max_steps=1", "train.allow_padding_leak=true"])
+    exported = tf.saved_model.load(tfengine.export(tmp_path / "run", tmp_path / "export"))
+    for texts in ([], ["a", "b c"]):
+        outputs = exported.signatures["serving_default"](text=tf.constant(texts, tf.string))
+        assert outputs["probabilities"].shape == (len(texts), 2)

@@ -9,6 +9,7 @@ import tensorflow as tf
 import tfengine
 from tests.support import runs
 from tfengine.runtime.out_of_memory import BatchSplitter
+from tfengine.training.accumulator import GradientAccumulator
 
 POISON = (" ".join(["gnu"] * 9), "GNU")
 
@@ -79,3 +80,17 @@ def test_an_example_that_fits_nowhere_is_named():
     corpus = types.SimpleNamespace(positions=len, place=lambda index: f"line {index}")
     with pytest.raises(tfengine.RunError, match=r"line 5 does not fit.*data\.max_length"):
         list(BatchSplitter()(exhausted, np.arange(8), corpus))
+
+
+def test_a_skipped_update_is_computed_once(tmp_path, monkeypatch, trusted_model):
+    seeds, accumulate = [], GradientAccumulator.accumulate
+
+    def noting(self, batch, seed, loss_scale):
+        seeds.append(seed)
+        accumulate(self, batch, seed, loss_scale)
+
+    monkeypatch.setattr(GradientAccumulator, "accumulate", noting)
+    rows = [*runs.pairs(3), POISON, *runs.pairs(4)]
+    tfengine.train(tmp_path / "run", poisoned(tmp_path, rows, max_steps=3))
+    assert [each["nonfinite_steps"] for each in runs.log(tmp_path / "run")] == [0, 1, 0]
+    assert len(seeds) == 3

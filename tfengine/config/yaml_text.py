@@ -43,6 +43,14 @@ _SCHEMA = {
 _ODD_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
 _MISPLACED_SPACE = re.compile(rf"(?:^|[:\-, ]){_ODD_SPACE}|{_ODD_SPACE}(?:$|[#: ])")
 _CURLY_QUOTE = re.compile("[\u2018\u2019\u201a\u201c\u201d\u201e\xab\xbb]")
+# What to do about the parser's usual complaints, by a part of each.
+_ADVICE = {
+    "escape": "put text with backslashes in single quotes",
+    "undefined alias": "if it is text, put it in quotes",
+    "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the Markdown fence",
+    "mapping values": "on this line and the one above, write `key: value` and quote text with `: `",
+}
 
 
 @dataclass(frozen=True)
@@ -59,6 +67,7 @@ class Document:
             children: dict[Any, tuple[Node, Node]] = {}
             if isinstance(node, MappingNode):
                 children = {name.value: (name, value) for name, value in node.value}
+                key = str(key)
             elif isinstance(node, SequenceNode):
                 children = {index: (item, item) for index, item in enumerate(node.value)}
             if key not in children:
@@ -171,7 +180,9 @@ def _parse(text: str) -> tuple[Any, Node | None]:
         if error.context and error.context_mark:
             context = f"{error.context} on line {error.context_mark.line + 1}, "
         cause = f"not valid YAML: {context}{error.problem!s:.200}"
-        raise _TextError(error.problem_mark.line + 1, cause) from None
+        cause += "".join(f"; {fix}" for part, fix in _ADVICE.items() if part in str(error.problem))
+        last_line = text.rstrip("\n").count("\n")
+        raise _TextError(min(error.problem_mark.line, last_line) + 1, cause) from None
     except ReaderError as error:
         cause = f"YAML does not allow the character U+{error.character:04X}; remove it"
         raise _TextError(text.count("\n", 0, error.position) + 1, cause) from None
@@ -231,7 +242,8 @@ def _check_keys(mapping: MappingNode) -> None:
         if not key.style and value.tag == f"{_TAG}null" and re.search("[:=]", key.value):
             raise _TextError(line, f"write {key.value!r} as `key: value`, with the space")
         if name in lines:
-            raise _TextError(line, f"the key {key.value!r} is also on line {lines[name]}; keep one")
+            fix = "merge several with `<<: [*a, *b]`" if key.value == "<<" else "keep one"
+            raise _TextError(line, f"the key {key.value!r} is also on line {lines[name]}; {fix}")
         lines[name] = line
 
 

@@ -75,7 +75,13 @@ def _serving_module(loaded: EvalModel, task: str) -> tf.Module:
 
     def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
         by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
-        return predict_step(model, _bounded(schema.serve(by_name), schema, most))
+        inputs = schema.serve(by_name)
+        if not schema.is_padded:
+            return predict_step(model, inputs)
+        outputs = predict_step(
+            model, tf.nest.map_structure(_with_a_row, _bounded(inputs, schema, most))
+        )
+        return {name: each[: tf.shape(given[0])[0]] for name, each in outputs.items()}
 
     module = tf.Module()
     # Plain variables, since saving Keras layers would bring their Python along.
@@ -87,10 +93,14 @@ def _serving_module(loaded: EvalModel, task: str) -> tf.Module:
     return module
 
 
+def _with_a_row(tensor: tf.Tensor) -> tf.Tensor:
+    """Gives an empty request a blank row, since layers such as Conv1D fail on no rows."""
+    shape = tf.concat([[tf.cast(tf.shape(tensor)[0] == 0, tf.int32)], tf.shape(tensor)[1:]], 0)
+    return tf.ensure_shape(tf.concat([tensor, tf.zeros(shape, tensor.dtype)], 0), tensor.shape)
+
+
 def _bounded(inputs: dict[str, Any], schema: Schema, most: int) -> dict[str, Any]:
     """Fails a request with too long an input, before the model takes the server's memory."""
-    if not schema.is_padded:
-        return inputs
     checks = []
     for name, field in schema.inputs.items():
         tokens = tf.shape(inputs[name])[1] - int(getattr(field, "end_marker", False))

@@ -22,6 +22,9 @@ from tfengine.tasks.sequences import Sequences
 from tfengine.tasks.task import Task
 
 _TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
+# These options of a factory may change, as those of the built-in models may.
+_TRAINING_OPTIONS = {"dropout", "inner_dropout", "word_dropout"}
+_TRAINING_OPTIONS |= {"train_on", "identity_share", "commitment_penalty"}
 _KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
 _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
 
@@ -35,7 +38,7 @@ class CustomOptions(Options):
 
     def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
         """Code may move, since the weights' shapes show whether it still fits."""
-        names = self.options.keys() - {"dropout", "inner_dropout", "word_dropout"}
+        names = self.options.keys() - _TRAINING_OPTIONS
         return {f"options.{n}": (Fixed.WITH_WEIGHTS, self.options[n]) for n in sorted(names)}
 
 

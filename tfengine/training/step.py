@@ -119,12 +119,14 @@ class TrainStep:
         unread, self._unread = self._unread, []
         while unread and unread[0].applied:
             yield self._info(self.step - len(unread) + 1, unread.pop(0))
+        if len(unread) == 1:  # Nothing has run since, so it need not be made again.
+            yield self._resolve(unread.pop())
         self.step -= len(unread)
         for attempt in reversed(unread):
             attempt.accumulated.undo()
         for attempt in unread:
             self.step += 1
-            yield self._repeat(attempt)
+            yield self._resolve(self._attempt(attempt.batches, attempt.rate))
 
     def trial(self, batches: Batches, step: int = 1) -> Trial:
         """Computes what `step` would on these batches, and changes nothing."""
@@ -242,14 +244,16 @@ class TrainStep:
         signature += [tf.TensorSpec([2]), tf.TensorSpec([3], tf.float64), tf.TensorSpec([], bool)]
         return tf.function(apply, input_signature=signature, autograph=False)
 
-    def _repeat(self, skipped: _Attempt) -> StepInfo:
-        """Tries again without the tasks that have no targets, and with lower loss scales."""
-        empty = [name for name, count in skipped.counts.items() if count == 0]
-        attempt = self._attempt(skipped.batches, skipped.rate, empty)
+    def _resolve(self, attempt: _Attempt) -> StepInfo:
+        """Tries again without any task that has no targets, and with lower loss scales."""
+        empty = [name for name, count in attempt.counts.items() if count == 0]
+        if empty:
+            attempt.accumulated.undo()
+            attempt = self._attempt(attempt.batches, attempt.rate, empty)
         if attempt.has_overflowed:
             for _ in self._loss_scale.lowering(self.step):
                 attempt.accumulated.undo()
-                attempt = self._attempt(skipped.batches, skipped.rate, empty)
+                attempt = self._attempt(attempt.batches, attempt.rate, empty)
                 if not attempt.has_overflowed:
                     break
         info = self._info(self.step, attempt)

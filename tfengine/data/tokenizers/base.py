@@ -35,7 +35,7 @@ class VectorOptions(Options):
         is_learnt = not self.frozen and self.gradient_scale > 0  # Otherwise it has no momentum.
         return {
             "file given": (Fixed.WITH_WEIGHTS, True),
-            "gradient_scale in use": (Fixed.ON_RESUME, is_learnt),
+            "gradient_scale above 0 and not frozen": (Fixed.ON_RESUME, is_learnt),
         }
 
     @model_validator(mode="before")
