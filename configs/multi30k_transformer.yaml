@@ -14,7 +14,7 @@ data:
   max_length: 100
 batching: {max_tokens: 2048}
 objective: {type: likelihood, label_smoothing: 0.1}
-optimizer: {type: muon, learning_rate: 8e-3, weight_decay: 0.1}
+optimizer: {type: muon, learning_rate: 8e-3, weight_decay: 0.1, adam_weight_decay: 0.1}
 schedule: {type: linear, warmup_steps: 200}
 train: {max_steps: 5500, save_every: 500, keep: 5, log_every: 50}
 eval: {every: 1100, metrics: [bleu, loss]}
