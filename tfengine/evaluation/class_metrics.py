@@ -17,7 +17,7 @@ Pairs = Callable[[EvalPrediction], list[tuple[str, str]]]  # each an output and 
 _ROLES = dict(zip("BIMELSUW", "BIIEESSS", strict=True))
 _ROLE_FIRST = re.compile(r"(?P<role>[BIMELSUW])(?:[-_](?P<name>.+))?", re.IGNORECASE | re.ASCII)
 _ROLE_LAST = re.compile(r"(?P<name>.+)[-_](?P<role>[BIMELSUW])")
-_OUTSIDE = ("O", "o")
+OUTSIDE = ("O", "o")
 
 
 def labels(scored: EvalPrediction) -> list[tuple[str, str]]:
@@ -75,7 +75,7 @@ def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
     """Yields the start, end and type of each span, in any usual scheme. An `I-` may begin one."""
     start, kind = 0, None
     for position, tag in enumerate([*tagged, "O"]):
-        role, name = _role_and_type(tag) or ("I", None if tag in _OUTSIDE else tag)
+        role, name = role_and_type(tag) or ("I", None if tag in OUTSIDE else tag)
         if kind is not None and (name != kind or role in "BS"):
             yield start, position, kind
             kind = None
@@ -88,12 +88,12 @@ def spans(tagged: Sequence[str]) -> Iterator[tuple[int, int, str]]:
 
 def mark_spans(tag_set: Collection[str]) -> bool:
     """Whether most of these tags follow a scheme such as BIO, BIOES, BILOU or BMES."""
-    inside = [tag for tag in tag_set if tag not in _OUTSIDE]
-    parsed = list(filter(None, map(_role_and_type, inside)))
+    inside = [tag for tag in tag_set if tag not in OUTSIDE]
+    parsed = list(filter(None, map(role_and_type, inside)))
     return 2 * len(parsed) > len(inside) and any(role == "B" or name for role, name in parsed)
 
 
-def _role_and_type(tag: str) -> tuple[str, str] | None:
+def role_and_type(tag: str) -> tuple[str, str] | None:
     match = _ROLE_FIRST.fullmatch(tag) or _ROLE_LAST.fullmatch(tag)
     return (_ROLES[match["role"].upper()], match["name"] or "") if match else None
 
