@@ -1,0 +1,1 @@
+"""Runs a Hugging Face tokenizer.json in graph ops, with the ids of the `tokenizers` library."""
