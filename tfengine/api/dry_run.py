@@ -53,7 +53,8 @@ def dry_run(
     eval_model.assign({name: weight.numpy() for name, weight in weights.items()}, run.path)
     for task, task_data in prepared.datasets.items():
         yield f"  {_run_largest_batch(train_step, task, task_data)}"
-        if prepared.config.train.allow_padding_leak:
+        compares_rows = prepared.config.objective_of(task).type == "contrastive"
+        if prepared.config.train.allow_padding_leak or compares_rows:
             continue
         if leak := padding_leak(eval_model.scorer(task), task_data.batched, placement.device):
             raise UsageError(leak)

@@ -165,6 +165,8 @@ def _set_up(run: RunDirectory, prepared: PreparedRun, metadata: Metadata) -> Non
     metadata.write()  # Before any other file, since it marks the folder as a run.
     if prepared.checkpoint is None:
         prepared.builder.vocabularies.store(run.vocabulary)
+        if pretrained := prepared.builder.pretrained:
+            pretrained.store(run, with_weights=prepared.config.model.lora is not None)
     elif folder := run.set_aside_after(prepared.checkpoint.step):
         log.info(f"The later checkpoints and their scores are set aside in {folder}.")
     prepared.builder.assets.store()

@@ -9,12 +9,14 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tfengine.builders.pretrained import PretrainedModel
+from tfengine.builders.pretrained_vocabularies import keeps_head
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.errors import nearest
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
-from tfengine.core.spec import ModelSpec
+from tfengine.core.spec import NO_TEMPLATE, ModelSpec
 from tfengine.core.variables import Network
 from tfengine.data.cache.store import store_for
 from tfengine.data.corpus import Corpus
@@ -27,6 +29,7 @@ from tfengine.evaluation.metrics import Metric, users_metric
 from tfengine.evaluation.predictor import Predictor, PredictStep
 from tfengine.evaluation.references import bleu_tokenizer
 from tfengine.evaluation.scorer import Scorer
+from tfengine.models.pretrained.weights import Weights
 from tfengine.objectives.elementwise import SquaredErrorOptions
 from tfengine.tasks.assets import Assets, ModelHooks
 from tfengine.tasks.families import build_model
@@ -71,6 +74,15 @@ class Builder:
     config: Config
     vocabularies: Vocabularies
     assets: Assets = dataclasses.field(default_factory=Assets)
+    pretrained: PretrainedModel | None = None
+
+    @property
+    def keeps_head(self) -> bool:
+        """Whether the model's head is the one that it was published with."""
+        vocabularies = self.vocabularies.of_task(self.config.first_task)
+        return self.pretrained is not None and keeps_head(
+            self.config, self.pretrained.architecture, vocabularies
+        )
 
     def schema(self, task: str) -> Schema:
         data = self.config.all_tasks[task].data
@@ -94,10 +106,12 @@ class Builder:
         return {name: self.corpus(task, each) for name, each in splits.dev_to_score(known).items()}
 
     def network(self) -> Network:
-        config, main = self.config, self._model(self.config.first_task, None)
-        models = {}
+        # Several devices each need their own copy of the frozen weights.
+        is_mirrored = tf.distribute.get_strategy().num_replicas_in_sync > 1
+        config, weights = self.config, self._weights() if is_mirrored else self._shared_weights
+        main, models = self._model(config.first_task, None, weights), {}
         for name, task in config.trained_tasks.items():
-            model = self._model(task, main) if config.all_tasks[task].head else main
+            model = self._model(task, main, weights) if config.all_tasks[task].head else main
             models[name] = model if name == task else getattr(model, name)
         return Network(models)
 
@@ -174,7 +188,16 @@ class Builder:
             vocabularies[self.config.task(task).target] = objective.standardization
         return vocabularies
 
-    def _model(self, task: str, main: keras.Model | None) -> keras.Model:
+    def _weights(self) -> Weights | None:
+        if (model := self.pretrained) is None:
+            return None
+        return Weights(model.architecture, model.folder, self.config.model.lora, self.keeps_head)
+
+    @functools.cached_property
+    def _shared_weights(self) -> Weights | None:
+        return self._weights()
+
+    def _model(self, task: str, main: keras.Model | None, weights: Weights | None) -> keras.Model:
         config, encoder = self.config, getattr(main, "encoder", None)
         if main is not None and encoder is None:
             raise UsageError(
@@ -184,11 +207,13 @@ class Builder:
         options = config.all_tasks[task].head or config.model
         key = "model" if main is None else f"tasks.{task}.head"
         schema = self.schema(task)
-        return build_model(options, self._spec(task), schema, config.importer, key, encoder)
+        return build_model(
+            options, self._spec(task), schema, config.importer, key, encoder, weights
+        )
 
     def _spec(self, task: str) -> ModelSpec:
         vocabularies = self.vocabularies.of_task(task)
-        texts = {id(vocabularies[name]) for name in self.config.task(task).text_fields}
+        texts = {vocabularies[name] for name in self.config.task(task).text_fields}
         sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
         feature_count = sizes.pop(FEATURES, None)
         schema = self.schema(task)
@@ -203,6 +228,14 @@ class Builder:
         def ids_of(field: str, text: str) -> list[int]:
             return vocabularies[field].encode(tf.constant([text])).values.numpy().tolist()
 
+        template = next((each.template for each in texts), NO_TEMPLATE)
         return ModelSpec(
-            names, sizes, len(texts) == 1, feature_count, pretrained, ids_of, schema.special_ids
+            names,
+            sizes,
+            len(texts) == 1,
+            feature_count,
+            pretrained,
+            ids_of,
+            schema.special_ids,
+            template,
         )

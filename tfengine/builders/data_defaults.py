@@ -21,12 +21,13 @@ Changes = dict[str, Any]  # by dotted key
 
 _MOST_STEPS = 100_000  # unless one epoch is longer
 _LONGEST_WARMUP = 4000
-_SCORES_IN_A_RUN = 10
+_SCORES_IN_A_RUN, _SCORES_IN_FINE_TUNING = 10, 4
+_FINE_TUNING_EPOCHS, _FEWEST_FINE_TUNING_STEPS = 4, 200
 _SHORTEST_INTERVAL, _USUAL_INTERVAL, _LONGEST_INTERVAL = 50, 500, 5000
 
 
 def standardizations(
-    config: Config, splits: Mapping[str, Splits], warm_start: Config | None
+    config: Config, splits: Mapping[str, Splits], warm_start: Config | None, keeps_head: bool
 ) -> Changes:
     """Chooses `objective.offset` and `scale` for each task that learns a value."""
     changes: Changes = {}
@@ -38,6 +39,8 @@ def standardizations(
         model = task if options.head else config.first_task
         if stated.offset is not None or stated.scale is not None:
             chosen = stated.standardization
+        elif keeps_head and not options.head and warm_start is None:
+            chosen = Standardization()  # A published head already answers in the data's units.
         else:
             chosen = by_model.get(model) or _fitted(config, task, splits[task], warm_start)
         by_model.setdefault(model, chosen)
@@ -70,7 +73,7 @@ def from_data(config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]) 
     """Chooses the length of the run, its warm-up, and when and how it is scored."""
     changes: Changes = {}
     # Each of these reads what the ones before it have chosen.
-    for derive in (_length, _prelude, _pace, _bleu_tokenizer, _metrics):
+    for derive in (_length, _prelude, _pace, _bleu_tokenizer, _metrics, _decoding):
         changes |= dict(derive(config.changed(changes), raw, datasets))
     return changes
 
@@ -92,7 +95,10 @@ def _steps_for(config: Config, name: str, task_data: TaskData) -> int:
     if options.max_steps or options.max_epochs:
         return options.max_steps or math.ceil((options.max_epochs or 0) * epoch)
     epoch *= max(1, len(task_data.train) / (options.data.sample or math.inf))
-    steps = max(min(task.default_epochs * epoch, _MOST_STEPS), epoch, task.fewest_steps)
+    epochs, fewest = task.default_epochs, task.fewest_steps
+    if config.pretrained:
+        epochs, fewest = _FINE_TUNING_EPOCHS, min(_FEWEST_FINE_TUNING_STEPS, math.ceil(20 * epoch))
+    steps = max(min(epochs * epoch, _MOST_STEPS), epoch, fewest, 10)
     unit = 10 ** (len(str(math.ceil(steps))) - 2)
     return unit * math.ceil(steps / unit)
 
@@ -125,7 +131,8 @@ def _pace(
         yield "schedule.warmup_steps", min(max(1, int(span) // 10), _LONGEST_WARMUP)
     if config.eval.every is not None and raw.leaves_open("eval", "every"):
         epoch = phases.steps_per_epoch(config, config.first_task, datasets[config.first_task])
-        every = min(steps / _SCORES_IN_A_RUN, max(epoch, _USUAL_INTERVAL), _LONGEST_INTERVAL)
+        scores = _SCORES_IN_FINE_TUNING if config.pretrained else _SCORES_IN_A_RUN
+        every = min(steps / scores, max(epoch, _USUAL_INTERVAL), _LONGEST_INTERVAL)
         yield "eval.every", max(_SHORTEST_INTERVAL, int(float(f"{every:.2g}")))
 
 
@@ -164,6 +171,17 @@ def _metrics(
             names, key = suited, f"tasks.{name}.metrics"
         if names != (shared if follows_eval and key != "eval.metrics" else config.metrics_of(name)):
             yield key, list(names)
+
+
+def _decoding(
+    config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]
+) -> Iterator[tuple[str, Any]]:
+    for name, task_data in datasets.items():
+        task = config.task(name)
+        references = sample_references(task_data.train.examples, task.target)
+        for key, value in task.decode_defaults(references).items():
+            if raw.leaves_open("decode", key):
+                yield f"decode.{key}", value
 
 
 def _references(config: Config, task: str, task_data: TaskData) -> Iterator[list[str]]:

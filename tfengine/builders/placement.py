@@ -47,7 +47,7 @@ class Placement(NamedTuple):
 
 def _gains_from_lanes(config: Config) -> bool:
     """Other models and objectives may compare the examples of a batch with each other."""
-    return not (config.runs_users_code or config.train.xla) and all(
+    return not (config.runs_users_code or config.train.xla or config.pretrained) and all(
         config.task(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
         for task in config.all_tasks
     )

@@ -9,17 +9,20 @@ from typing import NamedTuple
 from tfengine.builders import data_defaults, phases
 from tfengine.builders.builder import Builder, splits_of
 from tfengine.builders.fingerprints import check_unchanged, fingerprints
+from tfengine.builders.pretrained import PretrainedModel, resolve
+from tfengine.builders.pretrained_vocabularies import tokenizer_of, with_published_labels
 from tfengine.builders.stored_run import stored_raw_config
 from tfengine.builders.task_data import TaskData
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.builders.warm_start import WarmStart, inherit
 from tfengine.config.compatibility import check_resumable, check_warm_start_fits, config_of
+from tfengine.config.fine_tuning import Published
 from tfengine.config.loading import ConfigSource, RawConfig
 from tfengine.config.migrations import stored_config_data
 from tfengine.config.overrides import Overrides
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
-from tfengine.data.tokenizers.base import Vocabulary
+from tfengine.data.tokenizers.base import Tokenizer, Vocabulary
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.records import DamagedError
 from tfengine.storage.run_directory import RunDirectory
@@ -53,6 +56,8 @@ class RunRequest(NamedTuple):
     raw: RawConfig
     checkpoint: Checkpoint | None  # to resume from
     warm_start: WarmStart | None  # to start from
+    pretrained: PretrainedModel | None = None
+    tokenizer: Tokenizer | None = None  # that model's
 
 
 def request(
@@ -70,17 +75,25 @@ def request(
             inherit(raw, stored_config_data(warm_start.checkpoint.record), warm_start.run)
         else:
             inherit(raw, raw.earlier, run)
-    return RunRequest(raw.config(), raw, checkpoint, warm_start)
+    config = raw.config()
+    if config.pretrained is None:
+        return RunRequest(config, raw, checkpoint, warm_start)
+    earlier = raw.earlier or raw.inherited
+    pretrained = resolve(raw, config, earlier, warm_start.run if warm_start else run)
+    tokenizer = tokenizer_of(pretrained)
+    raw.published = Published(pretrained.architecture, tokenizer.template)
+    return RunRequest(raw.config(), raw, checkpoint, warm_start, pretrained, tokenizer)
 
 
 def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
-    config, raw, checkpoint, warm_start = asked
+    config, raw, checkpoint, warm_start, pretrained, tokenizer = asked
     splits = splits_of(config, raw.objects.examples)
     if checkpoint is None:
         corpora = fingerprints(config, splits)  # Reads every file before the slow learning.
-        vocabularies = Vocabularies.learn(
-            config, splits, _inherited_vocabularies(config, warm_start)
-        )
+        known = _inherited_vocabularies(config, warm_start)
+        vocabularies = Vocabularies.learn(config, splits, known, tokenizer)
+        if pretrained and not warm_start:
+            vocabularies = with_published_labels(config, pretrained.architecture, vocabularies)
     else:
         check_resumable(config, checkpoint)
         vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
@@ -90,7 +103,8 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
     inherited = config_of(warm_start.checkpoint) if warm_start else None
-    chosen = data_defaults.standardizations(config, splits, inherited)
+    keeps_head = Builder(config, vocabularies, pretrained=pretrained).keeps_head
+    chosen = data_defaults.standardizations(config, splits, inherited, keeps_head)
     builder = Builder(config.changed(chosen), vocabularies)
     for task in config.all_tasks:
         builder.metrics(task)  # A misspelt metric is refused even without dev data.
@@ -101,7 +115,7 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
     earlier, step = (config_of(checkpoint), checkpoint.step) if checkpoint else (None, 0)
     chosen |= phases.decay_to_the_end(config.changed(chosen), datasets, earlier, step)
     config = config.changed(chosen | data_defaults.decoding_limits(config, datasets))
-    builder = Builder(config, vocabularies, assets)
+    builder = Builder(config, vocabularies, assets, pretrained)
     return PreparedRun(builder, datasets, corpora, checkpoint, warm_start, chosen)
 
 

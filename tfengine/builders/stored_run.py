@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tfengine.builders.builder import Builder
 from tfengine.builders.evaluators import EvalModel
+from tfengine.builders.pretrained import PretrainedModel
 from tfengine.builders.trust import check_trusted
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.compatibility import check_weights_fit, check_whole
@@ -29,7 +30,7 @@ def stored_raw_config(run: RunDirectory, overrides: Overrides) -> RawConfig:
         raise UsageError(f"{run.path} holds no run. Give the --model_dir of tfengine_train.")
     untouched, last = RawConfig(run.config_file), _last_start(run)
     check_trusted(untouched.data, run)
-    raw = RawConfig(run.config_file, overrides)
+    raw = RawConfig(run.config_file, overrides) if overrides else untouched
     if last:
         check_whole(untouched, last["config"], run.config_file)
         raw.earlier = stored_config_data(last)
@@ -66,7 +67,9 @@ def stored_config(run: RunDirectory, overrides: Overrides) -> Config:
 def builder_for(run: RunDirectory, config: Config, checkpoint: Checkpoint) -> Builder:
     check_weights_fit(config, checkpoint)
     assets = config.task(config.first_task).assets(run, None)
-    return Builder(config, Vocabularies.load(config, run.vocabulary, checkpoint), assets)
+    vocabularies = Vocabularies.load(config, run.vocabulary, checkpoint)
+    pretrained = PretrainedModel.of_run(run) if config.pretrained else None
+    return Builder(config, vocabularies, assets, pretrained)
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from tfengine.builders.builder import Builder
 from tfengine.builders.word_vectors import gradient_scales
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import derive_seed, seeded_globally
-from tfengine.core.variables import Network
+from tfengine.core.variables import Network, Role
 from tfengine.runtime.process_group import ProcessGroup
 from tfengine.training.optimizer_step import Optimizer
 from tfengine.training.specs import TaskSpec
@@ -34,7 +34,8 @@ def build_train_step(
             "model.factory, which is called several times in one run."
         ) from None
     tasks = {name: _task_spec(builder, network, name) for name in config.trained_tasks}
-    scales, group = gradient_scales(builder.vocabularies, network), ProcessGroup(strategy)
+    scales = gradient_scales(builder.vocabularies, network) | _head_scales(builder, network)
+    group = ProcessGroup(strategy)
     # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
     takes_rows = group.size == 1 and not config.train.xla
     optimizer = Optimizer(strategy, config.optimizer, network, scales, takes_rows)
@@ -46,6 +47,16 @@ def build_train_step(
     return TrainStep(group, network, tasks, optimizer, config.train, config.seed, lanes)
 
 
+def _head_scales(builder: Builder, network: Network) -> dict[str, float]:
+    """Weights that are new to a published model have further to go than its own."""
+    if builder.config.pretrained is None:
+        return {}
+    scale = builder.config.model.head_rate_scale
+    return dict.fromkeys(
+        network.weights(Role.TRAINABLE).keys() - network.weights(Role.PRETRAINED).keys(), scale
+    )
+
+
 def _task_spec(builder: Builder, network: Network, name: str) -> TaskSpec:
     task = builder.config.trained_tasks[name]
     objective = builder.config.objective_of(task)
@@ -55,7 +66,7 @@ def _task_spec(builder: Builder, network: Network, name: str) -> TaskSpec:
         builder.schema(task).batch_spec(),
         builder.config.all_tasks[task].weight,
         summed=objective.mean_over == "nothing",
-        is_lean=objective.type == "likelihood"
+        is_lean=objective.type not in ("policy_gradient", "custom")
         and getattr(network.models[task], "has_lean_graph", False),
     )
 

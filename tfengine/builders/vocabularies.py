@@ -41,13 +41,19 @@ class Vocabularies:
 
     @classmethod
     def learn(
-        cls, config: Config, splits: Mapping[str, Splits], known: Mapping[str, Vocabulary]
+        cls,
+        config: Config,
+        splits: Mapping[str, Splits],
+        known: Mapping[str, Vocabulary],
+        published: Tokenizer | None = None,
     ) -> Self:
         """Learns each vocabulary that is not known, from the data of every task that uses it."""
         whole = functools.cache(lambda task: _whole(splits[task]))
         by_name = {}
         for name, use in _uses_in(config).items():
             given = known.get(name) or use.source.supplied()
+            if given is None and use.source.tokenizer.type == "pretrained":
+                given = published
             for task, text_field in use.fields:
                 if isinstance(given, Tokenizer):
                     _check_suits(config, task, text_field, whole(task), given, name in known)
@@ -181,6 +187,9 @@ def _check_suits(
     rows = np.linspace(0, len(examples) - 1, min(len(examples), _TEXTS_TRIED)).astype(np.int64)
     texts = list(task.texts_to_learn(examples.select(rows), name))
     subject = "The vocabulary of init_from" if is_inherited else "The supplied vocabulary"
+    fix = "One that is learnt from this data would suit it better."
+    if config.pretrained:
+        subject, fix = f"The tokenizer of {config.pretrained.name}", "Choose a model for such text."
     share = unknown_share(vocabulary, texts)
     lack = f"{subject} has no token for {share:.0%} of the letters and digits in {key}."
     if is_inherited and share >= _UNKNOWN_SHARE_REFUSED:
@@ -190,7 +199,7 @@ def _check_suits(
         )
     writes_pieces = isinstance(vocabulary, SentencePieceTokenizer) and name == task.target
     if share >= _SHARE_WORTH_A_WARNING:
-        log.warning(f"{lack} One that is learnt from this data would suit it better.")
+        log.warning(f"{lack} {fix}")
     elif writes_pieces and (changed := miswritten(vocabulary, texts)):
         log.warning(
             f"{subject} cannot write {len(changed):,} of {len(texts):,} texts tried from "

@@ -4,10 +4,13 @@ from absl import flags
 
 from tfengine.cli.command import FINISHED, Command
 
-command = Command("tfengine_export", "Writes a SavedModel that takes text and gives outputs.")
+command = Command("tfengine_export", "Writes a model that needs nothing of tfengine.")
 command.string("output", "A new or empty folder. Required.", required=True)
 command.checkpoint_and_task("The weights, by default the best")
 command.integer("average", "Average this many checkpoints, which end at --checkpoint.", least=1)
+command.choice(
+    "format", ["savedmodel", "huggingface"], "The kind of folder to write.", "savedmodel"
+)
 
 
 def main(given: flags.FlagValues) -> int:
@@ -21,6 +24,7 @@ def main(given: flags.FlagValues) -> int:
         checkpoint=given.checkpoint,
         average=given.average,
         task=given.task,
+        format=given.format,
         device=given.device,
         trust_code=given.trust_code,
     )

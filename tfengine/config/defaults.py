@@ -61,7 +61,8 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
             sections["data"]["tokenizers"] = first.defaults.get("tokenizers")
         if task.text_fields and not sections["data"]["tokenizers"]:
             sections["data"]["tokenizer"] = sections["data"]["tokenizer"] or tokenizer
-        if all(config.task(each).default_lowercase for each in config.all_tasks):
+        lowercases = all(config.task(each).default_lowercase for each in config.all_tasks)
+        if lowercases and not config.pretrained:
             _lowercase(sections["data"], stated["data"])
     if "method" not in _keys(written.get("decode")):
         data["decode"]["method"] = first.decode_methods[0]
@@ -110,6 +111,10 @@ def _check_fit(config: Config, name: str) -> None:
     options, key, task = config.all_tasks[name], config.prefix(name), config.task(name)
     own = (options.data, options.batching, config.objective_of(name))
     check_settings(task, TaskSettings(key, config.model, *own, config.decode, config.train))
+    if getattr(options.head, "pretrained", None):
+        raise UsageError(
+            f"{key}head.pretrained: a head shares the model's encoder. Remove the key."
+        )
     if options.head is None and task != config.task(config.first_task):
         raise UsageError(
             f"{key}data.train has other fields than the first task, whose model it would share. "

@@ -13,7 +13,7 @@ _KEPT = re.compile(
     r"|schedule\.(warmup_steps|decay_steps)"
     r"|optimizer\.(weight_decay_on|adam_weight_decay|scale_updates)"
     r"|eval\.(every|metrics|bleu_tokenize|loss_breaks_ties)"
-    r"|decode\.max_length(_ratio)?"
+    r"|decode\.(max_length(_ratio)?|iob1)"
     r"|(tasks\..+\.)?(metrics|objective\.(offset|scale)"
     r"|data\.(train|dev)(\..+)?\.(as_written|grouped)"
     r"|data\.tokenizers?(\..+)?\.(lowercase|normalize))"

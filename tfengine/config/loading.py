@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from tfengine.config.defaults import completed, with_optimizer_type
 from tfengine.config.errors import explain, nearest
+from tfengine.config.fine_tuning import Published, check_fits, with_fine_tuning_defaults
 from tfengine.config.kept_defaults import DISPLACED, keep_defaults
 from tfengine.config.objects import Objects
 from tfengine.config.overrides import Keys, Overrides, apply_override, parse_overrides
@@ -44,6 +45,7 @@ class RawConfig:
         self.inherited_folders: list[str] = []
         self.earlier: Mapping[str, Any] = {}  # the stored config of the run that this continues
         self.inherited: Mapping[str, Any] = {}  # that of the run which `init_from` names
+        self.published: Published | None = None  # once `model.pretrained` has been read
         self._overridden: list[Keys] = []
         for keys, value in parse_overrides(overrides):
             apply_override(
@@ -55,7 +57,11 @@ class RawConfig:
 
     def config(self) -> Config:
         try:
-            written = Config.model_validate(with_optimizer_type(self.data, self.earlier))
+            stated = with_optimizer_type(self.data, self.earlier)
+            written = Config.model_validate(stated)
+            if written.pretrained:
+                stated = with_fine_tuning_defaults(stated, written, self.published)
+                written = Config.model_validate(stated)
             data = written.as_data()
             data["import_folders"] = self._import_folders(written)
             for sections in task_sections(data).values():
@@ -64,12 +70,14 @@ class RawConfig:
                     sections["data"]["tokenizer"] = "words"
             for keys, section in _paths_in(data):
                 section[keys[-1]] = self._anchored(keys, section[keys[-1]])
-            data = completed(Config.model_validate(data), self.data).as_data()
+            data = completed(Config.model_validate(data), stated).as_data()
             keep_defaults(data, self.earlier, self.states)
             config = Config.model_validate(data)
         except ValidationError as error:
             raise explain(error, self.data, self._place_of) from None
         check_every_key_acts(config, self.earlier or self.inherited)
+        if self.published:
+            check_fits(config, self.published)
         return config
 
     def states(self, keys: Keys) -> bool:

@@ -25,7 +25,8 @@ from tfengine.data.cache.store import CacheOptions
 from tfengine.data.options import DataOptions
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.options import EvalOptions, MetricNames
-from tfengine.tasks.families import HEAD_SIZES, ModelOptions, task_for
+from tfengine.models.pretrained.options import SourceOptions
+from tfengine.tasks.families import HEAD_SIZES, HeadOptions, ModelOptions, task_for
 from tfengine.tasks.objectives import ObjectiveOptions
 from tfengine.tasks.task import Task
 from tfengine.training.optimizers import Adam, OptimizerOptions
@@ -41,7 +42,7 @@ class TaskOptions(Options):
     data: DataOptions
     batching: BatchingOptions = BatchingOptions()
     objective: ObjectiveOptions | None = None
-    head: Annotated[ModelOptions | None, Fixed.WITH_WEIGHTS] = None
+    head: Annotated[HeadOptions | None, Fixed.WITH_WEIGHTS] = None
     metrics: MetricNames | None = None
     weight: NonNegativeFloat = 1.0
     batches: PositiveInt = 1
@@ -89,7 +90,9 @@ class Config(Options):
         model, tasks = (
             given.get(k) if isinstance(given, dict) else None for k in ("model", "tasks")
         )
-        if not isinstance(model, dict) or not isinstance(tasks, dict) or "factory" in model:
+        if not isinstance(model, dict) or not isinstance(tasks, dict):
+            return given
+        if model.keys() & {"factory", "pretrained"}:
             return given
         sizes, tasks = {k: v for k, v in model.items() if k in HEAD_SIZES}, dict(tasks)
         for name, task in tasks.items():
@@ -122,6 +125,10 @@ class Config(Options):
         return next(iter(self.all_tasks))
 
     @property
+    def pretrained(self) -> SourceOptions | None:
+        return getattr(self.model, "pretrained", None)
+
+    @property
     def is_serial(self) -> bool:
         return self.regimen is not None and self.regimen.type == "serial"
 
@@ -142,7 +149,8 @@ class Config(Options):
 
     def task(self, task: str) -> Task:
         options, key = self.all_tasks[task], f"{self.prefix(task)}data"
-        return task_for(options.head or self.model, options.data, self.importer, key)
+        model = options.head or self.model
+        return task_for(model, options.data, self.importer, key, self.pretrained is not None)
 
     def objective_of(self, task: str) -> ObjectiveOptions:
         objective = self.all_tasks[task].objective

@@ -39,6 +39,7 @@ def _across_sections(config: Config) -> Iterator[_Unused]:
     for name in sorted(type(config.decode).model_fields.keys() - read):
         method = "beam" if name in ("beam_size", "length_penalty") else "sampling"
         lack = f"decode.method: {method}" if generates else "a model that generates text"
+        lack = "a tagger with model.pretrained" if name == "iob1" else lack
         yield f"decode.{name}", config.decode, lack
     for name in () if generates else ("bleu_tokenize", "multiple_references"):
         yield f"eval.{name}", config.eval, "a model that generates text"

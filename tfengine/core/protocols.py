@@ -84,6 +84,15 @@ class StepwiseModel(Protocol):
 
 
 @runtime_checkable
+class BoundedModel(Protocol):
+    """A model that has only so many positions."""
+
+    def most_output_tokens(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+        """int32, for all rows or for each."""
+        ...
+
+
+@runtime_checkable
 class AttendingModel(Protocol):
     def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
         """float32 [batch, target time, source time], summing to 1 over the source."""

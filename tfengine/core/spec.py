@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -32,7 +33,22 @@ class SpecialIds:
         return tf.cumsum(is_end, axis=1, exclusive=True) == 0
 
 
+class Template(NamedTuple):
+    """The ids that a published tokenizer puts around a text, and around the second of a pair."""
+
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    pair_before: tuple[int, ...] = ()
+    pair_after: tuple[int, ...] = ()
+    pair_type: int = 0  # the token type of the second text
+
+    @property
+    def markers(self) -> int:
+        return len(self.before) + len(self.after)
+
+
 DEFAULT_IDS = SpecialIds(pad=0, unknown=1, start=2, end=3)
+NO_TEMPLATE = Template()
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,7 @@ class ModelSpec:
     pretrained: frozenset[str] = frozenset()  # the fields whose embeddings start from a file
     ids_of: Callable[[str, str], list[int]] = lambda field, text: []
     special_ids: SpecialIds = DEFAULT_IDS
+    template: Template = NO_TEMPLATE
 
     pad_id = property(lambda self: self.special_ids.pad)
     unknown_id = property(lambda self: self.special_ids.unknown)

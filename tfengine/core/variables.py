@@ -25,6 +25,8 @@ class Role(enum.Flag):
     LOOKUP_ONLY = enum.auto()  # It is a table that no output layer reads whole.
     KERNEL = enum.auto()  # It is a matrix, but no table.
     DECAYED = enum.auto()  # It is neither a bias nor a gain.
+    PRETRAINED = enum.auto()  # It comes from a published model, or adapts a weight that does.
+    FROZEN = enum.auto()  # It never changes, so no checkpoint holds it.
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,15 @@ class Network:
     models: Mapping[str, keras.Model]
 
     def weights(self, role: Role = Role.ANY) -> dict[str, tf.Variable]:
-        """Returns each weight that has a role, under the path of attributes that leads to it."""
-        return {path: weight.value for path, weight, roles in self._weights if role in roles}
+        """Returns each weight that has a role, under the path of attributes that leads to it.
+
+        The frozen ones are returned only for the role `FROZEN`.
+        """
+        return {
+            path: weight.value
+            for path, weight, roles in self._weights
+            if role in roles and (Role.FROZEN in roles) == (Role.FROZEN in role)
+        }
 
     def constrained(self) -> list[keras.Variable]:
         return [w for _, w, roles in self._weights if w.constraint and Role.TRAINABLE in roles]
@@ -73,8 +82,8 @@ class Network:
 
 
 def _declared_roles(weight: keras.Variable) -> Role:
-    """A layer declares them by the weight's name, as Keras's own layers do."""
-    roles, rank = Role.ANY, len(weight.shape)
+    """A layer declares them by the weight's name, as Keras's own layers do, or in its `roles`."""
+    roles, rank = getattr(weight, "roles", Role.ANY), len(weight.shape)
     if weight.name in _TABLES:
         roles |= Role.TABLE
     elif rank == 2 and min(weight.shape) > 1:

@@ -46,7 +46,7 @@ class Column:
         """Counts how often each id below `size` occurs."""
         counts = np.zeros(size, np.int64)
         for _, part in slices(self.values):
-            counts += np.bincount(part, minlength=size)
+            counts += np.bincount(part[part >= 0], minlength=size)
         return counts
 
     def width(self, indices: np.ndarray, multiple: int) -> int:

@@ -96,7 +96,7 @@ class Corpus:
             shifted = np.pad(targets[:, :-1], [(0, 0), (1, 0)], constant_values=special.start)
             inputs[self.schema.target_name] = np.where(real, shifted, special.pad)
         if targets.dtype.kind == "i":  # A label that training never saw has no likelihood.
-            real, targets = real & (targets != UNSEEN), np.maximum(targets, 0)
+            real, targets = real & (targets >= 0), np.maximum(targets, 0)
         weights = self.weights[indices]
         if not self.schema.teacher_forced:  # A mean over no tokens is NaN in many a model.
             weights = weights * np.all(

@@ -13,7 +13,7 @@ from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of, numbers_of
-from tfengine.data.tokenizers.base import Tokenizer
+from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.labels import Labels
 
 
@@ -43,6 +43,11 @@ class Input(abc.ABC):
         None if the column is more than plain arrays, and so is made whole and held in memory.
         """
         return None
+
+    @property
+    def markers(self) -> int:
+        """How many ids it adds to an example's own tokens."""
+        return 0
 
     @abc.abstractmethod
     def column(self, examples: Examples, name: str) -> Column: ...
@@ -75,6 +80,10 @@ class TextField(Input):
     def identity(self) -> Any:
         return ["text", self.tokenizer.identity, self.end_marker, self.cut_at]
 
+    @property
+    def markers(self) -> int:
+        return int(self.end_marker)
+
     def column(self, examples: Examples, name: str) -> Column:
         with tf.device("/CPU:0"):
             tokens = self._encode(tf.constant(list(examples.texts[name]), tf.string))
@@ -94,7 +103,7 @@ class TextField(Input):
         return {name: ids.to_tensor(self.tokenizer.special_ids.pad, shape=tf.unstack(shape))}
 
     def _encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
-        return self.tokenizer.encode(texts)
+        return self.tokenizer.encode(emptied_if_blank(texts))
 
     def _fitted(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
         if self.cut_at is not None:
@@ -104,6 +113,34 @@ class TextField(Input):
                 [ids, tf.fill([ids.nrows(), 1], self.tokenizer.special_ids.end)], axis=1
             )
         return ids
+
+
+class TemplateField(TextField):
+    """Puts a published tokenizer's markers around each text, in place of an end marker."""
+
+    @property
+    def identity(self) -> Any:
+        return ["template", self.tokenizer.identity, self.cut_at]
+
+    @property
+    def markers(self) -> int:
+        return self.tokenizer.template.markers
+
+    def _fitted(self, ids: tf.RaggedTensor) -> tf.RaggedTensor:
+        before, after = map(np.array, self.tokenizer.template[:2])
+        return framed(ids if self.cut_at is None else ids[:, : self.cut_at], before, after)
+
+
+def framed(rows: tf.RaggedTensor, before: np.ndarray, after: np.ndarray) -> tf.RaggedTensor:
+    """Puts these values around each row. An empty row stays empty, which marks it as blank."""
+    has_tokens = tf.cast(rows.row_lengths() > 0, tf.int64)
+
+    def repeated(values: np.ndarray) -> tf.RaggedTensor:
+        counts = [tf.reduce_sum(has_tokens), *[1] * (values.ndim - 1)]
+        flat = tf.tile(values.astype(np.int32), tf.stack(counts))
+        return tf.RaggedTensor.from_row_lengths(flat, has_tokens * len(values), validate=False)
+
+    return tf.concat([repeated(before), rows, repeated(after)], axis=1)
 
 
 @dataclass(frozen=True)

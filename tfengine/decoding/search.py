@@ -31,6 +31,7 @@ class DecodeOptions(Options):
     top_k: PositiveInt | None = None  # for sampling
     seed: NonNegativeInt = 0  # for sampling, and for edits from the prior
     edit: Literal["prior", "given"] = "prior"  # for a model that applies one
+    iob1: bool | None = None  # for a tagger; the first start derives it
     max_length: PositiveInt | None = None
     max_length_ratio: PositiveFloat | None = None
 

@@ -1,29 +1,33 @@
-"""A model as a SavedModel that takes text, and needs nothing of tfengine."""
+"""Exporting a run's model, in any of the formats."""
 
 import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from tfengine.builders.builder import cannot_generate, choose_task
-from tfengine.builders.evaluators import EvalModel
+from tfengine.builders.builder import choose_task
 from tfengine.builders.stored_run import Which, load_run, opening, stored_config
+from tfengine.config.errors import nearest
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import WEIGHTS_PREFIX
-from tfengine.data.schema import Schema
-from tfengine.inference.lengths import longest_answered
+from tfengine.inference import huggingface, saved_model
 from tfengine.inference.output_files import check_outside_runs
+from tfengine.models.pretrained.layers import merge_adapters
 from tfengine.runtime.devices import on_its_device
 from tfengine.runtime.versions import package_versions
-from tfengine.storage import atomic, records, tensors
+from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.run_directory import RunDirectory, local_path
+
+# By format: what writes it, and where its description goes.
+_WRITERS = {
+    "savedmodel": (saved_model.write_folder, "assets.extra/tfengine.json"),
+    "huggingface": (huggingface.write_folder, "tfengine.json"),
+}
 
 
 @on_its_device
@@ -35,6 +39,7 @@ def export(
     checkpoint: Which | None = None,
     average: int = 1,
     task: str | None = None,
+    format: str = "savedmodel",
     device: str = "auto",
     trust_code: bool = False,
 ) -> Path:
@@ -42,13 +47,17 @@ def export(
     run, folder = RunDirectory(model_dir, trust_code), _empty_folder(output)
     config = stored_config(run, overrides)
     named, task = task, choose_task(config, task)
+    if format not in _WRITERS:
+        raise UsageError(f"--format {format} is not offered; {nearest(format, _WRITERS)}")
+    if format == "huggingface":
+        huggingface.check_exportable(config, task)
     with contextlib.ExitStack() as stack:
         model, last = stack.enter_context(load_run(run, config, checkpoint, named))
         steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
         chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
         if steps:
             model.assign(_mean_weights(chosen), last.path)
-    module = _serving_module(model, task)
+    merge_adapters(model.network.models[task])
     description = {
         "format_version": records.FORMAT_VERSION,
         "steps": [each.step for each in chosen],
@@ -56,58 +65,12 @@ def export(
         "versions": package_versions(),
     }
     with atomic.staged_directory(folder) as staging:
-        with tensors.plain_path(staging) as plain, tensors.as_system_errors():
-            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, str(plain), {"serving_default": module.serve}, options)
-        records.write_record(staging / "assets.extra" / "tfengine.json", description)
+        write, description_file = _WRITERS[format]
+        write(staging, model, task)
+        records.write_record(staging / description_file, description)
     source = "the mean of steps" if steps else "step"
     log.info(f"Exported {source} {', '.join(str(each.step) for each in chosen)} to {output}.")
     return folder
-
-
-def _serving_module(loaded: EvalModel, task: str) -> tf.Module:
-    builder, network = loaded.builder, loaded.network
-    model, schema = network.models[task], builder.served_schema(task)
-    predict_step, signature = builder.predict_step(network, task), schema.serving_specs()
-    if predict_step is None:
-        raise cannot_generate("An export")
-    most = longest_answered(builder.config.all_tasks[task].data)
-
-    def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
-        by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
-        inputs = schema.serve(by_name)
-        if not schema.is_padded:
-            return predict_step(model, inputs)
-        outputs = predict_step(
-            model, tf.nest.map_structure(_with_a_row, _bounded(inputs, schema, most))
-        )
-        return {name: each[: tf.shape(given[0])[0]] for name, each in outputs.items()}
-
-    module = tf.Module()
-    # Plain variables, since saving Keras layers would bring their Python along.
-    module.weights = [variable.value for variable in model.variables]
-    vocabularies = builder.vocabularies.of_task(task).values()
-    module.vocabularies = [each for each in vocabularies if isinstance(each, tf.Module)]
-    module.assets = loaded.hooks.exported
-    module.serve = tf.function(serve, input_signature=signature, autograph=False)
-    return module
-
-
-def _with_a_row(tensor: tf.Tensor) -> tf.Tensor:
-    """Gives an empty request a blank row, since layers such as Conv1D fail on no rows."""
-    shape = tf.concat([[tf.cast(tf.shape(tensor)[0] == 0, tf.int32)], tf.shape(tensor)[1:]], 0)
-    return tf.ensure_shape(tf.concat([tensor, tf.zeros(shape, tensor.dtype)], 0), tensor.shape)
-
-
-def _bounded(inputs: dict[str, Any], schema: Schema, most: int) -> dict[str, Any]:
-    """Fails a request with too long an input, before the model takes the server's memory."""
-    checks = []
-    for name, field in schema.inputs.items():
-        tokens = tf.shape(inputs[name])[1] - int(getattr(field, "end_marker", False))
-        message = f"{name} is over the limit of {most:,} tokens. Split it."
-        checks.append(tf.debugging.Assert(tokens <= most, [message]))
-    with tf.control_dependencies(checks):
-        return tf.nest.map_structure(tf.identity, inputs)
 
 
 def _empty_folder(output: str | os.PathLike[str]) -> Path:

@@ -21,7 +21,7 @@ from tfengine.data.examples import Cell, Examples
 from tfengine.data.readers.in_memory import cell_of
 from tfengine.data.readers.options import SplitOptions
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
-from tfengine.inference.lengths import longest_answered, longest_batched
+from tfengine.inference.lengths import longest_answered, longest_batched, longest_in_positions
 from tfengine.runtime.devices import advanced_on, choose_device, on_its_device
 from tfengine.storage.run_directory import RunDirectory
 
@@ -87,16 +87,15 @@ class InferenceModel:
 
     def _answer(self, corpus: Corpus, between_batches: Callable[[], None]) -> Iterator[Prediction]:
         lengths = self._lengths_as_run(corpus)
-        most, most_batched = longest_answered(self._data), longest_batched(self._data)
+        most = longest_answered(self._builder, self._task)
+        most_batched = min(most, longest_batched(self._data))
         batched = corpus.select(np.flatnonzero(lengths <= most_batched))
         answers = self._predictor(batched, between_batches)
         for index, length in enumerate(lengths.tolist()):
             if length > most:
-                key = f"{self.config.prefix(self._task)}data"
-                cut = f", or {key}.too_long to truncate" * self.task.can_truncate
                 yield self._no_answer(
                     f"{corpus.place(index)}: not answered, since its {length:,} tokens are over "
-                    f"the limit of {most:,}. Split it, or set {key}.max_length higher{cut}."
+                    f"the limit of {most:,}. Split it, or set {self._ways_to_fit(most)}."
                 )
                 continue
             if length > most_batched:
@@ -108,7 +107,18 @@ class InferenceModel:
                     f"{corpus.place(index)}: not answered, since the model's output for it is "
                     "not finite. Check the input's numbers, or try another checkpoint."
                 )
+            else:
+                texts = {name: corpus.examples.text(index, name) for name in self.fields}
+                answer = self.task.readable(answer, texts)
             yield answer
+
+    def _ways_to_fit(self, most: int) -> str:
+        key, ways = f"{self.config.prefix(self._task)}data", []
+        if most != longest_in_positions(self._builder, self._task):
+            ways.append(f"{key}.max_length higher")
+        if self.task.can_truncate:
+            ways.append(f"{key}.too_long to truncate")
+        return ", or ".join(ways)
 
     def _lengths_as_run(self, corpus: Corpus) -> np.ndarray:
         """Counts the tokens of each example's longest input, and tells of the first that is cut."""

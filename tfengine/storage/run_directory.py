@@ -56,6 +56,7 @@ class RunDirectory:
         self.best_file = self.path / "best.json"
         self.finished_file = self.path / "finished.json"
         self.vocabulary = self.path / "vocabulary"
+        self.pretrained = self.path / "pretrained_model"
         self.tensorboard = self.path / "tensorboard"
         self.checkpoints = CheckpointFolder(self.path / "checkpoints")
         self.nonfinite = CheckpointFolder(self.path / "nonfinite")
@@ -81,7 +82,7 @@ class RunDirectory:
         own = [self.config_file, self.metadata_file, self.log_file, self.best_file, self.vocabulary]
         own += [self.finished_file, self._lock_file, self.tensorboard, self.path / "set_aside"]
         own += [each.folder for each in (self.checkpoints, self.nonfinite, self.scores, self.index)]
-        own += [self._samples, self._submissions, self._watchers]
+        own += [self._samples, self._submissions, self._watchers, self.pretrained]
         is_run = self.metadata_file.is_file() and self.checkpoints.folder.is_dir()
         return is_run and any(map(path.is_relative_to, own))
 
@@ -157,7 +158,8 @@ class RunDirectory:
         if self.metadata() is not None or self.checkpoints.steps():
             return
         files = [self.config_file, self.log_file, self.best_file, self.finished_file]
-        for path in [*files, self.vocabulary, self.scores.folder, self._samples, self.index.folder]:
+        folders = [self.vocabulary, self.pretrained, self._samples]
+        for path in [*files, *folders, self.scores.folder, self.index.folder]:
             if path.exists():
                 raise UsageError(
                     f"{self.path} is not a tfengine run, and training would overwrite {path}. "

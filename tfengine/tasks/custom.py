@@ -11,11 +11,12 @@ from pydantic import Field, JsonValue
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, ImportPath, wrap_user_errors
-from tfengine.core.options import Fixed, Options
+from tfengine.core.options import Fixed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
+from tfengine.models.pretrained.options import FineTuningOptions
 from tfengine.tasks.graphs import GRAPH, graph_task
 from tfengine.tasks.labelling import Classification, Regression, Tagging
 from tfengine.tasks.sequences import Sequences
@@ -29,7 +30,7 @@ _KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Reg
 _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
 
 
-class CustomOptions(Options):
+class CustomOptions(FineTuningOptions):
     type: Literal["custom"] = "custom"
     factory: Annotated[ImportPath, Fixed.NEVER]
     options: Annotated[dict[str, JsonValue], Fixed.NEVER] = Field(default_factory=dict)

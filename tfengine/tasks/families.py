@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any
 
 import keras
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, wrap_user_errors
@@ -16,8 +16,13 @@ from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.models.family import Family
 from tfengine.models.layers.stacks import Encoder
+from tfengine.models.pretrained.encoders import PretrainedEncoder
+from tfengine.models.pretrained.options import PretrainedOptions
+from tfengine.models.pretrained.weights import Weights
 from tfengine.models.transformer import TransformerOptions
 from tfengine.tasks.custom import CustomOptions, build_custom, custom_task, trial_inputs
+from tfengine.tasks.fine_tuning import PieceTagging, build_head, build_pretrained, pretrained_task
+from tfengine.tasks.labelling import Tagging
 from tfengine.tasks.task import Task
 
 # Each line names a `Family`, as `module:NAME` under `tfengine.models`.
@@ -38,12 +43,28 @@ _REGISTRY = (
 _DECLARED: list[Family] = [resolve_name(f"tfengine.models.{path}") for path in _REGISTRY]
 FAMILIES = {family.options.model_fields["type"].default: family for family in _DECLARED}
 
+
+def _kind_of_model(value: Any) -> str:
+    """The tags only tell the kinds apart, and their form keeps them from being taken for keys."""
+    if isinstance(value, dict):
+        is_pretrained = value["type"] != "custom" and value.keys() & {"pretrained", "lora"}
+    else:
+        is_pretrained = isinstance(value, PretrainedOptions)
+    return "<pretrained>" if is_pretrained else "<new>"
+
+
 if TYPE_CHECKING:
     ModelOptions = Any
+    HeadOptions = Any
 else:
-    ModelOptions = Annotated[
+    _NewOptions = Annotated[
         functools.reduce(operator.or_, [family.options for family in _DECLARED]) | CustomOptions,
         Field(discriminator="type"),
+    ]
+    HeadOptions = Annotated[_NewOptions, typed("transformer", custom_if="factory")]
+    ModelOptions = Annotated[
+        Annotated[_NewOptions, Tag("<new>")] | Annotated[PretrainedOptions, Tag("<pretrained>")],
+        Discriminator(_kind_of_model),
         typed("transformer", custom_if="factory"),
     ]
 
@@ -51,16 +72,22 @@ else:
 HEAD_SIZES = TransformerOptions.model_fields.keys() - {"type"}
 
 
-def task_for(options: ModelOptions, data: DataOptions, importer: Importer, key: str) -> Task:
+def task_for(
+    options: ModelOptions, data: DataOptions, importer: Importer, key: str, is_pretrained: bool
+) -> Task:
     """Returns the task that a model learns from the data under the config key `key`."""
     if isinstance(options, CustomOptions):
-        return custom_task(options, data.train.fields, importer, f"{key}.train")
+        task = custom_task(options, data.train.fields, importer, f"{key}.train")
+        return PieceTagging(task.inputs) if is_pretrained and type(task) is Tagging else task
+    if is_pretrained:
+        return pretrained_task(options.type, data.train.fields, data.window)
     kind: type[Task] = resolve_name(f"tfengine.tasks.{FAMILIES[options.type].task}")
     return kind.from_options(options, data)
 
 
 def default_optimizer(options: ModelOptions) -> str:
-    return "adam" if isinstance(options, CustomOptions) else FAMILIES[options.type].optimizer
+    is_own_or_published = isinstance(options, CustomOptions | PretrainedOptions)
+    return "adam" if is_own_or_published else FAMILIES[options.type].optimizer
 
 
 def build_model(
@@ -70,10 +97,19 @@ def build_model(
     importer: Importer,
     key: str,
     encoder: keras.Layer | None = None,
+    weights: Weights | None = None,
 ) -> keras.Model:
-    """Builds a model, or with an `encoder` a head that shares it."""
+    """Builds a model, or with an `encoder` a head that shares it. `weights` are published ones."""
     if isinstance(options, CustomOptions):
+        if weights and encoder is None:
+            encoder = PretrainedEncoder(spec, weights)
         return build_custom(options, spec, schema, importer, key, encoder)
+    if weights and isinstance(options, PretrainedOptions):
+        return build_pretrained(options, spec, weights)
+    if weights and isinstance(encoder, PretrainedEncoder) and not weights.architecture.decoder:
+        if options.type not in ("classifier", "tagger"):
+            raise UsageError(f"{key}: a head on a published encoder is a classifier or a tagger.")
+        return build_head(options.type, spec, weights, encoder)
     family = FAMILIES[options.type]
     if encoder is None:
         model = family.network(spec, options)

@@ -13,6 +13,7 @@ from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.objectives import rewards
+from tfengine.objectives.contrastive import Contrastive, ContrastiveOptions
 from tfengine.objectives.elementwise import (
     CustomObjectiveOptions,
     Elementwise,
@@ -31,6 +32,7 @@ ObjectiveOptions = Annotated[
     | SquaredErrorOptions
     | PolicyGradientOptions
     | RankingOptions
+    | ContrastiveOptions
     | CustomObjectiveOptions,
     Field(discriminator="type"),
     typed("likelihood", custom_if="function"),
@@ -53,6 +55,8 @@ def build_objective(
             objective = SquaredError(options.standardization.scale)
         case RankingOptions():
             objective = Ranking(options, special_ids.pad)
+        case ContrastiveOptions():
+            objective = Contrastive(options)
         case CustomObjectiveOptions():
             function = importer(options.function, "objective.function")
             objective = Elementwise(functools.partial(function, **options.options))

@@ -9,7 +9,7 @@ from typing import ClassVar
 import keras
 import tensorflow as tf
 
-from tfengine.core.protocols import StepwiseModel
+from tfengine.core.protocols import BoundedModel, StepwiseModel
 from tfengine.data.fields import Field, TextField
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.tokens import CharacterTokenizer
@@ -104,7 +104,10 @@ def generate(
 ) -> Tensors:
     """Searches for the outputs. `spell` turns their ragged ids into strings."""
     options, lengths = step.decode, input_lengths(inputs, step.special_ids)
-    ids, scores = search(model, inputs, options, output_limits(lengths, options), step.special_ids)
+    limits = output_limits(lengths, options)
+    if isinstance(model, BoundedModel):
+        limits = tf.minimum(limits, model.most_output_tokens(inputs))
+    ids, scores = search(model, inputs, options, limits, step.special_ids)
     rows = tf.reshape(ids, [tf.size(scores), tf.shape(ids)[2]])
     texts = spell(tf.RaggedTensor.from_tensor(rows, padding=step.special_ids.pad))
     texts = tf.reshape(texts, [-1, options.n_best])

@@ -12,7 +12,7 @@ import tensorflow as tf
 from tfengine.core.spec import SpecialIds
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.examples import Examples
-from tfengine.data.fields import FeatureField, Field, Input, TextField
+from tfengine.data.fields import FeatureField, Field, Input, TemplateField, TextField
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
@@ -123,6 +123,10 @@ class Task(abc.ABC):
         """Names the options of `decode` that have an effect."""
         return {"method", "max_length", "max_length_ratio"}
 
+    def decode_defaults(self, references: Sequence[str]) -> dict[str, Any]:
+        """Chooses options of `decode`, given a sample of the training targets."""
+        return {}
+
     def served_inputs(self, decode: DecodeOptions) -> dict[str, str]:
         """Maps each input of prediction and of an export to the input that it is read like."""
         return {name: name for name in self.inputs}
@@ -139,6 +143,8 @@ class Task(abc.ABC):
     def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
         if name == FEATURES:
             return FeatureField(vocabularies[name].size, cut_at)
+        if vocabularies[name].template.after:
+            return TemplateField(vocabularies[name], False, cut_at)
         return TextField(vocabularies[name], self.target_kind == "text", cut_at)
 
     @abc.abstractmethod
@@ -151,6 +157,10 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def predict(self, model: keras.Model, inputs: Tensors, step: "TaskPredictStep") -> Tensors:
         """Computes what a user gets, in the graph. Each output has one row for each example."""
+
+    def readable(self, outputs: dict[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
+        """Turns what a graph can give for an example into what Python's users expect."""
+        return outputs
 
     @abc.abstractmethod
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:

@@ -12,7 +12,8 @@ def check_settings(task: Task, settings: TaskSettings) -> None:
             f"Set it to {' or '.join(task.objectives)}."
         )
     tokenizer = (data.tokenizers or {}).get(task.inputs[0], data.tokenizer)
-    if tokenizer and tokenizer.type not in task.tokenizers:
+    _check_tokenizers_are_the_models(settings)
+    if tokenizer and tokenizer.type not in (*task.tokenizers, "pretrained"):
         raise UsageError(
             f"{key}data: this model reads whole words, so set the tokenizer to "
             f"{' or '.join(task.tokenizers)}."
@@ -38,3 +39,17 @@ def check_settings(task: Task, settings: TaskSettings) -> None:
             "train.prelude_steps is for a model that trains a retriever first. Remove it."
         )
     task.validate(settings)
+
+
+def _check_tokenizers_are_the_models(settings: TaskSettings) -> None:
+    key, data = f"{settings.key}data", settings.data
+    stated = [*filter(None, [data.tokenizer]), *(data.tokenizers or {}).values()]
+    is_published = [each.type == "pretrained" for each in stated]
+    if not getattr(settings.model, "pretrained", None):
+        if any(is_published):
+            raise UsageError(f"{key}: the tokenizer `pretrained` needs model.pretrained. Add that.")
+    elif data.tokenizers or not all(is_published):
+        raise UsageError(
+            f"{key}.tokenizer{'s' if data.tokenizers else ''}: a published model understands only "
+            "its own tokenizer. Remove the key."
+        )

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
 from tfengine.training.gradients import Gradient, Packing
-from tfengine.training.optimizers import Part, UpdateRule
+from tfengine.training.optimizers import Adam, Part, UpdateRule
 
 OPTIMIZER_PREFIX = "optimizer/"
 
@@ -33,8 +33,11 @@ class Optimizer:
             for name, each in network.weights(Role.TRAINABLE).items()
             if scales.get(name, 1)
         }
-        looked_up = network.weights(Role.LOOKUP_ONLY) if takes_rows and rule.takes_rows else {}
-        sparse = [n for n, w in looked_up.items() if w.shape.num_elements() >= _LEAST_SPARSE_SIZE]
+        # Fine-tuning meets few of a published table's rows, and Adam leaves the others as they are.
+        partly_seen = self._large(network, Role.PRETRAINED) if isinstance(rule, Adam) else []
+        sparse = self._large(network, Role.ANY) if takes_rows and rule.takes_rows else []
+        if takes_rows and isinstance(rule, Adam) and rule.skips_unseen_rows:
+            sparse = partly_seen
         # Most rules divide a gradient by its own size, which would undo a scale on it.
         self.packing = Packing(self.weights, sparse, None if rule.scale_updates else scales)
         self._rate_scales = scales if rule.scale_updates else {}
@@ -52,11 +55,17 @@ class Optimizer:
                 }
                 for name, weight in self.weights.items()
             }
+            self._seen = {
+                name: tf.Variable(tf.zeros(self.weights[name].shape[:1], bool), trainable=False)
+                for name in partly_seen
+            }
 
     def apply(self, gradient: Gradient, rate: tf.Tensor, reached: frozenset[str]) -> None:
         increments = tf.constant([int(name in reached) for name in self.weights], tf.int64)
         counts = tf.cast(self._counts.assign_add(increments), tf.float32)
         self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
+        for name in self._seen.keys() - gradient.rows.keys():
+            self._seen[name].assign(tf.ones(self._seen[name].shape, bool))
         for weight in self._constrained:
             weight.assign(weight.constraint(weight))
 
@@ -64,7 +73,9 @@ class Optimizer:
         return {f"{OPTIMIZER_PREFIX}updates": self._counts} | {
             f"{OPTIMIZER_PREFIX}{name.removeprefix(WEIGHTS_PREFIX)}/{slot}": variable
             for name, slots in self._slots.items()
-            for slot, variable in slots.items()
+            for slot, variable in (
+                slots | ({"seen": self._seen[name]} if name in self._seen else {})
+            ).items()
         }
 
     def reset(self) -> None:
@@ -72,6 +83,14 @@ class Optimizer:
         for name, slots in self._slots.items():
             for slot, first in self._first_slots(name).items():
                 slots[slot].assign(tf.fill(slots[slot].shape, first))
+
+    def _large(self, network: Network, role: Role) -> list[str]:
+        tables = network.weights(Role.LOOKUP_ONLY | role).items()
+        return [
+            n
+            for n, w in tables
+            if n in self.weights and w.shape.num_elements() >= _LEAST_SPARSE_SIZE
+        ]
 
     def _first_slots(self, name: str) -> dict[str, float]:
         return self.rule.kernel_slots() if name in self._kernels else self.rule.slots()
@@ -94,7 +113,11 @@ class Optimizer:
             slots = {
                 slot: each.handle for slot, each in {"var": weight, **self._slots[name]}.items()
             }
-            if name in gradient.rows:
+            if name in gradient.rows and isinstance(self.rule, Adam):
+                self.rule.update_seen_rows(
+                    slots, self._seen[name], gradient.rows[name], rates[scale], count
+                )
+            elif name in gradient.rows:
                 self.rule.update_rows(slots, gradient.rows[name], rates[scale])
             else:
                 (kernels if name in self._kernels else others)[scale].append(

@@ -95,6 +95,35 @@ class Adam(UpdateRule):
         for (slots, gradient, _), first, second in zip(parts, *powers, strict=True):
             apply(**slots, **shared, beta1_power=first, beta2_power=second, grad=gradient)
 
+    @property
+    def skips_unseen_rows(self) -> bool:
+        """Whether a row that has never had a gradient stays as it is."""
+        return not (self.amsgrad or self.decay_of(is_kernel=False))
+
+    def update_seen_rows(
+        self, slots: Slots, seen: tf.Variable, rows: Rows, rate: tf.Tensor, count: tf.Tensor
+    ) -> None:
+        """Does what `update` would, where `seen` marks the rows that have had a gradient."""
+        marks = tf.tensor_scatter_nd_update(
+            seen, rows.indices[:, None], tf.ones_like(rows.indices, bool)
+        )
+        seen.assign(marks)
+        active = tf.cast(tf.where(marks)[:, 0], tf.int32)
+        places = tf.searchsorted(active, rows.indices)[:, None]
+
+        def moved(slot: str, beta: float, values: tf.Tensor) -> tf.Tensor:
+            where = {"resource": slots[slot], "indices": active}
+            kept = beta * tf.raw_ops.ResourceGather(**where, dtype=tf.float32)
+            mean = tf.tensor_scatter_nd_add(kept, places, (1 - beta) * values)
+            tf.raw_ops.ResourceScatterUpdate(**where, updates=mean)
+            return mean
+
+        first = moved("m", self.beta_1, rows.values)
+        second = moved("v", self.beta_2, tf.square(rows.values))
+        rate *= tf.sqrt(1 - self.beta_2**count) / (1 - self.beta_1**count)
+        steps = rate * (first / (tf.sqrt(second) + self.epsilon))
+        tf.raw_ops.ResourceScatterSub(resource=slots["var"], indices=active, updates=steps)
+
 
 class AdamW(Adam):
     type: Literal["adamw"] = "adamw"  # type: ignore[assignment]

@@ -202,8 +202,9 @@ class TrainStep:
         def undo() -> None:
             for name, (vectors, statistics) in reversed(before.items()):
                 self.accumulators[name].carried_state.vectors = vectors
+                weights = self.tasks[name].model.non_trainable_weights
                 for position, value in statistics.items():
-                    self.tasks[name].model.non_trainable_weights[position].value.assign(value)
+                    weights[position].value.assign(value)
 
         return _Accumulated(sums, logged, undo)
 

@@ -10,12 +10,14 @@ from tfengine.builders import phases
 from tfengine.builders.preparation import PreparedRun
 from tfengine.builders.task_data import TaskData
 from tfengine.core.console import log
+from tfengine.core.variables import Network, Role
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import DatasetStats
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
 
 _SHARE_WORTH_A_WARNING = 0.1
 _MOST_BATCHES_COUNTED = 5_000
+_MOST_LABELS_SHOWN = 10
 
 
 def report(ready: ReadyRun) -> None:
@@ -38,6 +40,7 @@ def summary(ready: ReadyRun) -> list[str]:
         *(row for task in prepared.datasets for row in _task_rows(prepared, task)),
         ("vocabulary", "; ".join(prepared.builder.vocabularies.describe())),
         ("model", f"{parameters:,} parameters"),
+        *_pretrained_rows(prepared, ready.trainer.train_step.network),
         *_length_rows(prepared),
     ]
     width = max(len(label) for label, _ in rows)
@@ -69,6 +72,29 @@ def warnings(prepared: PreparedRun) -> Iterator[str]:
     for task, start, end in zip(phases.leaders(config)[1:], ends, ends[1:], strict=False):
         if start == end:
             yield f"train.max_steps ends the run before the task {task} begins. Raise it."
+
+
+def _pretrained_rows(prepared: PreparedRun, network: Network) -> Iterator[tuple[str, str]]:
+    source, model = prepared.config.pretrained, prepared.builder.pretrained
+    if source is None or model is None:
+        return
+    if frozen := network.weights(Role.FROZEN).values():
+        yield "", f"{sum(each.shape.num_elements() for each in frozen):,} more, frozen"
+    yield "pretrained", f"{source.name} ({model.architecture.model_type}), at {source.resolved}"
+    if prepared.builder.keeps_head:
+        yield "", "its head is kept"
+    elif labels := model.architecture.labels:
+        shown = ", ".join(labels[:_MOST_LABELS_SHOWN]) + ", ..." * (
+            len(labels) > _MOST_LABELS_SHOWN
+        )
+        yield (
+            "",
+            f"its {model.architecture.head} head does not fit this data; it has the labels {shown}",
+        )
+    published = network.weights(Role.PRETRAINED)
+    if new := [name for name in network.weights() if name not in published]:
+        layers = dict.fromkeys(name.rpartition("/")[0] for name in new)
+        yield "", f"new, and still to be learnt: {', '.join(layers)}"
 
 
 def _length_rows(prepared: PreparedRun) -> Iterator[tuple[str, str]]:

@@ -41,10 +41,12 @@ class BatchingOptions(Options):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         limits = [key for key in BATCH_LIMITS if getattr(self, key)]
-        if len(limits) > 1:
+        if len(limits) > 1 and self.average_size:
             raise ValueError(f"set only one of {' and '.join(limits)}")
         if self.exact and not self.size:
             raise ValueError("exact needs size, the number of examples in every batch")
+        if self.exact and self.max_tokens:
+            raise ValueError("exact gives every batch the same size; remove max_tokens")
         return self
 
     @property
@@ -53,7 +55,7 @@ class BatchingOptions(Options):
 
     def unused(self) -> dict[str, str]:
         return (
-            needing("a token budget", not self.size, "token_count")
+            needing("a token budget", self.max_tokens or not self.size, "token_count")
             | needing("shuffle", self.shuffle, "repack")
             | needing("bucket", self.is_bucketed, "sort_by", "sort_window", "descending")
         )
@@ -112,9 +114,9 @@ class BatchSampler:
 
     def rows_for(self, widths: np.ndarray) -> np.ndarray:
         """Computes how many rows of each of these shapes make a batch."""
-        if self.options.size:
+        if self.options.size and not self.options.max_tokens:
             return np.full(len(widths), self.options.size)
-        return np.maximum(1, self._budget() // self.costs(widths))
+        return np.clip(self._budget() // self.costs(widths), 1, self.options.size)
 
     def _windows(self, order: np.ndarray) -> list[np.ndarray]:
         window, size = self.options.sort_window, self.options.size or self.options.average_size
@@ -155,7 +157,7 @@ class BatchSampler:
     def _cut(self, order: np.ndarray) -> Iterator[np.ndarray]:
         if not len(order):
             return
-        if size := self.options.size:
+        if (size := self.options.size) and not self.options.max_tokens:
             yield from np.split(order, range(size, len(order), size))
             return
         budget, start = self._budget(), 0
@@ -166,7 +168,7 @@ class BatchSampler:
                 totals = self.costs(padded) * np.arange(1, len(padded) + 1)
             else:
                 totals = np.cumsum(self.costs(self.widths[order[start : start + budget]]))
-            rows = max(1, int(np.searchsorted(totals, budget, side="right")))
+            rows = max(1, int(np.searchsorted(totals[:size], budget, side="right")))
             yield order[start : start + rows]
             start += rows
 

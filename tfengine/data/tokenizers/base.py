@@ -16,7 +16,7 @@ from tfengine.core.options import (
     PositiveInt,
     needing,
 )
-from tfengine.core.spec import DEFAULT_IDS
+from tfengine.core.spec import DEFAULT_IDS, NO_TEMPLATE
 from tfengine.core.text import WHITE_SPACE
 from tfengine.data.tokenizers.cleaning import Cleaning
 
@@ -49,9 +49,9 @@ _IMPLYING_WORDS = ("lowercase", *_FOR_WORDS)
 
 
 class TokenizerOptions(Options):
-    type: Annotated[Literal["words", "characters", "sentencepiece"], Fixed.WITH_WEIGHTS] = (
-        "sentencepiece"
-    )
+    type: Annotated[
+        Literal["words", "characters", "sentencepiece", "pretrained"], Fixed.WITH_WEIGHTS
+    ] = "sentencepiece"
     # At most this many ids, counting the reserved ones but not bytes.
     size: Annotated[PositiveInt | None, Fixed.WITH_WEIGHTS] = None
     algorithm: Annotated[Literal["bpe", "unigram"], Fixed.WITH_WEIGHTS] = "bpe"
@@ -64,6 +64,9 @@ class TokenizerOptions(Options):
     vectors: VectorOptions | None = None
 
     def unused(self) -> dict[str, str]:
+        if self.type == "pretrained":
+            others = type(self).model_fields.keys() - {"type"}
+            return dict.fromkeys(sorted(others), "a tokenizer other than the published model's")
         return (
             needing("type: sentencepiece", self.type == "sentencepiece", "algorithm")
             | needing("a vocabulary that is learnt", not self.vocabulary, "size", "algorithm")
@@ -99,6 +102,7 @@ class Vocabulary:
 
 class Tokenizer(Vocabulary, tf.Module, abc.ABC):
     special_ids = DEFAULT_IDS
+    template = NO_TEMPLATE
 
     def __init__(self, cleaning: Cleaning) -> None:
         super().__init__()

@@ -11,6 +11,7 @@ from tfengine.data.readers.shards import natural_order
 from tfengine.data.tokenizers.base import Vocabulary
 
 UNSEEN = -1
+IGNORED = -2  # a position that has no label of its own
 
 
 class Labels(Vocabulary):

@@ -18,6 +18,7 @@ from tfengine.data.tokenizers.base import TokenizerOptions, Vocabulary
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.labels import FeatureCount, Labels
 from tfengine.data.tokenizers.pieces import SentencePieceTokenizer
+from tfengine.data.tokenizers.published import PretrainedTokenizer
 from tfengine.data.tokenizers.tokens import CharacterTokenizer, ListTokenizer, WordTokenizer
 from tfengine.data.tokenizers.vectors import first_words
 
@@ -87,8 +88,10 @@ class VocabularySource:
         return SentencePieceTokenizer(content, str(path), self._cleaning)
 
     def stored_path(self, folder: Path, name: str) -> Path:
-        is_text = self.kind == "text"
-        kind = _TOKEN_LISTS.get(self.tokenizer.type, SentencePieceTokenizer) if is_text else Labels
+        kinds = {"sentencepiece": SentencePieceTokenizer, "pretrained": PretrainedTokenizer}
+        kind: Any = (
+            {**_TOKEN_LISTS, **kinds}[self.tokenizer.type] if self.kind == "text" else Labels
+        )
         return folder / (name + kind.suffix)
 
     def stored(self, folder: Path, name: str) -> Vocabulary:
@@ -98,6 +101,8 @@ class VocabularySource:
     def _parsed(self, content: bytes, name: str) -> Vocabulary:
         if self.kind != "text":
             return (FeatureCount if self.kind == "features" else Labels).parse(content, name)
+        if self.tokenizer.type == "pretrained":
+            return PretrainedTokenizer.parse(content, name)
         if self.tokenizer.type in _TOKEN_LISTS:
             lines = re.split(r"\r?\n", content.decode("utf-8-sig", "replace"))
             return _TOKEN_LISTS[self.tokenizer.type].parse(lines, name, self._cleaning)
