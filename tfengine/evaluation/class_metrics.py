@@ -101,7 +101,8 @@ def role_and_type(tag: str) -> tuple[str, str] | None:
 def mean_error(name: str, power: int) -> Metric:
     def compute(scored: EvalPrediction) -> float:
         pairs = zip(scored.outputs, scored.references, strict=True)
-        return mean_of(abs(float(a) - number_in(b)) ** power for a, b in pairs if b.strip())
+        errors = (output - number_in(reference) for output, reference in pairs if reference.strip())
+        return mean_of(abs(error) ** power for error in errors)
 
     return Metric(name, compute, False, True)
 

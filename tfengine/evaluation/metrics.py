@@ -25,7 +25,7 @@ class EvalPrediction(NamedTuple):
     """What a model did on a whole data set."""
 
     means: Mapping[str, float]  # of all that the objective logs
-    outputs: Sequence[str]
+    outputs: Sequence[Any]  # as the model gives them: texts, or numbers for a value
     references: Sequence[str]
     predictions: Sequence[Mapping[str, Any]] = ()  # all of each example's outputs
     inputs: Mapping[str, Sequence[Any]] = MappingProxyType({})  # by field
@@ -99,8 +99,9 @@ def users_metric(name: str, function: Callable[..., float], higher_is_better: bo
             inspect.signature(function).bind([], [])
 
     def compute(scored: EvalPrediction) -> float:
+        outputs = list(map(str, scored.outputs))  # Users are promised strings, even for numbers.
         with wrap_user_errors(f"The metric {name}", advice, RunError):
-            return float(function(list(scored.outputs), list(scored.references)))
+            return float(function(outputs, list(scored.references)))
 
     return Metric(name, compute, higher_is_better, True)
 

@@ -86,7 +86,7 @@ class Scorer:
             next((metric.by_class(scored) for metric in metrics if metric.by_class), {}),
             [
                 {name: corpus.examples.text(index, name) for name in corpus.schema.inputs}
-                | {"reference": references[index], "output": outputs[index]}
+                | {"reference": references[index], "output": str(outputs[index])}
                 for index in shown
                 if index in outputs
             ],
@@ -131,10 +131,10 @@ class Scorer:
         indices: np.ndarray,
         between_batches: Callable[[], None],
         by_class: bool,
-    ) -> tuple[list[Prediction], dict[int, str]]:
+    ) -> tuple[list[Prediction], dict[int, Any]]:
         """Also the main output of each, by its index."""
         if self.predictor is None:
             return [], {}
         predictions = list(self.predictor(corpus.select(indices), between_batches, by_class))
-        outputs = (str(prediction[self.predictor.main]) for prediction in predictions)
+        outputs = (prediction[self.predictor.main] for prediction in predictions)
         return predictions, dict(zip(indices.tolist(), outputs, strict=True))
