@@ -2,7 +2,8 @@
 
 The module defines `read_examples` for training and `read_inputs` for prediction, as `json_lines`
 does. Both get the lines of `split.file`, which are read lazily, so a binary format can ignore them.
-`later` holds the lines of a pipe that may not have been written yet.
+`later` holds the lines of a pipe that may not have been written yet. If the format has numbers and
+lists, `typed.row_of` makes a row of each record.
 """
 
 import importlib

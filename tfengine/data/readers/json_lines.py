@@ -10,20 +10,16 @@ from typing import Any
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.lines import SURROGATE
-from tfengine.data.readers.names import excerpt, matching_positions, suggest
+from tfengine.data.readers.names import excerpt
 from tfengine.data.readers.options import Column, SplitOptions, or_as_written, or_set
 from tfengine.data.readers.rows import Row, Table, TableRow
+from tfengine.data.readers.typed import RecordError, look_up, row_of
 
 MAX_JSON_DEPTH = 100
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SPACE = re.compile(r"[ \t\r\n]*")
 _ARRAY_DECODER = json.JSONDecoder(strict=False, parse_int=str)
 _MISSING = object()
-_FIELDS_OF_TOKENS = ("text", "text_pair", "source", "target", "tags")
-
-
-class _RecordError(Exception):
-    """Gives a cause and its fix. `_rows` adds the file and the line."""
 
 
 def read_examples(
@@ -45,7 +41,6 @@ def read_inputs(
 def _rows(
     lines: Iterable[str], split: SplitOptions, columns: Mapping[str, Column], key: str | None
 ) -> Iterator[TableRow]:
-    """Yields each record. Without a `key` in a config, a field's own name serves as its column."""
     name, as_written, warned = str(split.file), bool(split.as_written), False
     by_key = key is None or any(isinstance(column, str) for column in columns.values())
     records = enumerate(lines, 1) if as_written else _numbered_records(lines, name, by_key)
@@ -61,16 +56,10 @@ def _rows(
                 if not warned:
                     log.warning(f"{name}:{number}: reading half of a \\u pair as U+FFFD")
                 warned = True
-            if not record:
-                continue
-            cells = dict(enumerate(record)) if isinstance(record, list) else record
-            texts = tuple(
-                _field_text(cells, field, column, key, as_written)
-                for field, column in columns.items()
-            )
-        except _RecordError as error:
+        except RecordError as error:
             raise UsageError(f"{name}:{number}: {error}") from None
-        yield TableRow(number, texts, cells)
+        if record:
+            yield row_of(number, _cells_of(record), split, columns, key)
 
 
 def _unless_a_whole_table(
@@ -78,10 +67,10 @@ def _unless_a_whole_table(
 ) -> Iterator[tuple[int, str]]:
     """Refuses a lone record that is a list of rows, or has a list of sentences for each column."""
     opening = list(islice((each for each in records if each[1].strip()), 2))
-    with suppress(_RecordError):  # Reading the record reports it.
+    with suppress(RecordError):  # Reading the record reports it.
         if len(opening) == 1 and (record := _parse(opening[0][1], key)):
-            cells = dict(enumerate(record)) if isinstance(record, list) else record
-            values = [_look_up(cells, column) for column in columns.values()]
+            cells = _cells_of(record)
+            values = [look_up(cells, column) for column in columns.values()]
             if all(isinstance(value, list) for value in values) and (
                 0 in cells or any(isinstance(item, str) and " " in item for item in values[0])
             ):
@@ -93,11 +82,15 @@ def _unless_a_whole_table(
     yield from chain(opening, records)
 
 
+def _cells_of(record: dict[Any, Any] | list[Any]) -> dict[Any, Any]:
+    return dict(enumerate(record)) if isinstance(record, list) else record
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = dict(pairs)
     if len(record) < len(pairs):
         repeated = next(name for name, _ in pairs if record.pop(name, _MISSING) is _MISSING)
-        raise _RecordError(f"the key {excerpt(repeated)} appears twice; remove one")
+        raise RecordError(f"the key {excerpt(repeated)} appears twice; remove one")
     return record
 
 
@@ -118,15 +111,15 @@ def _parse(line: str, key: str | None) -> dict[Any, Any] | list[Any]:
             fix = "put one whole object on each line, as `jq -c` does (`jq -c '.[]'` for an array)"
         else:
             fix = f"mend the line{or_set(key, 'format', 'if the file is not JSON Lines')}"
-        raise _RecordError(f"not valid JSON ({error.msg}: column {error.colno}); {fix}") from None
+        raise RecordError(f"not valid JSON ({error.msg}: column {error.colno}); {fix}") from None
     except RecursionError:
-        raise _RecordError(too_deep) from None
+        raise RecordError(too_deep) from None
     except ValueError:
-        raise _RecordError("a number has too many digits; put it in quotes") from None
+        raise RecordError("a number has too many digits; put it in quotes") from None
     if not isinstance(record, dict | list):
-        raise _RecordError(f'expected an object such as {{"text": "..."}}, not {excerpt(line)}')
+        raise RecordError(f'expected an object such as {{"text": "..."}}, not {excerpt(line)}')
     if line.count("[") + line.count("{") > MAX_JSON_DEPTH and _is_too_deep(record):
-        raise _RecordError(too_deep)
+        raise RecordError(too_deep)
     return record
 
 
@@ -146,77 +139,6 @@ def _without_surrogates(record: Any) -> Any:
     """Replaces half a surrogate pair with U+FFFD. Returns None if there is nothing to replace."""
     text, count = SURROGATE.subn("\ufffd", json.dumps(record, ensure_ascii=False))
     return json.loads(text) if count else None
-
-
-def _field_text(
-    cells: dict[Any, Any], field: str, column: Column, key: str | None, as_written: bool
-) -> str:
-    value = _look_up(cells, column)
-    if value is _MISSING and key is None:
-        value = _look_up(cells, field)
-    if isinstance(value, list) and not as_written:
-        value = _tidied(value, field, key)
-    if isinstance(value, str):
-        return value
-    if value is _MISSING:
-        raise _RecordError(_explain_missing(cells, column, field, key))
-    if value is None:
-        return ""
-    if isinstance(value, dict):
-        inner = excerpt(f"{column}.{next(iter(value), 'key')}")
-        raise _RecordError(
-            f"{column!r} holds an object; put the text itself there"
-            f"{or_set(key, field, f'to a key inside it, such as {inner}')}"
-        )
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        return " ".join(value)
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _tidied(items: list[Any], field: str, key: str | None) -> Any:
-    if field == "label" and len(items) > 1:
-        raise _RecordError(
-            f"the label is a list of {len(items)}, and an example has one label; keep "
-            f"one{or_as_written(key, 'if each list is a class')}"
-        )
-    if field == "label":
-        return items[0] if items else None
-    if field in _FIELDS_OF_TOKENS and all(isinstance(item, str | int | float) for item in items):
-        return [item if isinstance(item, str) else json.dumps(item) for item in items]
-    return items
-
-
-def _look_up(cells: dict[Any, Any], column: Column) -> Any:
-    if column in cells:
-        return cells[column]
-    names = [name for name in cells if isinstance(name, str)]
-    matches = [names[position] for position in matching_positions(str(column), names)]
-    if len(matches) > 1:
-        raise _RecordError(
-            f"both {matches[0]!r} and {matches[1]!r} could be {column!r}; spell the key exactly"
-        )
-    if matches:
-        return cells[matches[0]]
-    outer, dot, inner = str(column).partition(".")
-    if dot and isinstance(nested := _look_up(cells, outer), dict):
-        return _look_up(nested, inner)
-    return _MISSING
-
-
-def _explain_missing(cells: dict[Any, Any], column: Column, field: str, key: str | None) -> str:
-    is_array = 0 in cells
-    if is_array and isinstance(column, int):
-        return f"too few columns: {len(cells)}, where {column + 1} are needed; complete the row"
-    if is_array:
-        return (
-            f"this is an array, which has no key {column!r}; put one object on each line, "
-            f"as `jq -c '.[]'` does{or_set(key, field, 'to a position')}"
-        )
-    name = field if key is None and isinstance(column, int) else str(column)
-    return (
-        f"no key {name!r} {suggest(name, list(cells))}; "
-        f"add it to the line{or_set(key, field, 'to a key that every line has')}"
-    )
 
 
 def _numbered_records(lines: Iterable[str], name: str, by_key: bool) -> Iterator[tuple[int, str]]:
