@@ -123,9 +123,13 @@ class GradientAccumulator:
             ) from error
 
     def _assign(self, statistics: Mapping[int, tf.Tensor]) -> None:
+        if not statistics:
+            return
+        weights = self._task.model.non_trainable_weights  # Keras walks every layer for this.
         for position, value in statistics.items():
-            variable = self._task.model.non_trainable_weights[position].value
-            self.overwritten.setdefault(position, tf.identity(variable))
+            variable = weights[position].value
+            if position not in self.overwritten:
+                self.overwritten[position] = tf.identity(variable)
             variable.assign(value)
 
     def _over_lanes(

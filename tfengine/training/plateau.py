@@ -5,6 +5,7 @@ with a list of numbers.
 """
 
 import enum
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -103,12 +104,13 @@ class PlateauController:
         self.stopped = False
         self._plateau = schedule if isinstance(schedule, Plateau) else None
         self._peak_rate = peak_rate
-        self._rules = (
-            self._plateau,
-            peak_rate,
-            stop_after_misses,
-            options.threshold,
-            options.grace,
+        self._rules = functools.partial(
+            Rules,
+            plateau=self._plateau,
+            peak_rate=peak_rate,
+            stop_after_misses=stop_after_misses,
+            threshold=options.threshold,
+            grace=options.grace,
         )
         self._checkpoints = checkpoints
         # Whatever is trained while a score is pending would be thrown away by a reload.
@@ -156,7 +158,7 @@ class PlateauController:
         return reloadable | set(self.state.earlier_bests.values())
 
     def _apply(self, dev: Evaluator, point: Point, record: Record, train_step: TrainStep) -> None:
-        rules, step = Rules(dev.criterion, *self._rules), train_step.step
+        rules, step = self._rules(dev.criterion), train_step.step
         self.state, decision = decide(rules, self.state, point, dev.score(record), step)
         self.stopped = decision is Decision.STOP
         if decision is not Decision.DECAY or (plateau := self._plateau) is None:

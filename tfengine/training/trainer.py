@@ -193,6 +193,8 @@ class Trainer:
         return "max_epochs" if self._leader.exhausted else None
 
     def _read_updates(self) -> None:
+        if not self._unread_epochs:  # An order makes every worker wait for the others.
+            return
         self.train_step.group.order(_READ)
         for info in self.train_step.read():
             self._logger.add(info, self._phase.leader, self._unread_epochs.pop(info.step))
