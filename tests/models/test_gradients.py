@@ -22,20 +22,21 @@ def logits_and_gradients(model, training):
     return [logits, *map(tf.convert_to_tensor, gradients)]
 
 
+def assert_all_close(written, found, atol=1e-4):
+    for got, expected in zip(written, found, strict=True):
+        np.testing.assert_allclose(got, expected, atol=atol, rtol=1e-4)
+
+
 def test_the_recurrent_models_gradient_through_time():
     options = RecurrentOptions(width=4, encoder_width=3, embedding=2, attention=5, dropout=0)
     model = disturbed(Recurrent, spec(source=7, target=7), options)
-    written, found = (logits_and_gradients(model, training) for training in (True, False))
-    for got, expected in zip(written, found, strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-5, rtol=1e-4)
+    assert_all_close(logits_and_gradients(model, True), logits_and_gradients(model, False), 1e-5)
 
 
 def test_the_transformers_fused_branches_equal_its_plain_layers():
     options = TransformerOptions(layers=2, width=6, feed_forward=8, heads=2, dropout=0)
     model = disturbed(Transformer, spec(source=7, target=7), options)
-    fused, plain = (logits_and_gradients(model, training) for training in (True, False))
-    for got, expected in zip(fused, plain, strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-4, rtol=1e-4)
+    assert_all_close(logits_and_gradients(model, True), logits_and_gradients(model, False))
 
 
 def test_the_transformers_gradient_under_dropout(monkeypatch):
@@ -45,5 +46,4 @@ def test_the_transformers_gradient_under_dropout(monkeypatch):
 
     written = trained()
     monkeypatch.setattr(tf, "custom_gradient", lambda both: lambda *given: both(*given)[0])
-    for got, expected in zip(written, trained(), strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-4, rtol=1e-4)
+    assert_all_close(written, trained())
