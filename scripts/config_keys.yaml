@@ -10,7 +10,9 @@
 #   resume:  how a resume may change the key, where "fixed" or "may change" would mislead
 
 top level:
-  (introduction): A config needs `model`, and either `data` or `tasks`.
+  (introduction): >-
+    A config needs `model`, and either `data` or `tasks`. A published model has some
+    [defaults of its own](fine_tuning.md#defaults).
   seed: Decides the first weights, the order of batches, dropout and the held-out examples.
   init_from:
     text: A run directory or a checkpoint to [fine-tune](training.md#fine-tuning).
@@ -53,6 +55,11 @@ model:
     default: as `width`
   layers: The number of layers in the encoder, and in the decoder if there is one.
   tied_embeddings: Uses the output tokens' embedding table as the output layer.
+  pretrained: The [published model](fine_tuning.md) to start from, as its name, its folder or a section.
+  lora: Freezes the published weights and learns [adapters](fine_tuning.md#lora), with `true` or a section.
+  head_rate_scale:
+    text: Multiplies the learning rate of the weights that the published model lacks.
+    default: 10; 1 with `lora`
 
 model transformer:
   (introduction): A [Transformer](models.md#transformer-classifier-and-tagger) encoder and decoder.
@@ -147,6 +154,35 @@ model custom:
     text: Keyword arguments for the factory.
     resume: fixed, except `dropout`, `inner_dropout`, `word_dropout`, `train_on`, `identity_share` and `commitment_penalty`
   language: The function or class that makes the `GraphLanguage` of a [model of graphs](graphs.md#train-one-with-tfengine).
+
+model pretrained:
+  (introduction): A model that has the key `pretrained` takes these keys in place of its family's.
+  type: The [kind of task](fine_tuning.md#choosing-a-model).
+  dropout:
+    text: The dropout rate on states and attention weights.
+    default: the published rates
+  separator: The text between the source and the target of a `language_model`.
+  layers: If it is set, it must equal the published model's.
+  width: If it is set, it must equal the published model's.
+  feed_forward: If it is set, it must equal the published model's.
+  heads: If it is set, it must equal the published model's.
+
+model.pretrained:
+  name:
+    text: A model on the Hugging Face Hub, or a folder in the format of `transformers`.
+    resume: may change if the model is the same
+  revision:
+    text: A branch, tag or commit on the Hub.
+    default: the main branch
+    resume: may change if the model is the same
+  resolved: The commit, or a digest of the folder's files, which the first start records.
+
+model.lora:
+  rank: The rank of each matrix's update.
+  alpha: Each update is multiplied by this, divided by the rank.
+  targets:
+    text: The matrices that get an adapter, among `query`, `key`, `value`, `output`, `gate`, `up` and `down`.
+    default: all of them
 
 data:
   train:
@@ -306,8 +342,8 @@ data.prototypes:
 
 batching:
   (introduction): >-
-    Set only one of `max_tokens`, `size` and `average_size`. Changing any key on resume starts a new
-    epoch.
+    With both `max_tokens` and `size`, a batch keeps to both. `average_size` stands alone. Changing any
+    key on resume starts a new epoch.
   max_tokens:
     text: The most that a batch's rows times its longest padded sequence may be, end marker included.
     default: 2,048, unless the family has a default `size`
@@ -370,6 +406,10 @@ objective ranking:
   (introduction): Ranks the right output above others, for the [retriever](models.md#retriever).
   negatives: The number of other training outputs that are drawn for each example.
   loss: "`softplus` penalises the lead of each negative, and `squared_distance` only pulls each pair together."
+
+objective contrastive:
+  (introduction): Ranks the right output above the others in its batch, for a [published retriever](fine_tuning.md#retrieving).
+  temperature: Divides the cosines before the softmax.
 
 objective custom:
   (introduction): "[Your own loss](python.md#your-own-metric-objective-or-reward)."
@@ -575,6 +615,9 @@ decode:
   top_k: Samples only among this many of the likeliest tokens.
   seed: The seed for sampling, and for an editor's random edits.
   edit: Whether an [editor](models.md#editor) draws a random edit or is given one.
+  iob1:
+    text: Whether a span may open with `I-`, for a [published tagger](fine_tuning.md#finding-entities).
+    default: whether most spans in the training data do
   max_length:
     text: The most tokens in an output.
     default: "`data.max_length`; 256 with `data.window`"

@@ -67,7 +67,7 @@ def _table(rows: _Rows) -> str:
 def _rows(table: Table, values: dict[str, Schema]) -> _Rows:
     rows = {}
     for name, key in table.keys.items():
-        if name == "type" and table.variant:
+        if name == "type" and table.variant == key.default:
             continue  # The heading gives it.
         kind = _link(key.section) if key.section else _type(values[name])
         cells = [f"`{name}`", kind, _default(key), _resume(key), key.text]

@@ -19,6 +19,8 @@ _SCALARS: Schema = {"type": "array", "items": _SCALAR}
 
 # What else may stand for a whole section, and for a single key.
 _SHORT_SECTIONS = {
+    "model.pretrained": [_TEXT],
+    "model.lora": [{"type": "boolean"}],
     "data.tokenizer.vectors": [_TEXT],
     "data.regenerate": [{"const": True}, _TEXT, _SCALARS],
 }

@@ -161,9 +161,10 @@ def _find_places(options: type[Options], place: _Place, places: dict[Any, _Place
 
 
 def _variant(options: type[Options]) -> str:
-    """Its `type`. A class without one, such as a split's, is known by its first key."""
+    """Its `type`. A class without one of its own, such as a split's, is known by its first key."""
     fields = options.model_fields
-    return fields["type"].default if "type" in fields else next(iter(fields))
+    has_own = "type" in fields and not fields["type"].is_required()
+    return fields["type"].default if has_own else next(iter(fields))
 
 
 def _classes_in(annotation: Any, path: str) -> Iterator[tuple[type[Options], str]]:

@@ -10,7 +10,9 @@ FAMILIES: dict[str, dict[str, Any]] = {
     "transformer": {"layers": 1, "feed_forward": 32, "heads": 2},
     "recurrent": {},
     "tree_lstm": {"word_dropout": 0.1},
+    "lora": {},
 }
+_LORA = {"type": "classifier", "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "lora": True}
 
 
 def write_experiment(folder: Path, family: str, steps: int) -> Path:
@@ -26,7 +28,7 @@ def write_experiment(folder: Path, family: str, steps: int) -> Path:
             file, lines = f"{name}.tsv", [f"{word}\t{word[::-1]}" for word in words]
             data[name] = {"file": file, "source": 0, "target": 1, "header": False}
         (folder / file).write_text("".join(f"{line}\n" for line in lines))
-    config = {
+    config: dict[str, Any] = {
         "model": {"type": family, "width": 16, "dropout": 0.1, **FAMILIES[family]},
         "data": data,
         "batching": {"size": 16} if has_trees else {"max_tokens": 128},
@@ -42,9 +44,22 @@ def write_experiment(folder: Path, family: str, steps: int) -> Path:
         # So strict a threshold brings decays among the first steps, where the kills fall.
         "eval": {"every": 10, "lag": 1, "threshold": 0.7, "metrics": ["loss"], "traces": 0},
     }
+    if family == "lora":
+        config |= _with_lora(config, folder)
     path = folder / "config.yaml"
     path.write_text(json.dumps(config))  # JSON is YAML.
     return path
+
+
+def _with_lora(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A published model learns to tell a word's first letter."""
+    data = {}
+    for name in ("train", "dev"):
+        path = folder / f"{name}.tsv"
+        path.write_text("".join(f"{line.split()[0]}\t{line[0]}\n" for line in path.read_text().splitlines()))
+        data[name] = {"file": path.name, "text": 0, "label": 1, "header": False}
+    optimizer = config["optimizer"] | {"learning_rate": 1e-3}
+    return {"model": _LORA, "data": data, "batching": {"size": 4}, "optimizer": optimizer}
 
 
 def _tree(letters: str, draw: random.Random) -> str:

@@ -26,6 +26,10 @@ def add_peer_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PEER.KEY=JSON",
         help="changes a setting of trainers/peers.py, as in eole.compile=true",
     )
+    add_environment_flags(parser)
+
+
+def add_environment_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--environments",
         type=Path,

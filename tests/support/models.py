@@ -109,3 +109,16 @@ class Pooled(keras.Model):
         ids = tf.cast(inputs.get("features_mask", inputs[self.field]), tf.int32)
         mean = tf.reduce_mean(vectors, 1) if self.leaky else mean_over_tokens(vectors, ids)
         return self.readout(self.norm(mean, training=training))
+
+
+class MeanClassifier(keras.Model):
+    def __init__(self, spec, encoder):
+        super().__init__()
+        self.encoder = encoder
+        self.readout = keras.layers.Dense(spec.vocabulary_sizes["label"])
+
+    def call(self, inputs, training=False):
+        ids = inputs["text"]
+        count = tf.reduce_sum(tf.cast(self.encoder.mask(ids), tf.float32), 1, keepdims=True)
+        states = self.encoder(ids, training=training)
+        return self.readout(tf.reduce_sum(states, 1) / tf.maximum(count, 1))

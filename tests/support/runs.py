@@ -112,17 +112,26 @@ def assert_same_run(run, reference):
         assert record(run / name) == record(reference / name)
 
 
-def assert_export_answers_alike(run, folder, **options):
-    texts = [source for source, _ in pairs(4)]
+def served(folder, texts):
+    """An export's outputs as lists, for these texts in each of its inputs."""
     exported = tf.saved_model.load(folder)
     serve = exported.signatures["serving_default"]
-    served = serve(**dict.fromkeys(serve.structured_input_signature[1], tf.constant(texts)))
-    predictions = tfengine.predict(run, texts, **options)
-    assert served.keys() == predictions[0].keys()
-    for name, values in served.items():
+    outputs = serve(**dict.fromkeys(serve.structured_input_signature[1], tf.constant(texts)))
+    decoded = np.frompyfunc(bytes.decode, 1, 1)
+    return {
+        name: (decoded(each.numpy()) if each.dtype == tf.string else each.numpy()).tolist()
+        for name, each in outputs.items()
+    }
+
+
+def assert_export_answers_alike(run, folder, **options):
+    texts = [source for source, _ in pairs(4)]
+    outputs, predictions = served(folder, texts), tfengine.predict(run, texts, **options)
+    assert outputs.keys() == predictions[0].keys()
+    for name, values in outputs.items():
         expected = [each[name] for each in predictions]
-        if values.dtype == tf.string:
-            assert values.numpy().astype(str).tolist() == expected
+        if np.asarray(values).dtype.kind == "U":
+            assert values == expected
         else:
             np.testing.assert_allclose(values, expected, atol=1e-5)
 

@@ -55,6 +55,8 @@ def check_fits(config: Config, published: Published) -> None:
         stated, actual = getattr(config.model, key, None), getattr(sizes, key, architecture.width)
         if stated not in (None, actual):
             raise UsageError(f"model.{key} is {stated}, but {name} has {actual}. Remove the key.")
+    if "gate" in (getattr(config.model.lora, "targets", None) or ()) and not architecture.gated:
+        raise UsageError(f"model.lora.targets: {name} has no gate. Remove that target.")
     for task, options in config.all_tasks.items():
         key = "window" if options.data.window else "max_length"
         most = longest_field(config.task(task), published)

@@ -110,4 +110,5 @@ class _InTurns(BatchSampler):
 
 
 def _rows(batching: BatchingOptions, window: int) -> int:
-    return batching.size or batching.average_size or max(1, (batching.max_tokens or 1) // window)
+    fitting = batching.max_tokens and max(1, batching.max_tokens // window)
+    return min(filter(None, (batching.size, batching.average_size, fitting)))

@@ -1,0 +1,1 @@
+"""Fine-tuning published models, in turns with the Trainer of `transformers`."""
