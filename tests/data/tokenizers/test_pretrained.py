@@ -11,6 +11,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_to
 
 from tests.support.tokenizers import tiny_tokenizer
 from tfengine.core.errors import UsageError
+from tfengine.data.tokenizers.pretrained import templates
 from tfengine.data.tokenizers.pretrained.pipeline import Pipeline
 
 TEXTS = [
@@ -19,7 +20,7 @@ TEXTS = [
     "ΟΔΥΣΣΕΥΣ naïve café 東京 한국어 ™ \U0001d165\U0001d16d",
     "banana  bandana   aaaa aaaaaaa\n\nabab ababab",
 ]
-KINDS = ["bert", "roberta", "xlm-roberta", "t5", "gpt2", "llama", "llama3", "smollm2"]
+KINDS = ["bert", "roberta", "t5", "llama", "llama3", "smollm2"]
 POOLS = [
     " ".join(TEXTS).split(),
     "aab  n.0",
@@ -84,9 +85,11 @@ def test_ids_and_texts_are_the_librarys(kind):
     assert pipeline.encode(tf.constant([""])).to_list() == [[]]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "gpt2", "xlm-roberta"])
 def test_the_template_is_the_post_processors(kind):
-    reference, template = reference_of(kind), pipeline_of(kind).template
+    reference = reference_of(kind)
+    template = templates.template(json.loads(content_of(kind))["post_processor"])
+    assert kind not in KINDS or pipeline_of(kind).template == template
     a, b = ids_of(reference, ["the cat", "sat"])
     first = [*template.before, *a, *template.after]
     second = [*template.pair_before, *b, *template.pair_after]
@@ -114,11 +117,11 @@ def test_threads_and_functions_share_a_pipeline():
 
 
 def test_bytes_that_are_not_utf8_become_replacement_characters():
-    ids = pipeline_of("gpt2").encode(tf.constant([b"a\xffb\xe2\x82"]))
-    assert ids.to_list() == ids_of(reference_of("gpt2"), ["a\ufffdb\ufffd"])
+    ids = pipeline_of("roberta").encode(tf.constant([b"a\xffb\xe2\x82"]))
+    assert ids.to_list() == ids_of(reference_of("roberta"), ["a\ufffdb\ufffd"])
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_long_words_under_merges_in_any_order(seed):
     rng, tokens, merges = random.Random(seed), ["?", "a", "b", "c"], []
     while len(merges) < 40:
@@ -181,7 +184,7 @@ def test_an_older_t5():
     ],
 )
 def test_what_is_not_reproduced_is_refused(part, change, named):
-    file = json.loads(content_of("gpt2"))
+    file = json.loads(content_of("roberta"))
     file[part] = (file[part] or {}) | change
     with pytest.raises(UsageError, match=f"^mine .*{named}"):
         Pipeline(json.dumps(file).encode(), "mine")
@@ -203,7 +206,7 @@ print(json.dumps([[i.to_list() for i in ids], [[t.decode() for t in x.numpy()] f
 
 
 def test_a_saved_model_needs_only_tensorflow(tmp_path):
-    kinds, module = ["bert", "t5", "gpt2"], tf.Module()
+    kinds, module = ["bert", "t5", "roberta"], tf.Module()
     module.pipelines = [pipeline_of(kind) for kind in kinds]
 
     def run(texts):

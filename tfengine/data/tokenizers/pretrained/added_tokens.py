@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import strings
+from tfengine.data.tokenizers.pretrained import ragged, strings
 from tfengine.data.tokenizers.pretrained.charsets import SPACE
 from tfengine.data.tokenizers.pretrained.components import Component, Unsupported, refuse_options
 
@@ -45,4 +45,4 @@ class AddedTokens(tf.Module):
             if strippers:  # A token has text, if empty, on both sides, so no row reaches another.
                 is_beside = tf.reduce_any(tf.roll(found, shift, 0)[:, None] == strippers, 1)
                 texts = tf.where(is_beside, strings.replace(texts, pattern, ""), texts)
-        return parts.with_values(texts), tf.maximum(found, tf.gather(ids, parts.value_rowids()))
+        return parts.with_values(texts), tf.maximum(found, tf.gather(ids, ragged.row_ids(parts)))

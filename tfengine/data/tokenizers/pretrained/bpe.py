@@ -3,11 +3,12 @@
 import numpy as np
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import strings
+from tfengine.data.tokenizers.pretrained import ragged, strings
 from tfengine.data.tokenizers.pretrained.components import Component, Unsupported, refuse_options
 
 _NEVER = 2**31 - 1  # the rank of a pair that does not merge
 _PAIR = 2**32
+_SPACE = "▁"
 
 
 class BPE(tf.Module):
@@ -40,13 +41,23 @@ class BPE(tf.Module):
         self._is_outranked = tf.constant(is_outranked)
         longest = max((len(a + b) for a, b in pairs), default=1)
         self._reach = 2 * longest if is_outranked.any() else longest
+        # Llama 2 has no words. Where no merge reaches over a space, parts that repeat save work.
+        self._cuts_at_spaces = (
+            self._byte_ids is not None
+            and _SPACE in vocabulary
+            and not any(b.startswith(_SPACE) and not a.endswith(_SPACE) for a, b in pairs)
+        )
 
     def __call__(self, words: tf.Tensor) -> tf.RaggedTensor:
+        if self._cuts_at_spaces and not self._ignores_merges:
+            parts = strings.cut(tf.strings.regex_replace(words, f"{_SPACE}+", strings.CUT + rb"\0"))
+            distinct, which = tf.unique(parts.values)
+            return ragged.regrouped(parts, tf.gather(self._merge(self._symbols(distinct)), which))
         if not self._ignores_merges:
             return self._merge(self._symbols(words))
         whole = self._ids.lookup(words)
         ids = self._merge(self._symbols(tf.where(whole < 0, words, "")))
-        return strings.overridden(ids, whole)
+        return ragged.overridden(ids, whole)
 
     def _symbols(self, words: tf.Tensor) -> tf.RaggedTensor:
         characters = strings.characters(words)
@@ -54,33 +65,32 @@ class BPE(tf.Module):
         is_known = ids >= 0
         if self._byte_ids is not None:
             spelled = strings.byte_values(tf.where(is_known, "?", characters.values))
-            own = tf.gather(ids, spelled.value_rowids())
+            own = tf.gather(ids, ragged.row_ids(spelled))
             ids = tf.where(own >= 0, own, tf.gather(self._byte_ids, spelled.values))
-            return strings.regrouped(characters, spelled.with_values(ids))
+            return ragged.regrouped(characters, spelled.with_values(ids))
         if self.unknown_id is None:
-            return strings.kept(characters.with_values(ids), is_known)
+            return ragged.kept(characters.with_values(ids), is_known)
         symbols = characters.with_values(tf.where(is_known, ids, self.unknown_id))
-        return strings.fused(symbols, ~is_known) if self._fuses_unknown else symbols
+        return ragged.fused(symbols, ~is_known) if self._fuses_unknown else symbols
 
     def _merge(self, symbols: tf.RaggedTensor) -> tf.RaggedTensor:
         """Merges in rounds. A word leaves the loop when nothing in it can merge."""
-        count, rows = symbols.nrows(), symbols.value_rowids()
+        count, rows = symbols.nrows(), ragged.row_ids(symbols)
 
         def step(ids: tf.Tensor, rows: tf.Tensor, ranks: tf.Tensor, *done: tf.Tensor) -> tuple:
             places = self._next_merges(rows, ranks)
             is_finished = tf.math.unsorted_segment_min(ranks, rows, count) == _NEVER
             leaves = tf.gather(is_finished, rows)
-            leaving = tf.where(leaves)[:, 0]
-            done_ids = tf.concat([done[0], tf.gather(ids, leaving)], 0)
-            done_rows = tf.concat([done[1], tf.gather(rows, leaving)], 0)
+            leaving = ragged.selected(leaves, ids, rows)
+            done = tuple(tf.concat(pair, 0) for pair in zip(done, leaving, strict=True))
 
             ids = _updated(ids, places, tf.gather(self._merged, tf.gather(ranks, places)))
-            staying = tf.where(_updated(~leaves, places + 1, places < 0))[:, 0]
+            staying = tf.where(_updated(~leaves, places + 1, tf.zeros_like(places, tf.bool)))[:, 0]
             ids, rows, ranks = (tf.gather(each, staying) for each in (ids, rows, ranks))
             places = tf.searchsorted(staying, places, out_type=tf.int64)
             changed = tf.concat([tf.maximum(places - 1, 0), places], 0)
             ranks = _updated(ranks, changed, self._rank(ids, rows, changed))
-            return ids, rows, ranks, done_ids, done_rows
+            return ids, rows, ranks, *done
 
         ids = symbols.values
         ranks = self._rank(ids, rows, tf.range(tf.size(ids, tf.int64)))
@@ -90,7 +100,7 @@ class BPE(tf.Module):
             (ids, rows, ranks, ids[:0], rows[:0]),
             shape_invariants=(tf.TensorShape([None]),) * 5,
         )
-        return strings.ragged(tf.gather(ids, tf.argsort(rows, stable=True)), rows, count)
+        return ragged.grouped(tf.gather(ids, tf.argsort(rows, stable=True)), rows, count)
 
     def _rank(self, ids: tf.Tensor, rows: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
         """Ranks the pairs that start at `places`."""
@@ -115,14 +125,16 @@ class BPE(tf.Module):
 
         # Equal pairs that overlap, as in "aaaa", merge in turns from where their run starts.
         is_head = places != tf.roll(places, 1, 0) + 1
-        heads = tf.gather(places[is_head], tf.cumsum(tf.cast(is_head, tf.int32)) - 1)
+        heads = tf.gather(
+            *ragged.selected(is_head, places), tf.cumsum(tf.cast(is_head, tf.int32)) - 1
+        )
         starts_run = (heads == 0) | (tf.gather(ranks, tf.maximum(heads - 1, 0)) != rank)
         merges = starts_run & ((places - heads) % 2 == 0)
 
         # What outranks a merge comes before the next equal pair, which therefore has to wait.
         follows = tf.pad(block[1:] == block[:-1], [[1, 0]])[: tf.size(block)]
         follows |= tf.gather(own, block - 1) == rank
-        return places[merges & ~(follows & tf.gather(self._is_outranked, rank))]
+        return ragged.selected(merges & ~(follows & tf.gather(self._is_outranked, rank)), places)[0]
 
 
 def _updated(values: tf.Tensor, places: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import byte_level, strings
+from tfengine.data.tokenizers.pretrained import byte_level, ragged, strings
 from tfengine.data.tokenizers.pretrained.components import (
     Component,
     Unsupported,
@@ -65,8 +65,8 @@ class Decoder(tf.Module):
     def __call__(self, ids: tf.RaggedTensor) -> tf.Tensor:
         size = tf.size(self._later)
         places = tf.where(ids.values < 0, size, tf.minimum(ids.values, size))
-        ids = strings.kept(ids, tf.gather(self._is_shown, places))
-        is_first = strings.positions(ids) == 0
+        ids = ragged.kept(ids, tf.gather(self._is_shown, places))
+        is_first = ragged.positions(ids) == 0
         first, later = tf.gather(self._first, ids.values), tf.gather(self._later, ids.values)
         tokens = tf.where(is_first, first, later)
         if self._is_byte is not None:
@@ -97,5 +97,5 @@ def _checked_bytes(tokens: tf.Tensor, is_byte: tf.Tensor, is_first: tf.Tensor) -
     """Replaces every byte in a run of bytes with U+FFFD, unless all of the run is UTF-8."""
     starts = tf.cast(is_first | ~is_byte | ~tf.roll(is_byte, 1, 0), tf.int32)
     runs = tf.cumsum(starts) - 1
-    texts = strings.joined(strings.ragged(tokens, tf.cast(runs, tf.int64), tf.reduce_sum(starts)))
+    texts = strings.joined(ragged.grouped(tokens, tf.cast(runs, tf.int64), tf.reduce_sum(starts)))
     return tf.where(tf.gather(strings.valid(texts) == texts, runs), tokens, "\ufffd")

@@ -124,7 +124,9 @@ def _added_tokens(
     for content in tokens:
         if content not in ids:
             ids[content] = max(ids.values()) + 1
-    return [tokens[content] | {"id": ids[content]} for content in sorted(tokens, key=ids.get)]
+    return [
+        tokens[content] | {"id": ids[content]} for content in sorted(tokens, key=ids.__getitem__)
+    ]
 
 
 def _token(given: str | Component, is_special: bool) -> Component:

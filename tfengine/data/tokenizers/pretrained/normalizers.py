@@ -4,7 +4,7 @@ import functools
 
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import charsets, strings
+from tfengine.data.tokenizers.pretrained import charsets, ragged, strings
 from tfengine.data.tokenizers.pretrained.components import Component, TextMap, Unsupported
 from tfengine.data.tokenizers.pretrained.precompiled import Precompiled
 
@@ -63,7 +63,7 @@ class BertNormalizer(tf.Module):
         """Drops the nonspacing marks from NFD, whose order shows in the marks that stay."""
         parts = strings.characters(strings.translated(self._decompositions, texts))
         classes = tf.cast(self._classes.lookup(parts.values), tf.int64)
-        starts = (classes == 0) | (strings.positions(parts) == 0)
+        starts = (classes == 0) | (ragged.positions(parts) == 0)
         order = tf.argsort(tf.cumsum(tf.cast(starts, tf.int64)) * 256 + classes, stable=True)
         texts = strings.joined(parts.with_values(tf.gather(parts.values, order)))
         return strings.replace(texts, f"[{charsets.nonspacing_marks()}]", "")

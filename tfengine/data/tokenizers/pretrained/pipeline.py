@@ -1,12 +1,13 @@
 """A whole tokenizer.json."""
 
-import functools
 import json
+from types import SimpleNamespace
+from typing import Any
 
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
-from tfengine.data.tokenizers.pretrained import byte_level, strings
+from tfengine.data.tokenizers.pretrained import byte_level, ragged, strings
 from tfengine.data.tokenizers.pretrained.added_tokens import AddedTokens, numbered
 from tfengine.data.tokenizers.pretrained.bpe import BPE
 from tfengine.data.tokenizers.pretrained.components import (
@@ -50,15 +51,15 @@ class Pipeline(tf.Module):
 
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """texts: string [n]. Returns int32 [n, (ids)], without the template's ids."""
-        return self._encode_texts(tf.convert_to_tensor(texts, tf.string))
+        return self._functions.texts(tf.convert_to_tensor(texts, tf.string))
 
     def encode_words(self, words: tf.Tensor) -> tf.RaggedTensor:
         """Like `encode`, for words that were split beforehand and have lost their spaces."""
-        return self._encode_words(tf.convert_to_tensor(words, tf.string))
+        return self._functions.words(tf.convert_to_tensor(words, tf.string))
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         """ids: int32 [n, (ids)]. Returns string [n], without special tokens."""
-        return self._decode_ids(ids.with_row_splits_dtype(tf.int64))
+        return self._functions.decode(ids.with_row_splits_dtype(tf.int64))
 
     def _build(self, file: Component) -> None:
         self._model, vocabulary = _model(file["model"])
@@ -90,15 +91,19 @@ class Pipeline(tf.Module):
         # Around the tracking of tf.Module, which would wrap the tuples.
         object.__setattr__(self, "template", template(file.get("post_processor")))
 
-        def encoder(prefix_space: bool) -> tf.types.experimental.PolymorphicFunction:
-            encode = functools.partial(self._encode, steps=steps, prefix_space=prefix_space)
-            return tf.function(lambda texts: encode(texts), [_TEXTS], autograph=False)
+        def encoder(prefix_space: bool) -> Any:
+            return tf.function(
+                lambda texts: self._encode(texts, steps, prefix_space), [_TEXTS], autograph=False
+            )
 
-        self._encode_texts = self._encode_words = encoder(False)
-        if any(step["type"] == "ByteLevel" for step in steps):
-            self._encode_words = encoder(True)
-        self._decode_ids = tf.function(self._decode, [_IDS], autograph=False)
-        self._encode_texts.get_concrete_function()  # Tracing refuses unsupported pre-tokenizers.
+        # They are kept from tracking, or every export would trace and store all three.
+        texts, is_byte_level = encoder(False), any(step["type"] == "ByteLevel" for step in steps)
+        self._functions = SimpleNamespace(
+            texts=texts,
+            words=encoder(True) if is_byte_level else texts,
+            decode=tf.function(self._decode, [_IDS], autograph=False),
+        )
+        texts.get_concrete_function()  # Tracing refuses unsupported pre-tokenizers.
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
         for step in self._normalizers:
@@ -111,14 +116,14 @@ class Pipeline(tf.Module):
         with tf.device("/CPU:0"):
             raw, added = self._raw_tokens.split(strings.valid(texts), tf.fill(tf.shape(texts), -1))
             normal, added = self._normalized_tokens.split(self._normalize(raw.values), added)
-            segments = strings.regrouped(raw, normal)
-            is_first = strings.positions(segments) == 0
+            segments = ragged.regrouped(raw, normal)
+            is_first = ragged.positions(segments) == 0
             words = pre_tokenize(steps, segments.values, is_first, prefix_space)
             distinct, which = tf.unique(words.values)
             if steps and steps[-1]["type"] == "ByteLevel":
                 distinct = byte_level.spelled(distinct)
-            ids = strings.regrouped(words, tf.gather(self._model(distinct), which))
-            return strings.regrouped(segments, strings.overridden(ids, added))
+            ids = ragged.regrouped(words, tf.gather(self._model(distinct), which))
+            return ragged.regrouped(segments, ragged.overridden(ids, added))
 
     def _decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         with tf.device("/CPU:0"):
@@ -143,7 +148,7 @@ def _model(model: Component) -> tuple[BPE | Unigram | WordPiece, dict[str, int]]
 
 
 def _serde_float(text: str) -> float:
-    """Rounds twice, as the JSON parser of `tokenizers` does. The last bit decides Unigram's ties."""
+    """Rounds twice, as the JSON parser of `tokenizers` does. The last bit decides ties."""
     mantissa, _, exponent = text.lower().partition("e")
     whole, _, fraction = mantissa.partition(".")
     digits, power = int(whole + fraction), int(exponent or 0) - len(fraction)

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import charsets, strings
+from tfengine.data.tokenizers.pretrained import charsets, ragged, strings
 from tfengine.data.tokenizers.pretrained.charsets import SPACE
 from tfengine.data.tokenizers.pretrained.components import (
     Component,
@@ -59,7 +59,7 @@ def pre_tokenize(
             case other:
                 raise Unsupported(f"the pre-tokenizer {other}")
     words = strings.cut(texts)
-    return strings.kept(words, words.values != "")
+    return ragged.kept(words, words.values != "")
 
 
 def _metaspace(step: Component, texts: tf.Tensor, is_first: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.data.tokenizers.pretrained.components import TextMap
+from tfengine.data.tokenizers.pretrained.ragged import grouped, kept, positions, row_ids
 
 CUT = b"\xff"  # It is not UTF-8, so no text holds it and no pattern matches it.
 
@@ -37,39 +38,15 @@ def valid(texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.unicode_transcode(texts, "UTF-8", "UTF-8")
 
 
-def ragged(values: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> tf.RaggedTensor:
-    """Groups `values` into `count` rows, by their ascending `rows`."""
-    lengths = tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.int64), rows, count)
-    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
-
-
-def kept(parts: tf.RaggedTensor, mask: tf.Tensor) -> tf.RaggedTensor:
-    """Keeps the values whose place in the flat `mask` is true."""
-    before = tf.pad(tf.cumsum(tf.cast(mask, tf.int64)), [[1, 0]])
-    splits = tf.gather(before, parts.row_splits)
-    return tf.RaggedTensor.from_row_splits(parts.values[mask], splits, validate=False)
-
-
-def regrouped(parts: tf.RaggedTensor, smaller: tf.RaggedTensor) -> tf.RaggedTensor:
-    """Replaces each value of `parts` with its row of `smaller`."""
-    splits = tf.gather(smaller.row_splits, parts.row_splits)
-    return tf.RaggedTensor.from_row_splits(smaller.values, splits, validate=False)
-
-
-def positions(parts: tf.RaggedTensor) -> tf.Tensor:
-    """Gives the place of each value in its row, as int64."""
-    return tf.ragged.range(parts.row_lengths()).values
-
-
 def joined(parts: tf.RaggedTensor) -> tf.Tensor:
-    texts = tf.strings.unsorted_segment_join(parts.values, parts.value_rowids(), parts.nrows())
+    texts = tf.strings.unsorted_segment_join(parts.values, row_ids(parts), parts.nrows())
     return tf.reshape(texts, [-1])
 
 
 def cut(texts: tf.Tensor) -> tf.RaggedTensor:
     """Splits at each CUT, and keeps empty parts."""
     parts = tf.raw_ops.StringSplitV2(input=texts, sep=CUT)
-    return ragged(parts.values, parts.indices[:, 0], tf.size(texts))
+    return grouped(parts.values, parts.indices[:, 0], tf.size(texts))
 
 
 def isolated(texts: tf.Tensor, pattern: str) -> tf.Tensor:
@@ -105,26 +82,8 @@ def substrings(text: tf.Tensor, starts: tf.Tensor, lengths: tf.Tensor) -> tf.Ten
     return tf.reshape(tf.strings.substr(text[None], starts, lengths), [-1])
 
 
-def looked_up(replacements: Any, texts: tf.Tensor) -> tf.Tensor:
-    """Replaces the texts that are in a table whose default is CUT."""
-    found = replacements.lookup(texts)
-    return tf.where(found == CUT, texts, found)
-
-
 def translated(replacements: Any, texts: tf.Tensor) -> tf.Tensor:
     """Replaces the characters that are in a table whose default is CUT."""
     parts = characters(texts)
-    return joined(parts.with_values(looked_up(replacements, parts.values)))
-
-
-def fused(ids: tf.RaggedTensor, is_unknown: tf.Tensor) -> tf.RaggedTensor:
-    """Keeps only the first of each run of unknown ids."""
-    return kept(ids, ~(is_unknown & tf.roll(is_unknown, 1, 0) & (positions(ids) > 0)))
-
-
-def overridden(ids: tf.RaggedTensor, single: tf.Tensor) -> tf.RaggedTensor:
-    """Gives an empty row its id in `single`, which is negative for all other rows."""
-    lengths = ids.row_lengths() + tf.cast(single >= 0, tf.int64)
-    values = tf.repeat(single, lengths)
-    values = tf.tensor_scatter_nd_update(values, tf.where(values < 0), ids.values)
-    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+    found = replacements.lookup(parts.values)
+    return joined(parts.with_values(tf.where(found == CUT, parts.values, found)))

@@ -45,7 +45,8 @@ def _from_pieces(step: Component) -> Template:
 
 def _pieces(step: Component, key: str) -> tuple[tuple, list[int]]:
     """Gives the ids of a template, with "A" and "B" for the texts, and their token types."""
-    items, types = [], []
+    items: list[int | str] = []
+    types: list[int] = []
     for piece in step[key]:
         ((kind, fields),) = piece.items()
         ids = [fields["id"]] if kind == "Sequence" else step["special_tokens"][fields["id"]]["ids"]

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from tfengine.data.tokenizers.pretrained import strings
+from tfengine.data.tokenizers.pretrained import ragged, strings
 from tfengine.data.tokenizers.pretrained.components import Component, Unsupported, refuse_options
 
 _UNKNOWN_PENALTY = 10.0
@@ -29,11 +29,11 @@ class Unigram(tf.Module):
         ends, lengths, ids = self._matches(characters)
         scores = tf.where(ids < 0, self._unknown_score, tf.gather(self._scores, tf.maximum(ids, 0)))
         best = _best_lengths(characters, ends, lengths, scores)
-        wins = lengths == tf.gather(best, ends)
-        ids = tf.scatter_nd(ends[wins][:, None], ids[wins], tf.shape(best))
+        ends, ids = ragged.selected(lengths == tf.gather(best, ends), ends, ids)
+        ids = tf.scatter_nd(ends[:, None], ids, tf.shape(best))
         ids = characters.with_values(tf.where(ids < 0, self.unknown_id, ids))
-        ids = strings.kept(ids, _on_best_path(characters, best))
-        return strings.fused(ids, ids.values == self.unknown_id)
+        ids = ragged.kept(ids, _on_best_path(characters, best))
+        return ragged.fused(ids, ids.values == self.unknown_id)
 
     def _matches(self, characters: tf.RaggedTensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """Gives the last character, length and id of every token in the words.
@@ -41,16 +41,15 @@ class Unigram(tf.Module):
         Every single character is among them, with a negative id if it is unknown.
         """
         singles = characters.values
-        is_last = tf.roll(strings.positions(characters) == 0, -1, 0)
+        is_last = tf.roll(ragged.positions(characters) == 0, -1, 0)
 
         def extend(length: tf.Tensor, ends: tf.Tensor, texts: tf.Tensor, found: tuple) -> tuple:
-            has_more = ~tf.gather(is_last, ends)
-            ends = ends[has_more] + 1
-            texts = texts[has_more] + tf.gather(singles, ends)
+            ends, texts = ragged.selected(~tf.gather(is_last, ends), ends + 1, texts)
+            texts += tf.gather(singles, ends)
             ids = self._ids.lookup(texts)
-            more = (ends, tf.fill(tf.shape(ends), length), ids)
-            found = tuple(tf.concat([a, b[ids >= 0]], 0) for a, b in zip(found, more, strict=True))
-            return length + 1, ends[ids != _ABSENT], texts[ids != _ABSENT], found
+            more = ragged.selected(ids >= 0, ends, tf.fill(tf.shape(ends), length), ids)
+            found = tuple(tf.concat(pair, 0) for pair in zip(found, more, strict=True))
+            return length + 1, *ragged.selected(ids != _ABSENT, ends, texts), found
 
         ends, vector = tf.range(tf.size(singles)), tf.TensorShape([None])
         return tf.while_loop(
@@ -69,20 +68,23 @@ def _best_lengths(
     Rounding decides near ties, so scores are added from the start of the word, in float64.
     """
     # Characters are laid out by position and then longest word first, so a step reads one slice.
-    positions = tf.cast(strings.positions(characters), tf.int32)
+    positions = tf.cast(ragged.positions(characters), tf.int32)
     counts = tf.math.bincount(positions)
     offsets = tf.cumsum(counts, exclusive=True)
     turns = tf.math.invert_permutation(tf.argsort(-characters.row_lengths()))
-    slots = tf.gather(offsets, positions) + tf.gather(turns, characters.value_rowids())
+    slots = tf.gather(offsets, positions) + tf.gather(turns, ragged.row_ids(characters))
     width = tf.maximum(tf.reduce_max(lengths), 1)
     cells = tf.stack([tf.gather(slots, ends), width - lengths], 1)  # The longest token wins a tie.
     lattice = tf.fill([tf.size(slots), width], tf.constant(-np.inf, tf.float64))
     lattice = tf.tensor_scatter_nd_update(lattice, cells, scores)
 
+    corners, sizes = tf.stack([offsets, 0 * offsets], 1), tf.stack([counts, 0 * counts + width], 1)
+
     def advance(step: tf.Tensor, recent: tf.Tensor, choices: tf.TensorArray) -> tuple:
-        start, count = tf.gather(offsets, step), tf.gather(counts, step)
-        totals = recent[:count] + lattice[start : start + count]
-        recent = tf.concat([recent[:count, 1:], tf.reduce_max(totals, 1, keepdims=True)], 1)
+        size = tf.gather(sizes, step)
+        recent = tf.slice(recent, [0, 1], size)
+        totals = recent + tf.slice(lattice, tf.gather(corners, step), size)
+        recent = tf.concat([recent, tf.reduce_max(totals, 1, keepdims=True)], 1)
         return step + 1, recent, choices.write(step, tf.argmax(totals, 1, tf.int32))
 
     steps = tf.size(counts)
@@ -90,8 +92,9 @@ def _best_lengths(
     *_, choices = tf.while_loop(
         lambda step, *_: step < steps,
         advance,
-        (0, tf.zeros([tf.size(turns), width], tf.float64), choices),
+        (0, tf.zeros([tf.size(turns), width + 1], tf.float64), choices),
         shape_invariants=(tf.TensorShape([]), tf.TensorShape([None, None]), tf.TensorShape(None)),
+        parallel_iterations=1,
     )
     return width - tf.gather(choices.concat(), slots)
 
@@ -99,12 +102,14 @@ def _best_lengths(
 def _on_best_path(characters: tf.RaggedTensor, lengths: tf.Tensor) -> tf.Tensor:
     """Marks where tokens end, going back from each word's end in jumps that double."""
     count = tf.size(lengths)
-    is_first = tf.cast(lengths, tf.int64) > strings.positions(characters)
+    is_first = tf.cast(lengths, tf.int64) > ragged.positions(characters)
     jumps = tf.concat([tf.where(is_first, count, tf.range(count) - lengths), [count]], 0)
 
     def double(ends: tf.Tensor, jumps: tf.Tensor) -> tuple:
         earlier = tf.gather(jumps, ends)
-        return tf.concat([ends, earlier[earlier < count]], 0), tf.gather(jumps, jumps)
+        return tf.concat([ends, *ragged.selected(earlier < count, earlier)], 0), tf.gather(
+            jumps, jumps
+        )
 
     ends, _ = tf.while_loop(
         lambda ends, jumps: tf.reduce_any(jumps < count),

@@ -3,7 +3,8 @@
 import tensorflow as tf
 
 from tfengine.data.tokenizers.pretrained.components import Component
-from tfengine.data.tokenizers.pretrained.strings import kept, substrings, table
+from tfengine.data.tokenizers.pretrained.ragged import kept, row_ids, selected
+from tfengine.data.tokenizers.pretrained.strings import substrings, table
 
 
 class WordPiece(tf.Module):
@@ -24,7 +25,7 @@ class WordPiece(tf.Module):
         def take(rows: tf.Tensor, starts: tf.Tensor, ids: tf.Tensor, failed: tf.Tensor) -> tuple:
             stops = tf.gather(ends, rows)
             tried = tf.ragged.range(1, tf.minimum(stops - starts, self._longest_token) + 1)
-            owners = tried.value_rowids()
+            owners = row_ids(tried)
             prefixes = tf.where(starts == tf.gather(firsts, rows), "", self._prefix)
             tokens = substrings(text, tf.gather(starts, owners), tried.values)
             found = self._ids.lookup(tf.gather(prefixes, owners) + tokens)
@@ -35,7 +36,7 @@ class WordPiece(tf.Module):
             ids = tf.tensor_scatter_nd_update(ids, starts[:, None], best)
             failed = tf.tensor_scatter_nd_update(failed, rows[:, None], taken == 0)
             goes_on = (taken > 0) & (starts + taken < stops)
-            return rows[goes_on], (starts + taken)[goes_on], ids, failed
+            return *selected(goes_on, rows, starts + taken), ids, failed
 
         failed = tf.strings.length(words, "UTF8_CHAR") > self._longest_word
         rows = tf.where(~failed)[:, 0]
@@ -46,7 +47,7 @@ class WordPiece(tf.Module):
             shape_invariants=(tf.TensorShape([None]),) * 4,
         )
         by_byte = tf.RaggedTensor.from_row_lengths(ids, tf.cast(lengths, tf.int64), validate=False)
-        ids = tf.where(tf.gather(failed, by_byte.value_rowids()), -1, ids)
+        ids = tf.where(tf.gather(failed, row_ids(by_byte)), -1, ids)
         unknown = firsts[failed]
         ids = tf.tensor_scatter_nd_update(ids, unknown[:, None], 0 * unknown + self.unknown_id)
         return kept(by_byte.with_values(ids), ids >= 0)
