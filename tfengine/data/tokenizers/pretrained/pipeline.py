@@ -104,6 +104,7 @@ class Pipeline(tf.Module):
             decode=tf.function(self._decode, [_IDS], autograph=False),
         )
         texts.get_concrete_function()  # Tracing refuses unsupported pre-tokenizers.
+        self._functions.decode.get_concrete_function()  # Or several pipelines count as retracing.
 
     def _normalize(self, texts: tf.Tensor) -> tf.Tensor:
         for step in self._normalizers:
