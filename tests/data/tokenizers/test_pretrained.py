@@ -121,7 +121,7 @@ def test_bytes_that_are_not_utf8_become_replacement_characters():
     assert ids.to_list() == ids_of(reference_of("roberta"), ["a\ufffdb\ufffd"])
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 8])
 def test_long_words_under_merges_in_any_order(seed):
     rng, tokens, merges = random.Random(seed), ["?", "a", "b", "c"], []
     while len(merges) < 40:
@@ -132,7 +132,7 @@ def test_long_words_under_merges_in_any_order(seed):
     if seed:
         rng.shuffle(merges)
     vocabulary = {token: id_ for id_, token in enumerate(tokens)}
-    model = models.BPE(vocabulary, merges, unk_token="?", fuse_unk=seed == 1)
+    model = models.BPE(vocabulary, merges, unk_token="?", fuse_unk=seed > 0)
     parts = [*tokens[1:], "x"]
     words = ["".join(rng.choice(parts) * rng.randint(1, 9) for _ in range(i)) for i in range(150)]
     assert_agrees(Tokenizer(model).to_str(), words)

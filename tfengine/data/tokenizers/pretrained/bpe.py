@@ -37,10 +37,9 @@ class BPE(tf.Module):
         # Merges made from SentencePiece or tiktoken may yield a pair that outranks themselves.
         first_use = np.full(max(vocabulary.values()) + 1, _NEVER)
         np.minimum.at(first_use, np.stack([left, right], 1), ranks[:, None])
-        is_outranked = first_use[merged] < ranks
-        self._is_outranked = tf.constant(is_outranked)
+        self._is_unordered = bool((first_use[merged] < ranks).any())
         longest = max((len(a + b) for a, b in pairs), default=1)
-        self._reach = 2 * longest if is_outranked.any() else longest
+        self._reach = 2 * longest if self._is_unordered else longest
         # Llama 2 has no words. Where no merge reaches over a space, parts that repeat save work.
         self._cuts_at_spaces = (
             self._byte_ids is not None
@@ -78,7 +77,7 @@ class BPE(tf.Module):
         count, rows = symbols.nrows(), ragged.row_ids(symbols)
 
         def step(ids: tf.Tensor, rows: tf.Tensor, ranks: tf.Tensor, *done: tf.Tensor) -> tuple:
-            places = self._next_merges(rows, ranks)
+            places = self._next_merges(ids, rows, ranks)
             is_finished = tf.math.unsorted_segment_min(ranks, rows, count) == _NEVER
             leaves = tf.gather(is_finished, rows)
             leaving = ragged.selected(leaves, ids, rows)
@@ -109,7 +108,7 @@ class BPE(tf.Module):
         is_pair = (nexts > places) & (tf.gather(rows, places) == tf.gather(rows, nexts))
         return tf.where(is_pair, self._ranks.lookup(left * _PAIR + right), _NEVER)
 
-    def _next_merges(self, rows: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
+    def _next_merges(self, ids: tf.Tensor, rows: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
         """Finds pairs that would be merged if the best pair were taken one at a time.
 
         No token is longer than the reach, so nothing can take a symbol from a pair that is the
@@ -131,10 +130,27 @@ class BPE(tf.Module):
         starts_run = (heads == 0) | (tf.gather(ranks, tf.maximum(heads - 1, 0)) != rank)
         merges = starts_run & ((places - heads) % 2 == 0)
 
-        # What outranks a merge comes before the next equal pair, which therefore has to wait.
-        follows = tf.pad(block[1:] == block[:-1], [[1, 0]])[: tf.size(block)]
-        follows |= tf.gather(own, block - 1) == rank
-        return ragged.selected(merges & ~(follows & tf.gather(self._is_outranked, rank)), places)[0]
+        if self._is_unordered:
+            # What outranks a merge comes before the next equal pair, which therefore has to wait.
+            is_risky = tf.cast(self._is_outranked(ids, places, rank), tf.int32)
+            is_risky = tf.math.unsorted_segment_max(is_risky, block, tf.size(own)) > 0
+            is_risky |= own != best  # Its pairs come later, when their neighbours may differ.
+            # One such merge can set off the next, all along a stretch of blocks with equal ranks.
+            stretches = tf.cumsum(tf.cast(own != tf.roll(own, 1, 0), tf.int32))
+            risks = tf.math.segment_max(tf.cast(is_risky, tf.int32), stretches)
+            is_risky = tf.gather(risks, stretches) > 0
+            follows = tf.pad(block[1:] == block[:-1], [[1, 0]])[: tf.size(block)]
+            follows |= tf.gather(own, block - 1) == rank
+            merges &= ~(follows & tf.gather(is_risky, block))
+        return ragged.selected(merges, places)[0]
+
+    def _is_outranked(self, ids: tf.Tensor, places: tf.Tensor, ranks: tf.Tensor) -> tf.Tensor:
+        """Says which merges would make a better pair with a neighbour, or with their like."""
+        ids = tf.cast(tf.pad(ids, [[1, 1]]), tf.int64)
+        merged = tf.cast(tf.gather(self._merged, ranks), tf.int64)
+        left = tf.stack([tf.gather(ids, places), merged, merged])
+        right = tf.stack([merged, merged, tf.gather(ids, places + 3)])
+        return tf.reduce_any(self._ranks.lookup(left * _PAIR + right) < ranks, 0)
 
 
 def _updated(values: tf.Tensor, places: tf.Tensor, updates: tf.Tensor) -> tf.Tensor:
