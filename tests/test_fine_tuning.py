@@ -21,16 +21,43 @@ from tfengine.runtime.devices import strategy_for
 
 ANSWERS = ["the ant", "a bee", "the fox", "fly", "hills", "a dog"]
 LABELS = list("abcabc")
-TAGS = ["O B-X I-X O B-Y", "B-Y", "O B-X O B-X O O B-Y O O O O", "B-X I-X O", "O O O B-Y O", "O B-X O O B-X"]
+TAGS = [
+    "O B-X I-X O B-Y",
+    "B-Y",
+    "O B-X O B-X O O B-Y O O O O",
+    "B-X I-X O",
+    "O O O B-Y O",
+    "O B-X O O B-X",
+]
 VALUES = [1000, 1200, 900, 1100, 1300, 800]
 # By name: the tiny model, how it is published, its `model` section and its fields.
 CASES = {
-    "classifier": ("distilbert", "masked", {"type": "classifier"}, {"text": TEXTS, "label": LABELS}),
+    "classifier": (
+        "distilbert",
+        "masked",
+        {"type": "classifier"},
+        {"text": TEXTS, "label": LABELS},
+    ),
     "value": ("xlm-roberta", "masked", {"type": "classifier"}, {"text": TEXTS, "value": VALUES}),
-    "tagger": ("roberta", "masked", {"type": "tagger", "lora": True}, {"text": TEXTS, "tags": TAGS}),
+    "tagger": (
+        "roberta",
+        "masked",
+        {"type": "tagger", "lora": True},
+        {"text": TEXTS, "tags": TAGS},
+    ),
     "retriever": ("bert", "base", {"type": "retriever"}, {"source": TEXTS, "target": ANSWERS}),
-    "gpt2": ("gpt2", "language_model", {"type": "language_model", "lora": True}, {"source": TEXTS, "target": ANSWERS}),
-    "llama": ("llama", "language_model", {"type": "language_model", "lora": {"targets": ["query", "value", "up"]}}, {"source": TEXTS, "target": ANSWERS}),
+    "gpt2": (
+        "gpt2",
+        "language_model",
+        {"type": "language_model", "lora": True},
+        {"source": TEXTS, "target": ANSWERS},
+    ),
+    "llama": (
+        "llama",
+        "language_model",
+        {"type": "language_model", "lora": {"targets": ["query", "value", "up"]}},
+        {"source": TEXTS, "target": ANSWERS},
+    ),
     "t5": ("flan-t5", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
     "bart": ("bart", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
 }
@@ -68,19 +95,29 @@ def answers_of_transformers(folder, kind, target):
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         encodings = tokenizer([text.split() for text in TEXTS], is_split_into_words=True).encodings
         best = model(**padded(encodings, model.config)).logits.argmax(2).tolist()
-        firsts = [[each.word_ids.index(n) for n in range(len(text.split()))] for each, text in zip(encodings, TEXTS, strict=True)]
-        return [" ".join(model.config.id2label[row[n]] for n in places) for row, places in zip(best, firsts, strict=True)]
+        firsts = [
+            [each.word_ids.index(n) for n in range(len(text.split()))]
+            for each, text in zip(encodings, TEXTS, strict=True)
+        ]
+        return [
+            " ".join(model.config.id2label[row[n]] for n in places)
+            for row, places in zip(best, firsts, strict=True)
+        ]
     if kind == "retriever":
         inputs = padded(tokenizer.encode_batch(TEXTS + ANSWERS), model.config)
         sums = (model(**inputs).last_hidden_state * inputs["attention_mask"][:, :, None]).sum(1)
-        return [ANSWERS[n] for n in torch.cosine_similarity(sums[:6, None], sums[6:], dim=2).argmax(1)]
+        return [
+            ANSWERS[n] for n in torch.cosine_similarity(sums[:6, None], sums[6:], dim=2).argmax(1)
+        ]
     logits = model(**padded(tokenizer.encode_batch(TEXTS), model.config)).logits
     if target == "value":
         return pytest.approx(logits[:, 0].tolist(), abs=0.05)
     return [model.config.id2label[id_] for id_ in logits.argmax(1).tolist()]
 
 
-@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES]
+)
 def test_a_fine_tuned_run_keeps_every_promise(name, tmp_path, subtests):
     tiny, published_as, model, fields = CASES[name]
     publish(tmp_path / "published", tiny, published_as)
@@ -102,11 +139,17 @@ def test_a_fine_tuned_run_keeps_every_promise(name, tmp_path, subtests):
     with subtests.test("a SavedModel answers alike"):
         exported = tfengine.export(run, tmp_path / "saved")
         served = runs.served(exported, [*TEXTS, " "])
-        assert [each[-1] for key, each in served.items() if key in ("text", "label", "tags")] in ([""], [])
+        assert [each[-1] for key, each in served.items() if key in ("text", "label", "tags")] in (
+            [""],
+            [],
+        )
         for key, values in served.items():
             wanted = [each[key] for each in predictions]
             if key == "entities":
-                wanted = [json.dumps([{k: v for k, v in e.items() if k != "text"} for e in each]) for each in wanted]
+                wanted = [
+                    json.dumps([{k: v for k, v in e.items() if k != "text"} for e in each])
+                    for each in wanted
+                ]
             if np.asarray(wanted).dtype.kind == "U":
                 assert values[:-1] == wanted
             else:
@@ -130,19 +173,30 @@ def test_lora_stores_the_frozen_weights_once_and_shares_them(tmp_path):
     stored = runs.last_variables(tmp_path / "run")
     adapters = sum(value.size for name, value in stored.items() if name.startswith("model/encoder"))
     assert adapters == 2 * 2 * (16 * 2 + 2 * 16)  # layers, targets, and two matrices
-    assert all(any(part in name for part in ("adapter", "pooler", "readout", "updates")) for name in stored)
+    assert all(
+        any(part in name for part in ("adapter", "pooler", "readout", "updates")) for name in stored
+    )
 
     before = safetensors.numpy.load_file(tmp_path / "published/model.safetensors")
     folder = tfengine.export(tmp_path / "run", tmp_path / "merged", format="huggingface")
     after = safetensors.numpy.load_file(folder / "model.safetensors")
     changed = {name for name in before if not np.array_equal(before[name], after[f"bert.{name}"])}
-    matrices = {f"encoder.layer.{n}.attention.self.{t}.weight" for n in (0, 1) for t in ("query", "value")}
+    matrices = {
+        f"encoder.layer.{n}.attention.self.{t}.weight" for n in (0, 1) for t in ("query", "value")
+    }
     assert changed == matrices | {"pooler.dense.weight", "pooler.dense.bias"}
 
-    continued = {"init_from": str(tmp_path / "run"), "data": config["data"], "train": {"max_steps": 0}}
+    continued = {
+        "init_from": str(tmp_path / "run"),
+        "data": config["data"],
+        "train": {"max_steps": 0},
+    }
     shutil.rmtree(tmp_path / "published")
     tfengine.train(tmp_path / "continued", continued)
-    assert runs.scores(tmp_path / "continued")[0]["metrics"] == runs.scores(tmp_path / "run")[3]["metrics"]
+    assert (
+        runs.scores(tmp_path / "continued")[0]["metrics"]
+        == runs.scores(tmp_path / "run")[3]["metrics"]
+    )
 
     weights = tmp_path / "continued/pretrained_model/model.safetensors"
     weights.write_bytes(weights.read_bytes()[:-1] + b"\x01")
@@ -152,7 +206,9 @@ def test_lora_stores_the_frozen_weights_once_and_shares_them(tmp_path):
 
 def test_a_factory_and_a_further_head_share_the_published_encoder(tmp_path, messages):
     model, _ = publish(tmp_path / "published", "bert", "base")
-    config = config_for(tmp_path, runs.own_model("MeanClassifier"), {"text": TEXTS, "label": LABELS}, 0)
+    config = config_for(
+        tmp_path, runs.own_model("MeanClassifier"), {"text": TEXTS, "label": LABELS}, 0
+    )
     config["import_folders"] = [str(runs.ROOT)]
     tags = {"head": "tagger", "data": {"train": rows_of({"text": TEXTS, "tags": TAGS})}}
     config["tasks"] = {"labels": {"data": config.pop("data")}, "tags": tags}
@@ -160,7 +216,9 @@ def test_a_factory_and_a_further_head_share_the_published_encoder(tmp_path, mess
     stored = runs.last_variables(tmp_path / "run", "model/")
     table = stored["model/encoder/stack/embedding/embeddings"]
     np.testing.assert_array_equal(table, model.embeddings.word_embeddings.weight.detach())
-    assert any(m.endswith("still to be learnt: model/readout/_weights, model/_heads/tags/readout") for m in messages)
+    assert any(
+        m.endswith("still to be learnt: model/readout, model/_heads/tags/readout") for m in messages
+    )
     with pytest.raises(tfengine.UsageError, match="is for a built-in model"):
         tfengine.export(tmp_path / "run", tmp_path / "export", format="huggingface")
 
@@ -181,10 +239,20 @@ def test_a_real_model_from_the_hub_knows_more_than_its_data(tmp_path):
         huggingface_hub.hf_hub_download(name, "config.json")
     except huggingface_hub.errors.LocalEntryNotFoundError:
         pytest.skip("The Hugging Face Hub cannot be reached.")
-    words = {"animal": "dog cat horse rabbit sheep lion", "fruit": "apple pear plum banana cherry mango"}
-    rows = [{"text": f"I like the {w}.", "label": k} for k, each in words.items() for w in each.split()]
+    words = {
+        "animal": "dog cat horse rabbit sheep lion",
+        "fruit": "apple pear plum banana cherry mango",
+    }
+    rows = [
+        {"text": f"I like the {w}.", "label": k} for k, each in words.items() for w in each.split()
+    ]
     config = {"model": {"type": "classifier", "pretrained": name}, "data": {"train": rows}}
     tfengine.train(tmp_path, config)
-    found = tfengine.predict(tmp_path, ["I like the zebra.", "I like the apricot.", "A GOAT!", "grapes"])
+    found = tfengine.predict(
+        tmp_path, ["I like the zebra.", "I like the apricot.", "A GOAT!", "grapes"]
+    )
     assert [each["label"] for each in found] == ["animal", "fruit"] * 2
-    assert len(runs.record(tmp_path / "metadata.json")["config"]["model"]["pretrained"]["resolved"]) == 40
+    assert (
+        len(runs.record(tmp_path / "metadata.json")["config"]["model"]["pretrained"]["resolved"])
+        == 40
+    )

@@ -31,7 +31,9 @@ class Result(NamedTuple):
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fine_tuning")
-    parser.add_argument("--data", type=Path, required=True, help="holds banking77/ and multi30k/raw/")
+    parser.add_argument(
+        "--data", type=Path, required=True, help="holds banking77/ and multi30k/raw/"
+    )
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--peers", nargs="*", choices=_SAMPLINGS, default=list(_SAMPLINGS))
     parser.add_argument("--rounds", type=int, default=5)
@@ -41,7 +43,9 @@ def main(arguments: Sequence[str]) -> int:
         python = environments_of(given).python("transformers", *_INSTALLS)
         for name in given.cases:
             with tempfile.TemporaryDirectory() as folder:
-                results = _contest(name, given.data, Path(folder), python, given.peers, given.rounds)
+                results = _contest(
+                    name, given.data, Path(folder), python, given.peers, given.rounds
+                )
             print(*report(name, results), sep="\n", flush=True)
     except (BenchmarkError, OSError) as error:
         print(error, file=sys.stderr)
@@ -58,10 +62,26 @@ def _contest(
     config.write_text(json.dumps(_config(name, rows, list(examples[0]), folder)))  # JSON is YAML.
     logs = {each: folder / each / "train.jsonl" for each in (_OURS, *peers)}
     commands: dict[str, Sequence[str | Path]] = {
-        _OURS: (sys.executable, "-m", "tfengine.cli.train", "--config", config, "--model_dir", folder / _OURS)
+        _OURS: (
+            sys.executable,
+            "-m",
+            "tfengine.cli.train",
+            "--config",
+            config,
+            "--model_dir",
+            folder / _OURS,
+        )
     }
     for peer in peers:
-        commands[peer] = (python, "-m", "benchmarks.fine_tuning.trainer", name, rows, logs[peer], _SAMPLINGS[peer])
+        commands[peer] = (
+            python,
+            "-m",
+            "benchmarks.fine_tuning.trainer",
+            name,
+            rows,
+            logs[peer],
+            _SAMPLINGS[peer],
+        )
     variables = {"PYTHONPATH": str(Path(benchmarks.__file__).resolve().parents[1])}
     with contextlib.ExitStack() as stack:
         processes, starts = {}, {}
@@ -72,8 +92,12 @@ def _contest(
         turns: dict[str, list[Turn]] = {each: [] for each in processes}
         for number in range(1, rounds + 1):
             for each, process in processes.items():
-                turns[each].append(process.run_until(logs[each], _WARMUP_STEPS + number * _STEPS_IN_A_ROUND))
-        return {each: Result(starts[each], turns[each], p.peak_bytes()) for each, p in processes.items()}
+                turns[each].append(
+                    process.run_until(logs[each], _WARMUP_STEPS + number * _STEPS_IN_A_ROUND)
+                )
+        return {
+            each: Result(starts[each], turns[each], p.peak_bytes()) for each, p in processes.items()
+        }
 
 
 def _config(name: str, rows: Path, fields: Sequence[str], folder: Path) -> dict[str, Any]:
@@ -95,7 +119,8 @@ def report(name: str, results: Mapping[str, Result]) -> Iterator[str]:
         ratios = [_rate([a]) / _rate([b]) for a, b in zip(ours, turns, strict=True)]
         ratio = f"{_rate(ours) / _rate(turns):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
         ratio = "" if trainer == _OURS else ratio
-        yield f"  {trainer:<10}{_rate(turns):>7,.0f}  {ratio:<20}{seconds:>6.1f} s{peak / 1e6:>8,.0f} MB"
+        speed = f"{_rate(turns):>7,.0f}  {ratio:<20}"
+        yield f"  {trainer:<10}{speed}{seconds:>6.1f} s{peak / 1e6:>8,.0f} MB"
 
 
 def _rate(turns: Sequence[Turn]) -> float:

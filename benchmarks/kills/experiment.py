@@ -56,7 +56,9 @@ def _with_lora(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     data = {}
     for name in ("train", "dev"):
         path = folder / f"{name}.tsv"
-        path.write_text("".join(f"{line.split()[0]}\t{line[0]}\n" for line in path.read_text().splitlines()))
+        path.write_text(
+            "".join(f"{line.split()[0]}\t{line[0]}\n" for line in path.read_text().splitlines())
+        )
         data[name] = {"file": path.name, "text": 0, "label": 1, "header": False}
     optimizer = config["optimizer"] | {"learning_rate": 1e-3}
     return {"model": _LORA, "data": data, "batching": {"size": 4}, "optimizer": optimizer}

@@ -58,7 +58,10 @@ def rewrite(folder, change):
         ({"hidden_size": None}, "has no hidden_size"),
         ({"hidden_size": "wide"}, "hidden_size: 'wide'"),
         ({"num_attention_heads": 3}, "num_attention_heads: 3"),
-        ({"num_hidden_layers": 3}, "bert.encoder.layer.2.attention.output.LayerNorm.weight is missing"),
+        (
+            {"num_hidden_layers": 3},
+            "bert.encoder.layer.2.attention.output.LayerNorm.weight is missing",
+        ),
         ({"intermediate_size": 32}, "has the shape [24, 16], and config.json calls for [32, 16]"),
     ],
 )
@@ -94,7 +97,11 @@ def test_a_shard_outside_the_folder_is_not_read(folder, tmp_path):
         ({"lora": {"targets": ["gate"]}}, {}, "has no gate"),
         ({}, {"tokenizer": "words"}, "understands only its own tokenizer"),
         ({}, {"max_length": 100}, "positions for at most 78 tokens"),
-        ({"type": "language_model"}, {"train": {"text": "absent"}}, "Set the type to classifier or"),
+        (
+            {"type": "language_model"},
+            {"train": {"text": "absent"}},
+            "Set the type to classifier or",
+        ),
     ],
 )
 def test_a_key_that_contradicts_the_model_is_refused(model, data, message, folder, tmp_path):
@@ -107,7 +114,10 @@ def test_lora_needs_a_published_model(tmp_path):
 
 
 def test_a_folder_is_found_from_the_configs_own(folder, tmp_path):
-    config = {"model": {"type": "classifier", "pretrained": "published", "width": 16}, "data": {"train": {"text": "a", "label": "a"}}}
+    config = {
+        "model": {"type": "classifier", "pretrained": "published", "width": 16},
+        "data": {"train": {"text": "a", "label": "a"}},
+    }
     (tmp_path / "a").write_text("a\nb\n")
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     assert prepared(tmp_path, tmp_path / "config.yaml").config.pretrained.name == str(folder)
@@ -117,7 +127,15 @@ def test_a_folder_is_found_from_the_configs_own(folder, tmp_path):
 def test_the_old_names_of_weights_are_read(folder, tmp_path):
     config = {"model": {"type": "classifier", "pretrained": str(folder)}, "data": {"train": ROWS}}
     before = prepared(tmp_path, config).builder.network().weights()
-    rewrite(folder, lambda tensors: {k.replace("LayerNorm.weight", "LayerNorm.gamma").replace("LayerNorm.bias", "LayerNorm.beta"): v for k, v in tensors.items()})
+    rewrite(
+        folder,
+        lambda tensors: {
+            k.replace("LayerNorm.weight", "LayerNorm.gamma").replace(
+                "LayerNorm.bias", "LayerNorm.beta"
+            ): v
+            for k, v in tensors.items()
+        },
+    )
     for name, weight in prepared(tmp_path, config).builder.network().weights().items():
         np.testing.assert_array_equal(weight, before[name])
 
@@ -155,14 +173,22 @@ class HubHandler(http.server.BaseHTTPRequestHandler):
             return self.answer(404, b"{}", {"X-Error-Code": "RevisionNotFound"})
         digests = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
         if "/tree/" in path:
-            tree = [{"type": "file", "path": n, "size": len(files[n]), "oid": digests[n]} for n in files]
+            tree = [
+                {"type": "file", "path": n, "size": len(files[n]), "oid": digests[n]} for n in files
+            ]
             return self.answer(200, json.dumps(tree).encode())
         if path.startswith("/api/"):
-            info = {"id": "owner/tiny", "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
+            info = {
+                "id": "owner/tiny",
+                "sha": COMMIT,
+                "siblings": [{"rfilename": n} for n in files],
+            }
             return self.answer(200, json.dumps(info).encode())
         self.server.fetched.append(last)
         is_cut = self.server.cuts_weights and last == "model.safetensors"
-        return self.answer(200, files[last], {"X-Repo-Commit": COMMIT, "ETag": digests[last]}, is_cut)
+        return self.answer(
+            200, files[last], {"X-Repo-Commit": COMMIT, "ETag": digests[last]}, is_cut
+        )
 
     do_HEAD = do_GET
 
@@ -208,7 +234,9 @@ def test_what_the_hub_cannot_give_is_refused(hub, tmp_path):
     assert "neither a folder nor a model" in refusal(tmp_path, "owner/tinny")
     assert "neither a folder nor a model" in refusal(tmp_path, "not/a/name")
     assert "has no revision 'v2'" in refusal(tmp_path, {"name": "owner/tiny", "revision": "v2"})
-    refusal(tmp_path, "owner/tiny", {"type": "transformer"}, {"train": {"source": "a", "target": "b"}})
+    refusal(
+        tmp_path, "owner/tiny", {"type": "transformer"}, {"train": {"source": "a", "target": "b"}}
+    )
     assert "model.safetensors" not in hub.fetched
     hub.cuts_weights = True
     assert "could not download owner/tiny" in refusal(tmp_path, "owner/tiny")

@@ -29,7 +29,12 @@ _BERT = {
 _ROBERTA = _BERT | {"type_vocab_size": 1, "layer_norm_eps": 1e-2}
 _T5 = {"d_model": 16, "d_kv": 6, "d_ff": 24, "num_layers": 2, "num_heads": 2}
 _T5 |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 10}
-_LLAMA = _BERT | {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 8}
+_LLAMA = _BERT | {
+    "hidden_size": 32,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+}
 _LLAMA3_ROPE = {"rope_type": "llama3", "rope_theta": 500.0, "factor": 8.0, "low_freq_factor": 1.0}
 _LLAMA3_ROPE |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 64}
 # By name: the architecture, the tokenizer and the config.
@@ -61,7 +66,7 @@ MODELS = {
     "gpt2": (
         "gpt2",
         "gpt2",
-        {"n_embd": 16, "n_layer": 2, "n_head": 2, "n_positions": 120, "initializer_range": 0.3},
+        {"n_embd": 32, "n_layer": 2, "n_head": 2, "n_positions": 120, "initializer_range": 0.3},
     ),
     "llama": ("llama", "llama", _LLAMA | {"max_position_embeddings": 120}),
     "llama3": (

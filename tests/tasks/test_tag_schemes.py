@@ -34,7 +34,9 @@ def test_the_tags_are_the_likeliest_legal_sequence(scheme):
     for row, length, tags in zip(scores, lengths, found, strict=True):
         paths = itertools.product(range(len(names)), repeat=length)
         allowed = (p for p in paths if legal.fullmatch("".join(f"{names[tag]} " for tag in p)))
-        assert tuple(tags[:length]) == max(allowed, key=lambda p, row=row: sum(row[n, t] for n, t in enumerate(p)))
+        assert tuple(tags[:length]) == max(
+            allowed, key=lambda p, row=row: sum(row[n, t] for n, t in enumerate(p))
+        )
 
 
 NAMES = ["O", "B-x", "I-x", "E-x", "S-x", 'B-"y', 'I-"y']
@@ -43,12 +45,16 @@ NAMES = ["O", "B-x", "I-x", "E-x", "S-x", 'B-"y', 'I-"y']
 @given(st.lists(st.lists(st.integers(0, len(NAMES) - 1), max_size=6), max_size=3))
 def test_the_entities_are_the_spans_that_are_scored(rows):
     lengths, places = list(map(len, rows)), [n for row in rows for n in range(len(row))]
-    tags = tf.RaggedTensor.from_row_lengths(np.array(sum(rows, []), np.int32), np.array(lengths, np.int64))  # noqa: RUF017
+    tags = tf.RaggedTensor.from_row_lengths(
+        np.array([*itertools.chain(*rows)], np.int32), np.array(lengths, np.int64)
+    )
     offsets = np.add.outer(np.array(places, np.int32), np.arange(2, dtype=np.int32))
     found = TagScheme(NAMES, False).entities(tags, offsets).numpy()
     for row, text in zip(rows, found, strict=True):
         wanted = spans([NAMES[tag] for tag in row])
-        assert [(each["start"], each["end"], each["type"]) for each in json.loads(text)] == list(wanted)
+        assert [(each["start"], each["end"], each["type"]) for each in json.loads(text)] == list(
+            wanted
+        )
 
 
 def test_a_few_slips_do_not_make_data_iob1():
@@ -60,7 +66,10 @@ def test_a_few_slips_do_not_make_data_iob1():
 def words_of(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tagger")
     publish(folder, "bert", "base")
-    config = {"model": {"type": "tagger", "pretrained": str(folder)}, "data": {"train": [{"text": "a", "tags": "O"}]}}
+    config = {
+        "model": {"type": "tagger", "pretrained": str(folder)},
+        "data": {"train": [{"text": "a", "tags": "O"}]},
+    }
     schema = prepared(folder, config).builder.schema("main")
     serve = tf.function(schema.serve, input_signature=[{"text": tf.TensorSpec([None], tf.string)}])
 
@@ -73,10 +82,20 @@ def words_of(tmp_path_factory):
 
 def test_offsets_leave_out_the_punctuation_around_a_word(words_of):
     text = ' Ödön\u2019s  ("New\tYork"), U.S., 😀 @ann \u200b ... O\'Neil!'
-    assert words_of(text) == ["Ödön", "New", "York", "U.S.", "😀", "@ann", "\u200b", "...", "O'Neil"]
+    assert words_of(text) == [
+        "Ödön",
+        "New",
+        "York",
+        "U.S.",
+        "😀",
+        "@ann",
+        "\u200b",
+        "...",
+        "O'Neil",
+    ]
 
 
-@given(st.text(st.characters(codec="utf-8") | st.sampled_from(' \n\xa0("a.\''), max_size=12))
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from(" \n\xa0(\"a.'"), max_size=12))
 def test_every_word_of_any_text_gets_one_tag(words_of, text):
     found = words_of(text)
     assert len(found) == len(text.split())

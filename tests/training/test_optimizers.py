@@ -47,7 +47,7 @@ def test_updates_equal_those_of_keras(options):
     settings = rule.model_dump(exclude={"type", "clip_norm", "skip_noisy", *OWN_KEYS})
     reference = keras.optimizers.get({"class_name": rule.type, "config": settings})
     for gradient in draw.normal(size=(6, 3, 2)).astype(np.float32):
-        optimizer.apply(Gradient(tf.reshape(gradient, [-1]), {}), 0.1, frozenset({"model/w"}))
+        optimizer.apply(Gradient(tf.reshape(gradient, [-1]), {}, {}), 0.1, frozenset({"model/w"}))
         reference.apply([tf.constant(gradient)], [theirs])
     np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
     assert not np.allclose(ours, start)
@@ -140,7 +140,7 @@ def test_muon_takes_no_table_of_tokens_for_a_kernel(tmp_path):
 
 def test_muon_leaves_a_kernel_whose_gradient_is_zero():
     optimizer, weights = optimizer_for(Muon(weight_decay=None), {"kernel": np.ones([2, 3], "f")})
-    optimizer.apply(Gradient(tf.zeros(6), {}), 0.1, frozenset(optimizer.weights))
+    optimizer.apply(Gradient(tf.zeros(6), {}, {}), 0.1, frozenset(optimizer.weights))
     np.testing.assert_array_equal(weights["kernel"], np.ones([2, 3]))
 
 
@@ -148,8 +148,8 @@ def test_momentum_and_decay_leave_a_weight_that_is_not_reached():
     starts = dict.fromkeys(["busy", "idle"], np.ones(1, "f"))
     optimizer, _ = optimizer_for(AdamW(weight_decay_on="all"), starts)
     weights = optimizer.weights
-    optimizer.apply(Gradient(tf.ones(2), {}), 0.1, frozenset(weights))
+    optimizer.apply(Gradient(tf.ones(2), {}, {}), 0.1, frozenset(weights))
     before = {name: float(weight[0]) for name, weight in weights.items()}
-    optimizer.apply(Gradient(tf.constant([1.0, 0.0]), {}), 0.1, frozenset({"model/busy"}))
+    optimizer.apply(Gradient(tf.constant([1.0, 0.0]), {}, {}), 0.1, frozenset({"model/busy"}))
     assert float(weights["model/idle"][0]) == before["model/idle"]
     assert float(weights["model/busy"][0]) < before["model/busy"]

@@ -9,7 +9,7 @@ import numpy as np
 from tfengine.builders.builder import Builder, cannot_generate
 from tfengine.core.errors import UsageError
 from tfengine.core.seeds import random_generator
-from tfengine.core.variables import WEIGHTS_PREFIX
+from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.options import UNNAMED_DEV
 from tfengine.evaluation.evaluator import Evaluator, ScoredSet
@@ -18,18 +18,31 @@ from tfengine.evaluation.metrics import Criterion
 from tfengine.evaluation.options import SampleOptions
 from tfengine.evaluation.references import sample_references
 from tfengine.storage.checkpoints import Checkpoint, assign
+from tfengine.tasks.assets import ModelHooks
 
 DevCorpora = Mapping[str, Mapping[str, Corpus]]  # by task, then by the dev set's name
 
 
 class EvalModel:
-    """A network of its own to load checkpoints into. Build it on the main thread."""
+    """A network of its own to load checkpoints into. Make its evaluators on the main thread."""
 
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
-        self.network = builder.network()
-        self.hooks = builder.hooks(self.network)
         self.scorer = functools.cache(lambda task: builder.scorer(self.network, task))
+
+    @property
+    def network(self) -> Network:
+        return self._built[0]
+
+    @property
+    def hooks(self) -> ModelHooks:
+        return self._built[1]
+
+    @functools.cached_property
+    def _built(self) -> tuple[Network, ModelHooks]:
+        """At the first use, so that a run with nothing to score is spared the memory."""
+        network = self.builder.network()
+        return network, self.builder.hooks(network)
 
     def load(self, checkpoint: Checkpoint) -> None:
         self.assign(checkpoint.read(WEIGHTS_PREFIX), checkpoint.path)

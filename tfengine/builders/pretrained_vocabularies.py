@@ -21,7 +21,7 @@ def tokenizer_of(model: PretrainedModel) -> PretrainedTokenizer:
     architecture, name = model.architecture, model.folder.name
     definition = tokenizer_json(model.folder.path, architecture.model_type)
     pipeline = Pipeline(definition, name)
-    template, size = Template(*pipeline.template), architecture.vocabulary
+    template, size = pipeline.template, architecture.vocabulary
     if architecture.encoder:
         fits = bool(template.after) and template.pair_after == template.after
     else:  # The end marker follows every text in training, and no prompt.

@@ -12,6 +12,7 @@ from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Input, TagField, TextField, framed
 from tfengine.data.tokenizers.labels import IGNORED
+from tfengine.data.tokenizers.pretrained.ragged import kept, row_ids
 from tfengine.data.tokenizers.published import PretrainedTokenizer
 
 # In raw text, quotes and brackets before a word and punctuation after it are no part of a name.
@@ -68,9 +69,7 @@ class WordPiecesField(Input):
         openings = tf.strings.substr(words.values, tf.zeros_like(skipped), skipped, "UTF8_CHAR")
         # What opens a word is read as a word of its own, as it is in tokenised training data.
         before, own = self.tokenizer.encode_words(openings), self._at_least_one(rests)
-        before = tf.ragged.boolean_mask(
-            before, before.with_values(tf.gather(skipped > 0, before.value_rowids()))
-        )
+        before = kept(before, tf.gather(skipped > 0, row_ids(before)))
         offsets = tf.stack([starts + skipped, starts + skipped + _length_of_name(rests)], axis=1)
         ids = tf.concat([before, own], axis=1)
         firsts = (ids.row_starts() + before.row_lengths())[:, None]
@@ -119,11 +118,9 @@ def _words(texts: tf.Tensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
     """Splits as `str.split` does. Also returns where each word starts."""
     parts = tf.strings.split(tf.strings.regex_replace(texts, WHITE_SPACE, " "), " ")
     starts = tf.cumsum(_length(parts.values) + 1, exclusive=True)
-    starts -= tf.gather(starts, tf.gather(parts.row_starts(), parts.value_rowids()))
+    starts -= tf.gather(starts, tf.gather(parts.row_starts(), row_ids(parts)))
     is_word = parts.values != ""
-    return tf.ragged.boolean_mask(parts, parts.with_values(is_word)), tf.boolean_mask(
-        starts, is_word
-    )
+    return kept(parts, is_word), tf.boolean_mask(starts, is_word)
 
 
 def _length_of_name(words: tf.Tensor) -> tf.Tensor:

@@ -1,14 +1,16 @@
 """A gradient over all trainable weights, in few tensors.
 
-Most weights share one flat vector, so that adding, weighing, measuring and reducing it are single
-operations. A sparse embedding table has just the rows that a batch used.
+Small weights share one flat vector, so that adding, weighing, measuring and reducing it are single
+operations. A large weight is spared the copies. A sparse table has just the rows that a batch used.
 """
 
-import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+
+# From here on, copying a gradient takes longer than starting a few more ops.
+LARGE = 2**17
 
 
 class Rows(NamedTuple):
@@ -24,6 +26,7 @@ class Rows(NamedTuple):
 
 class Gradient(NamedTuple):
     flat: tf.Tensor
+    large: dict[str, tf.Tensor]  # of the large weights that were reached
     rows: dict[str, Rows]  # of the sparse tables that were reached
 
     def plus(self, other: "Gradient") -> "Gradient":
@@ -34,17 +37,25 @@ class Gradient(NamedTuple):
             for name, mine in self.rows.items()
             if name in other.rows
         }
-        return Gradient(self.flat + other.flat, self.rows | other.rows | joined)
+        sums = {
+            name: mine + other.large[name]
+            for name, mine in self.large.items()
+            if name in other.large
+        }
+        return Gradient(
+            self.flat + other.flat, self.large | other.large | sums, self.rows | other.rows | joined
+        )
 
     def times(self, factor: tf.Tensor | float) -> "Gradient":
         rows = {name: Rows(each.indices, each.values * factor) for name, each in self.rows.items()}
-        return Gradient(self.flat * factor, rows)
+        large = {name: each * factor for name, each in self.large.items()}
+        return Gradient(self.flat * factor, large, rows)
 
     def norm(self) -> tf.Tensor:
         """float64, as the host would compute it."""
-        parts = [self.flat, *(each.values for each in self.rows.values())]
-        halves = (tf.cast(tf.nn.l2_loss(part), tf.float64) for part in parts)
-        return tf.sqrt(2 * functools.reduce(tf.add, halves))
+        parts = [self.flat, *self.large.values(), *(each.values for each in self.rows.values())]
+        halves = tf.cast(tf.stack([tf.nn.l2_loss(part) for part in parts]), tf.float64)
+        return tf.sqrt(2 * tf.reduce_sum(halves))
 
 
 class Packing:
@@ -58,7 +69,9 @@ class Packing:
     ) -> None:
         self.weights = dict(weights)
         self.sparse = [name for name in weights if name in sparse]
-        self._dense = {name: weight for name, weight in weights.items() if name not in sparse}
+        dense = {name: weight for name, weight in weights.items() if name not in sparse}
+        self._large = [name for name, each in dense.items() if each.shape.num_elements() >= LARGE]
+        self._small = {name: each for name, each in dense.items() if name not in self._large}
         self._scales = scales or {}
 
     def pack(self, gradients: Mapping[str, Any]) -> Gradient:
@@ -67,15 +80,20 @@ class Packing:
             tf.zeros([weight.shape.num_elements()])
             if gradients[name] is None
             else self._scaled(name, tf.reshape(gradients[name], [-1]))
-            for name, weight in self._dense.items()
+            for name, weight in self._small.items()
         ]
+        large = {
+            name: self._scaled(name, tf.reshape(gradients[name], self.weights[name].shape))
+            for name in self._large
+            if gradients[name] is not None
+        }
         rows = {}
         for name in self.sparse:
             if isinstance(given := gradients[name], tf.IndexedSlices):
                 rows[name] = Rows.summed(given.indices, self._scaled(name, given.values))
             elif given is not None:
                 rows[name] = Rows(tf.range(given.shape[0]), self._scaled(name, given))
-        return Gradient(tf.concat([tf.zeros([0]), *parts], axis=0), rows)
+        return Gradient(tf.concat([tf.zeros([0]), *parts], axis=0), large, rows)
 
     def spec(self, reached: Collection[str]) -> Gradient:
         indices = tf.TensorSpec([None], tf.int32)
@@ -84,19 +102,21 @@ class Packing:
             for name in self.sparse
             if name in reached
         }
-        return Gradient(tf.TensorSpec([None]), rows)
+        large = {n: tf.TensorSpec(self.weights[n].shape) for n in self._large if n in reached}
+        return Gradient(tf.TensorSpec([None]), large, rows)
 
-    def split(self, flat: tf.Tensor) -> dict[str, tf.Tensor]:
-        sizes = [weight.shape.num_elements() for weight in self._dense.values()]
-        parts = tf.split(flat, sizes) if sizes else []
-        return {
+    def dense(self, gradient: Gradient) -> dict[str, tf.Tensor]:
+        """Gives the gradient of each weight but the sparse tables."""
+        sizes = [weight.shape.num_elements() for weight in self._small.values()]
+        parts = tf.split(gradient.flat, sizes) if sizes else []
+        return gradient.large | {
             name: tf.reshape(part, weight.shape)
-            for (name, weight), part in zip(self._dense.items(), parts, strict=True)
+            for (name, weight), part in zip(self._small.items(), parts, strict=True)
         }
 
     def by_weight(self, gradient: Gradient) -> dict[str, tf.Tensor]:
         """All dense, to be looked at."""
-        return self.split(gradient.flat) | {
+        return self.dense(gradient) | {
             name: tf.scatter_nd(indices[:, None], values, self.weights[name].shape)
             for name, (indices, values) in gradient.rows.items()
         }

@@ -6,13 +6,10 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
-from tfengine.training.gradients import Gradient, Packing
+from tfengine.training.gradients import LARGE, Gradient, Packing
 from tfengine.training.optimizers import Adam, Part, UpdateRule
 
 OPTIMIZER_PREFIX = "optimizer/"
-
-# For a smaller table, finding the rows takes longer than updating them all.
-_LEAST_SPARSE_SIZE = 2**17
 
 
 class Optimizer:
@@ -85,12 +82,9 @@ class Optimizer:
                 slots[slot].assign(tf.fill(slots[slot].shape, first))
 
     def _large(self, network: Network, role: Role) -> list[str]:
+        """For a smaller table, finding the rows takes longer than updating them all."""
         tables = network.weights(Role.LOOKUP_ONLY | role).items()
-        return [
-            n
-            for n, w in tables
-            if n in self.weights and w.shape.num_elements() >= _LEAST_SPARSE_SIZE
-        ]
+        return [n for n, w in tables if n in self.weights and w.shape.num_elements() >= LARGE]
 
     def _first_slots(self, name: str) -> dict[str, float]:
         return self.rule.kernel_slots() if name in self._kernels else self.rule.slots()
@@ -98,7 +92,7 @@ class Optimizer:
     def _on_replica(
         self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
     ) -> None:
-        dense = self.packing.split(gradient.flat)
+        dense = self.packing.dense(gradient)
         rates = {1.0: rate} | {s: rate * s for s in self._rate_scales.values() if s != 1}
         kernels: dict[float, list[Part]] = collections.defaultdict(list)  # by their rate's scale
         others: dict[float, list[Part]] = collections.defaultdict(list)

@@ -136,7 +136,8 @@ class TrainStep:
         sums = {name: each for name, each in sums.items() if each[1].count != 0}
         if not sums:
             return Trial(0.0, 0.0, None, metrics)
-        loss, gradient = self._mean(sums, self._loss_scale.at(step))
+        loss, gradient, factor = self._mean(sums, self._loss_scale.at(step))
+        gradient = gradient.times(factor)
         return Trial(float(loss), float(gradient.norm()), gradient, metrics)
 
     def variables(self) -> dict[str, tf.Variable]:
@@ -208,15 +209,27 @@ class TrainStep:
 
         return _Accumulated(sums, logged, undo)
 
-    def _mean(self, sums: _Sums, loss_scale: tf.Tensor | float) -> tuple[tf.Tensor, Gradient]:
-        """Divides each task's sums once by its own count, weighs them, and adds them up."""
-        losses, gradients = [], []
-        for name, (gradient, (total, count)) in sums.items():
+    def _mean(
+        self, sums: _Sums, loss_scale: tf.Tensor | float
+    ) -> tuple[tf.Tensor, Gradient, tf.Tensor]:
+        """Divides each task's sums once by its own count, weighs them, and adds them up.
+
+        The gradient is still to be multiplied by the last result, which clipping can join.
+        """
+        losses, factors = [], []
+        for name, (_, (total, count)) in sums.items():
             task = self.tasks[name]
             factor = task.weight / (1 if task.summed else count)
             losses.append(total * factor)
-            gradients.append(gradient.times(factor / loss_scale))
-        return functools.reduce(tf.add, losses), functools.reduce(Gradient.plus, gradients)
+            factors.append(tf.cast(factor / loss_scale, tf.float32))
+        loss, gradients = functools.reduce(tf.add, losses), [each[0] for each in sums.values()]
+        if len(sums) == 1:
+            return loss, gradients[0], factors[0]
+        return (
+            loss,
+            functools.reduce(Gradient.plus, map(Gradient.times, gradients, factors)),
+            tf.ones([]),
+        )
 
     def _trace_apply(self, *names: str) -> tf.types.experimental.PolymorphicFunction:
         """Makes the graph that divides, clips and applies the sums of these tasks."""
@@ -226,15 +239,15 @@ class TrainStep:
             sums: list[tuple[Gradient, Total]], scalars: tf.Tensor, bounds: tf.Tensor, ok: tf.Tensor
         ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             (rate, loss_scale), (least, most, limit) = tf.unstack(scalars), tf.unstack(bounds)
-            loss, gradient = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
-            norm = gradient.norm()
+            loss, gradient, factor = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
+            norm = gradient.norm() * tf.abs(tf.cast(factor, tf.float64))
             ok &= tf.math.is_finite(loss) & tf.math.is_finite(norm)
             ok &= tf.equal(norm, 0) | ((least <= norm) & (norm <= most))
             for _, total in sums:  # A task with nothing to learn from must not move its head.
                 ok &= tf.not_equal(total.count, 0)
 
             def update() -> None:
-                clipped = gradient.times(tf.cast(tf.minimum(limit / norm, 1), tf.float32))
+                clipped = gradient.times(factor * tf.cast(tf.minimum(limit / norm, 1), tf.float32))
                 self.optimizer.apply(clipped, rate, frozenset[str]().union(*reached))
 
             tf.cond(ok, update, lambda: None)

@@ -36,7 +36,8 @@ def reference_loss(model, tokenizer, kind):
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("bert", "classifier"), ("t5", "transformer"), ("llama", "language_model")]
+    ("name", "kind"),
+    [("bert", "classifier"), ("flan-t5", "transformer"), ("llama", "language_model")],
 )
 def test_each_gradient_equals_pytorchs(name, kind, tmp_path):
     model, tokenizer = publish(tmp_path, name, kind, ["0", "1"] if kind == "classifier" else ())
@@ -56,7 +57,13 @@ def test_each_gradient_equals_pytorchs(name, kind, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "kind", "lora"),
-    [("bert", "classifier", True), ("flan-t5", "transformer", False), ("bart", "transformer", True), ("llama3", "language_model", False), ("gpt2", "language_model", True)],
+    [
+        ("bert", "classifier", True),
+        ("flan-t5", "transformer", False),
+        ("bart", "transformer", True),
+        ("llama3", "language_model", False),
+        ("gpt2", "language_model", True),
+    ],
 )
 def test_no_sum_of_gradients_depends_on_a_race(name, kind, lora, tmp_path):
     """AddN starts from whichever buffer is free, so with three inputs a race picks the rounding."""
@@ -71,10 +78,14 @@ def test_updating_only_the_seen_rows_equals_adam_on_the_whole_table(tmp_path):
     publish(tmp_path, "bert", "classifier", ["0", "1"], vocab_size=9000)
     tables = []
     for decay in (None, 1e-30):  # Any decay moves every row, and this one by nothing.
-        train_step, corpus = train_step_of(tmp_path, "classifier", {"weight_decay": decay}, dropout=0)
+        train_step, corpus = train_step_of(
+            tmp_path, "classifier", {"weight_decay": decay}, dropout=0
+        )
         for rows in ([0], [1, 2], [3], [0, 4]):
             update(train_step, {"main": [batch_of(corpus, rows)]}, 1e-2)
-        (table,) = (w for w in train_step.network.weights(Role.TABLE).values() if w.shape[0] == 9000)
+        (table,) = (
+            w for w in train_step.network.weights(Role.TABLE).values() if w.shape[0] == 9000
+        )
         tables.append(tf.identity(table))
         assert len(train_step.optimizer.packing.sparse) == (decay is None)
     np.testing.assert_allclose(*tables, atol=2e-5)

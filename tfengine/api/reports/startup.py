@@ -93,7 +93,7 @@ def _pretrained_rows(prepared: PreparedRun, network: Network) -> Iterator[tuple[
         )
     published = network.weights(Role.PRETRAINED)
     if new := [name for name in network.weights() if name not in published]:
-        layers = dict.fromkeys(name.rpartition("/")[0] for name in new)
+        layers = dict.fromkeys(name.rpartition("/")[0].removesuffix("/_weights") for name in new)
         yield "", f"new, and still to be learnt: {', '.join(layers)}"
 
 

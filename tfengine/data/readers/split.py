@@ -33,8 +33,9 @@ def read_rows(
         if "text" in fields and "tags" in fields:
             text, tags = fields.index("text"), fields.index("tags")
             rows = as_sentences(rows, text, tags, split.origin("text"), key)
+        has_numbers = split.file is not None and split.table_format == "jsonl"
         for field in ("value", "weight"):
             if field in fields:
                 position, file = fields.index(field), split.origin(field)
-                rows = with_plain_numbers(rows, position, file, key, separator == ";")
+                rows = with_plain_numbers(rows, position, file, key, separator == ";", has_numbers)
     yield from rows

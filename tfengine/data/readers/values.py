@@ -31,11 +31,12 @@ def number_or_none(cell: str) -> float | None:
 
 
 def with_plain_numbers(
-    rows: Iterable[Row], position: int, file: str, key: str, has_semicolons: bool
+    rows: Iterable[Row], position: int, file: str, key: str, has_semicolons: bool, has_numbers: bool
 ) -> Iterator[Row]:
     """Respells the cell at `position`. One that is no number is left to be refused later.
 
-    Rows from a cell such as `1,234` on are held until another cell shows the decimal mark.
+    Rows from a cell such as `1,234` on are held until another cell shows the decimal mark. In a
+    format that `has_numbers` of its own, as JSON does, `1.234` shows it too.
     """
     shown: dict[str, int] = {}  # the first line with each decimal mark
     doubtful: dict[str, Row] = {}  # the first row with each mark that could be either
@@ -56,6 +57,8 @@ def with_plain_numbers(
         cell = _narrowed(row.texts[position])
         if match := _MARK_AND_THREE.fullmatch(cell):
             doubtful.setdefault(match[1], row)
+            if has_numbers and match[1] == ".":
+                shown.setdefault(".", row.line)
         elif mark := _spelt_plainly(cell)[1]:
             shown.setdefault(mark, row.line)
         held.append(row)

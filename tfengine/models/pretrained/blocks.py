@@ -8,8 +8,9 @@ from tfengine.core.products import product, unfused
 from tfengine.models.layers.attention import KeysAndValues, join_heads, split_heads
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dropout import BlockDropouts, PooledDropout
+from tfengine.models.pretrained.activations import activated
 from tfengine.models.pretrained.architecture import Sizes
-from tfengine.models.pretrained.layers import ACTIVATIONS, Norm, Projection, forked
+from tfengine.models.pretrained.layers import Norm, Projection
 from tfengine.models.pretrained.positions import Rotation
 from tfengine.models.pretrained.weights import Weights
 
@@ -133,12 +134,12 @@ class FeedForward(_Branch):
         self.down = Projection(weights, f"{key}.down")
 
     def call(self, x: tf.Tensor, dropouts: BlockDropouts | None) -> tf.Tensor:
-        hidden, activate = self.up(self._entering(x, dropouts)), ACTIVATIONS[self.activation]
+        hidden, training = self.up(self._entering(x, dropouts)), dropouts is not None
         if self.gated:
             gate, hidden = tf.split(hidden, 2, axis=1)
-            hidden *= activate(gate)
+            hidden *= activated(gate, self.activation, training)
         else:
-            hidden = activate(forked(hidden))
+            hidden = activated(hidden, self.activation, training)
         return self._leaving(
             x, self.down(dropouts.hidden(hidden) if dropouts else hidden), dropouts
         )

@@ -10,8 +10,9 @@ from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.attention import padding_bias
 from tfengine.models.layers.built import BuiltLayer
 from tfengine.models.layers.dropout import PlainDropout
+from tfengine.models.pretrained.activations import activated
 from tfengine.models.pretrained.architecture import ENCODER
-from tfengine.models.pretrained.layers import ACTIVATIONS, Projection, Table
+from tfengine.models.pretrained.layers import Projection, Table
 from tfengine.models.pretrained.names import NAMES
 from tfengine.models.pretrained.segments import Segment
 from tfengine.models.pretrained.stack import Stack
@@ -81,7 +82,7 @@ class Classifier(keras.Model):
         if "text_pair" in inputs:
             ids, types = self.encoder.paired(ids, inputs["text_pair"])
         x = self.pooler(self.encoder.states(ids, training, types, first_only=True))
-        return self.readout(self.dropout(ACTIVATIONS[self.activation](x), training))
+        return self.readout(self.dropout(activated(x, self.activation, training), training))
 
 
 class Tagger(keras.Model):

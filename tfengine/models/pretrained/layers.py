@@ -1,6 +1,6 @@
 """The small layers of a published network. Activations are `[batch * time, width]`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import keras
 import tensorflow as tf
@@ -11,14 +11,6 @@ from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.normalization import standardize
 from tfengine.models.pretrained.options import LoraOptions
 from tfengine.models.pretrained.weights import Weights
-
-ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
-    "gelu": tf.nn.gelu,
-    "gelu_tanh": lambda x: tf.nn.gelu(x, approximate=True),
-    "relu": tf.nn.relu,
-    "silu": tf.nn.silu,
-    "tanh": tf.tanh,
-}
 
 
 def forked(x: tf.Tensor) -> tf.Tensor:

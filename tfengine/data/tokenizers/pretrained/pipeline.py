@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
+from tfengine.core.spec import Template
 from tfengine.data.tokenizers.pretrained import byte_level, ragged, strings
 from tfengine.data.tokenizers.pretrained.added_tokens import AddedTokens, numbered
 from tfengine.data.tokenizers.pretrained.bpe import BPE
@@ -19,11 +20,9 @@ from tfengine.data.tokenizers.pretrained.components import (
 from tfengine.data.tokenizers.pretrained.decoders import Decoder
 from tfengine.data.tokenizers.pretrained.normalizers import normalizer
 from tfengine.data.tokenizers.pretrained.pre_tokenizers import pre_tokenize
-from tfengine.data.tokenizers.pretrained.templates import Template, template
+from tfengine.data.tokenizers.pretrained.templates import template
 from tfengine.data.tokenizers.pretrained.unigram import Unigram
 from tfengine.data.tokenizers.pretrained.wordpiece import WordPiece
-
-__all__ = ["Pipeline", "Template"]
 
 _TEXTS = tf.TensorSpec([None], tf.string)
 _IDS = tf.RaggedTensorSpec([None, None], tf.int32, 1, tf.int64)

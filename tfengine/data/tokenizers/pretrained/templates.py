@@ -1,16 +1,7 @@
 """The special tokens that a post-processor puts around texts."""
 
-from typing import NamedTuple
-
+from tfengine.core.spec import Template
 from tfengine.data.tokenizers.pretrained.components import Component, Unsupported, flattened
-
-
-class Template(NamedTuple):
-    before: tuple[int, ...] = ()  # around a single text, and around the first of a pair
-    after: tuple[int, ...] = ()
-    pair_before: tuple[int, ...] = ()  # around the second of a pair
-    pair_after: tuple[int, ...] = ()
-    pair_type: int = 1  # the token type of the second part
 
 
 def template(processor: Component | None) -> Template:
