@@ -21,8 +21,8 @@ Changes = dict[str, Any]  # by dotted key
 
 _MOST_STEPS = 100_000  # unless one epoch is longer
 _LONGEST_WARMUP = 4000
-_SCORES_IN_A_RUN, _SCORES_IN_FINE_TUNING = 10, 4
-_FINE_TUNING_EPOCHS, _FEWEST_FINE_TUNING_STEPS = 4, 200
+_SCORES_IN_A_RUN = 10
+_FINE_TUNING_EPOCHS, _FEWEST_FINE_TUNING_STEPS = 3, 200
 _SHORTEST_INTERVAL, _USUAL_INTERVAL, _LONGEST_INTERVAL = 50, 500, 5000
 
 
@@ -131,9 +131,11 @@ def _pace(
         yield "schedule.warmup_steps", min(max(1, int(span) // 10), _LONGEST_WARMUP)
     if config.eval.every is not None and raw.leaves_open("eval", "every"):
         epoch = phases.steps_per_epoch(config, config.first_task, datasets[config.first_task])
-        scores = _SCORES_IN_FINE_TUNING if config.pretrained else _SCORES_IN_A_RUN
-        every = min(steps / scores, max(epoch, _USUAL_INTERVAL), _LONGEST_INTERVAL)
-        yield "eval.every", max(_SHORTEST_INTERVAL, int(float(f"{every:.2g}")))
+        every = min(steps / _SCORES_IN_A_RUN, max(epoch, _USUAL_INTERVAL), _LONGEST_INTERVAL)
+        every = float(f"{every:.2g}")
+        if config.pretrained:  # Its checkpoints are large, and its runs short.
+            every = min(steps / _FINE_TUNING_EPOCHS, _LONGEST_INTERVAL)
+        yield "eval.every", max(_SHORTEST_INTERVAL, math.ceil(every))
 
 
 def _bleu_tokenizer(

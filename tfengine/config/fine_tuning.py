@@ -13,7 +13,7 @@ from tfengine.tasks.task import Task
 
 _USUAL_LENGTH = 512
 _LONGEST_SEPARATOR = 32
-_LORA_GAIN, _FASTEST = 10, 1e-3
+_LORA_GAIN, _SLOWEST, _FASTEST = 10, 1e-5, 1e-3
 _NEW_HEAD_GAIN = 10.0
 
 
@@ -99,7 +99,7 @@ def _fill_task(
         sections["batching"] = batching | _limits(task, options.data, data.get("max_length", 0))
     objective = _section(sections.get("objective"), "type")
     kind = options.objective.type if options.objective else task.objectives[0]
-    if kind == "likelihood":
+    if kind == "likelihood" and task.target_kind != "labels":
         sections["objective"] = {"label_smoothing": 0} | objective
 
 
@@ -114,9 +114,9 @@ def _limits(task: Task, data: DataOptions, max_length: int) -> dict[str, int]:
 
 def _learning_rate(config: Config, architecture: Architecture) -> float:
     """It follows the rates that are usual for these models, which fall as the models grow."""
-    rate = 1e-4 * 384 / architecture.width
+    rate = max(5e-5 * (768 / architecture.width) ** 2, _SLOWEST)
     if architecture.model_type == "t5":  # Its weights are much larger than the others'.
-        rate *= 4
+        rate *= 3
     elif architecture.encoder:
         rate *= min(1, 12 / architecture.encoder.layers)
     if config.model.type == "retriever":
