@@ -6,11 +6,13 @@ from typing import NamedTuple, Self
 import tensorflow as tf
 
 from tfengine.config.schema import Config
+from tfengine.core.placement import is_on_gpu
 from tfengine.runtime.devices import choose_device, strategy_for, tune_for_lanes
 from tfengine.runtime.process_group import ProcessGroup
 
 # Each lane makes a whole gradient from an ever smaller share. Only two cores have been measured.
 _MOST_CORES_FOR_LANES = 4
+_FIRST_WITH_BFLOAT16 = (8, 0)  # Ampere's compute capability
 
 
 class Placement(NamedTuple):
@@ -18,6 +20,7 @@ class Placement(NamedTuple):
     strategy: tf.distribute.Strategy
     lanes: int
     read_every: int
+    precision: str
 
     @classmethod
     def choose(
@@ -32,7 +35,8 @@ class Placement(NamedTuple):
         if may_choose and lanes >= cores:
             tune_for_lanes()
         read_every = train.read_every or (1 if on_cpu else train.log_every)
-        return cls(device, cluster or strategy_for(device), lanes, read_every)
+        strategy = cluster or strategy_for(device)
+        return cls(device, strategy, lanes, read_every, precision_of(config, strategy))
 
     def describe(self) -> str:
         group = ProcessGroup(self.strategy)
@@ -42,7 +46,20 @@ class Placement(NamedTuple):
             parts.append(f"in {self.lanes} lanes")
         if workers > 1:
             parts.append(f"on each of {workers} workers")
+        if self.precision != "float32":
+            parts.append(f"with {self.precision}")
         return " ".join(parts)
+
+
+def precision_of(config: Config, strategy: tf.distribute.Strategy) -> str:
+    """A user's own model may not follow a mixed policy, and float16 overflows in some others."""
+    if config.train.precision != "auto":
+        return config.train.precision
+    if config.runs_users_code or not is_on_gpu(strategy):
+        return "float32"
+    cards = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    oldest = min((card.get("compute_capability", (0, 0)) for card in cards), default=(0, 0))
+    return "bfloat16" if oldest >= _FIRST_WITH_BFLOAT16 else "float32"
 
 
 def _gains_from_lanes(config: Config) -> bool:

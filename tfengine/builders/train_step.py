@@ -7,8 +7,10 @@ import keras
 import tensorflow as tf
 
 from tfengine.builders.builder import Builder
+from tfengine.builders.placement import precision_of
 from tfengine.builders.word_vectors import gradient_scales
 from tfengine.core.errors import UsageError
+from tfengine.core.placement import is_on_gpu
 from tfengine.core.seeds import derive_seed, seeded_globally
 from tfengine.core.variables import Network, Role
 from tfengine.runtime.process_group import ProcessGroup
@@ -20,12 +22,12 @@ from tfengine.training.step import TrainStep
 def build_train_step(
     builder: Builder, strategy: tf.distribute.Strategy, lanes: int = 1
 ) -> TrainStep:
-    config = builder.config
+    config, precision = builder.config, precision_of(builder.config, strategy)
     try:
         with (
             strategy.scope(),
             seeded_globally(derive_seed(config.seed, "weights")),
-            _building_for(config.train.precision),
+            _building_for(precision),
         ):
             network = builder.network()
     except IndexError:  # The factory's own errors have been explained, so this is the lost scope.
@@ -36,8 +38,9 @@ def build_train_step(
     tasks = {name: _task_spec(builder, network, name) for name in config.trained_tasks}
     scales = gradient_scales(builder.vocabularies, network) | _head_scales(builder, network)
     group = ProcessGroup(strategy)
-    # Neither an all-reduce nor XLA takes a number of rows that depends on the data.
-    takes_rows = group.size == 1 and not config.train.xla
+    # Neither an all-reduce nor XLA takes a number of rows that depends on the data, and the host
+    # would wait for a GPU to count them.
+    takes_rows = group.size == 1 and not config.train.xla and not is_on_gpu(strategy)
     optimizer = Optimizer(strategy, config.optimizer, network, scales, takes_rows)
     if not optimizer.weights:
         raise UsageError(

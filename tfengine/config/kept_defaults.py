@@ -8,7 +8,7 @@ from tfengine.config.overrides import Keys
 
 # Those that are derived from the data, and those that have changed from one format to the next.
 _KEPT = re.compile(
-    r"train\.(max_steps|prelude_steps|allow_padding_leak)"
+    r"train\.(max_steps|prelude_steps|precision|allow_padding_leak)"
     r"|(model|tasks\..+\.head)\.dropout"
     r"|schedule\.(warmup_steps|decay_steps)"
     r"|optimizer\.(weight_decay_on|adam_weight_decay|scale_updates)"

@@ -99,8 +99,8 @@ class DynamicBatcher(keras.Layer):
             seeds = [(state, draws[turn, number]) for number, state in enumerate(states)]
             with keras.StatelessScope(seeds, collect_losses=True) as scope:
                 for number, name in enumerate(names):
-                    calls = tf.range(starts[turn, number], ends[turn, number])
-                    rows = tf.gather(batch[f"{name}_rows"], calls)
+                    start, end = starts[turn, number], ends[turn, number]
+                    calls, rows = tf.range(start, end), batch[f"{name}_rows"][start:end]
                     product = functools.partial(products[name], calls) if name in products else None
                     tables = self._apply(name, tables, rows, training, product)
             if scope.losses or len(scope.state_mapping) > len(seeds):

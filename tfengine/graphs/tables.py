@@ -92,7 +92,7 @@ def _with_added(tables: Tables, places: Sequence[Rows], values: Sequence[tf.Tens
         if type_ not in tables:
             continue
         if tf.config.get_visible_devices("GPU"):  # There, additions to a shared row would collide.
-            numbers, positions = tf.unique(numbers)
-            each = tf.math.unsorted_segment_sum(each, positions, tf.size(numbers))
-        tables[type_] = tf.raw_ops.InplaceAdd(x=tables[type_], i=numbers, v=each)
+            tables[type_] = tf.tensor_scatter_nd_add(tables[type_], numbers[:, None], each)
+        else:
+            tables[type_] = tf.raw_ops.InplaceAdd(x=tables[type_], i=numbers, v=each)
     return tables

@@ -6,9 +6,11 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.options import Dropout, PositiveInt
+from tfengine.core.placement import summed
 from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
 from tfengine.models.layers.dense import Linear
+from tfengine.models.layers.dropout import KerasDropout
 from tfengine.models.layers.stacks import Encoder
 from tfengine.models.transformer import TransformerOptions, build_encoder
 
@@ -37,7 +39,7 @@ class _OnEncoder(keras.Model):
         super().__init__()
         self.encoder = encoder or build_encoder(spec, "text", options)
         self.classes = spec.vocabulary_sizes[self.target]
-        self.dropout = keras.layers.Dropout(options.dropout, dtype="float32")
+        self.dropout = KerasDropout(options.dropout, dtype="float32")
         self.readout = Linear(self.encoder.width, self.classes)
         self.built = True
 
@@ -50,7 +52,7 @@ class Classifier(_OnEncoder):
         ids = inputs["text"]
         real = tf.cast(self.encoder.embedding.mask(ids), tf.float32)
         lengths = tf.reduce_sum(real, 1, keepdims=True)
-        mean = tf.reduce_sum(self.encoder(ids, training=training), 1) / tf.maximum(lengths, 1)
+        mean = summed(self.encoder(ids, training=training), 1) / tf.maximum(lengths, 1)
         return self.readout(self.dropout(mean, training=training))
 
 

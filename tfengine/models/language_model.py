@@ -13,6 +13,7 @@ from pydantic import model_validator
 
 from tfengine.core.carry import CARRY
 from tfengine.core.options import PositiveInt, needing
+from tfengine.core.placement import on_device
 from tfengine.core.projection import Terms
 from tfengine.core.spec import ModelSpec, SpecialIds
 from tfengine.models.family import Family
@@ -90,7 +91,7 @@ class LstmModel(TextModel):
         self, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
         """Only a stream's last window has padding, and nothing is carried on from there."""
-        ids = inputs[TEXT]
+        ids = on_device(inputs[TEXT])
         carry = inputs.get(CARRY, tf.zeros([0, 0]))
         missing = [tf.shape(ids)[0], 2 * len(self.lstms) * self.width] - tf.shape(carry)
         parts = tf.split(tf.pad(carry, tf.stack([[0, 0], missing], 1)), 2 * len(self.lstms), 1)

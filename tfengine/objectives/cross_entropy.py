@@ -5,13 +5,17 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from tfengine.core.placement import is_on_gpu, on_device, summed
 from tfengine.core.projection import ModelWithTerms, ProjectingModel, Terms
 from tfengine.core.spec import SpecialIds
 from tfengine.objectives.fused_output import fused_cross_entropy
 
 
 class TokenLosses(NamedTuple):
-    """float32 [tokens] each, for the targets whose weight is not 0, in row-major order."""
+    """float32 [tokens] each, for the targets whose weight is not 0, in row-major order.
+
+    Training on a GPU has every position, with 0 at those that have no weight.
+    """
 
     weights: tf.Tensor
     negative_log_likelihood: tf.Tensor
@@ -39,13 +43,21 @@ def token_losses(
 ) -> TokenLosses:
     """Runs the model. `weights` is shaped like `targets`, and may be negative."""
     weights = tf.reshape(tf.cast(weights, tf.float32), [-1])
-    real = tf.where(tf.not_equal(weights, 0))[:, 0]
-    labels = tf.gather(tf.reshape(tf.cast(targets, tf.int32), [-1]), real)
+    counts = tf.not_equal(weights, 0)
+    # To pick the real targets out, the host would have to wait for a GPU to count them.
+    real = None if is_on_gpu() else tf.where(counts)[:, 0]
+
+    def of_real(x: tf.Tensor) -> tf.Tensor:
+        if real is not None:
+            return tf.gather(x, real)
+        return tf.where(counts if x.shape.rank == 1 else counts[:, None], x, tf.zeros([], x.dtype))
+
+    labels = of_real(tf.reshape(on_device(tf.cast(targets, tf.int32)), [-1]))
 
     def real_rows(x: tf.Tensor) -> tf.Tensor:
         # Naming the number of rows makes an output of the wrong shape an error.
         rows = tf.reshape(x, [tf.size(weights), x.shape[-1] or tf.shape(x)[-1]])
-        return tf.gather(tf.cast(rows, tf.float32), real)
+        return of_real(tf.cast(rows, tf.float32))
 
     terms_for, dtype = None, model.compute_dtype
     if isinstance(model, ProjectingModel):
@@ -60,12 +72,25 @@ def token_losses(
         logits = real_rows(model(inputs, training=training))
         plain = smoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         if smoothing:
-            lead = tf.gather(logits, labels, batch_dims=1) - tf.reduce_mean(logits, axis=1)
-            smoothed = plain + smoothing * lead
-    correct = tf.equal(tf.math.top_k(logits).indices[:, 0], labels)
+            smoothed = plain + smoothing * _lead(logits, labels)
+    correct = tf.equal(tf.cast(tf.math.top_k(logits).indices[:, 0], labels.dtype), labels)
+    if real is None:
+        plain, smoothed = of_real(plain), of_real(smoothed)
     terms = Terms({}, {})
     if terms_for is not None:
-        rows, time = tf.unstack(tf.shape(targets, tf.int64), 2)
-        terms = terms_for(tf.math.unsorted_segment_sum(plain, real // time, rows))
-    weights = tf.gather(weights, real)
+        if real is None:
+            terms = terms_for(summed(tf.reshape(plain, tf.shape(targets)), 1))
+        else:
+            rows, time = tf.unstack(tf.shape(targets, tf.int64), 2)
+            terms = terms_for(tf.math.unsorted_segment_sum(plain, real // time, rows))
+    weights = of_real(weights)
     return TokenLosses(weights, plain, smoothed, tf.cast(correct, tf.float32), terms)
+
+
+def _lead(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """How far each label's logit is above the mean."""
+    if is_on_gpu() and (
+        classes := logits.shape[1]
+    ):  # A gather's gradient would make the host wait.
+        return summed(logits * (tf.one_hot(labels, classes) - 1 / classes), 1)
+    return tf.gather(logits, labels, batch_dims=1) - tf.reduce_mean(logits, axis=1)

@@ -9,6 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfengine.core.placement import is_on_gpu, positions_of
 from tfengine.core.products import column_sums, narrowed, product
 
 # Well above the smallest float32, where a probability starts to lose digits.
@@ -18,7 +19,7 @@ _SMALLEST_EXACT_PROBABILITY = 1e-30
 def fused_cross_entropy(
     features: tf.Tensor, table: tf.Tensor, labels: tf.Tensor, smoothing: float, dtype: str
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """features: [tokens, width]. table: [vocabulary, width]. labels: int32 [tokens].
+    """features: [tokens, width]. table: [vocabulary, width]. labels: [tokens].
 
     Returns the plain and the smoothed cross-entropy, each [tokens], and for ranking only, with no
     gradient, the probabilities [tokens, vocabulary]. The three products are taken in `dtype`.
@@ -34,10 +35,13 @@ def fused_cross_entropy(
         if tf.__internal__.get_enclosing_xla_context():
             # XLA shares this with the softmax, but would score the rare labels at full size.
             plain = -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
+        elif is_on_gpu():
+            # The best probability cannot underflow, and gives the normaliser.
+            best = tf.reduce_max(logits, axis=1) - tf.math.log(tf.reduce_max(probabilities, axis=1))
+            plain = best - tf.gather(logits, labels, batch_dims=1)
         else:
             plain = _negative_log_likelihood(probabilities, features, table, labels)
-        size = tf.shape(table)[0]
-        share = 1 / tf.cast(size, tf.float32)
+        share = 1 / (table.shape[0] or tf.cast(tf.shape(table)[0], tf.float32))
         # The label's logit leads the mean logit by `features · lead`.
         lead = label_rows - share * column_sums(table)
         smoothed = plain + smoothing * tf.reduce_sum(features * lead, axis=1)
@@ -54,7 +58,7 @@ def fused_cross_entropy(
             to_all -= share * column_sums(spread * features)
             # As slices, this joins the gradients of tied embeddings in a fixed order. Dense, the
             # three would meet in an AddN, whose order depends on which buffer it can reuse.
-            to_table = tf.IndexedSlices(to_all, tf.range(size), tf.shape(table))
+            to_table = tf.IndexedSlices(to_all, positions_of(table, 0), tf.shape(table))
             return to_features, to_table, (spread - weight) * features
 
         return (plain, smoothed), gradient

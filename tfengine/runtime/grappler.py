@@ -8,6 +8,8 @@ import tensorflow as tf
 # The public options hold for the whole process, so they would also reach the supervisor's thread.
 from tensorflow.python.eager import context
 
+from tfengine.core.placement import is_on_gpu
+
 # They remove the identities and the waits that tracing leaves. Without them a step is 3% slower.
 _PASSES = ("pruning", "dependency")
 
@@ -15,7 +17,7 @@ _PASSES = ("pruning", "dependency")
 @contextlib.contextmanager
 def lightly_rewritten(strategy: tf.distribute.Strategy) -> Iterator[None]:
     """For this thread's calls on a CPU. What the other passes gain on a GPU is unmeasured."""
-    if "CPU" not in strategy.extended.worker_devices[0]:
+    if is_on_gpu(strategy):
         yield
         return
     eager = context.context()

@@ -14,6 +14,7 @@ import tensorflow as tf
 from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.carry import CarriedState
 from tfengine.core.errors import RunError
+from tfengine.core.placement import on_device
 from tfengine.core.protocols import ShardableBatch
 from tfengine.core.seeds import derive_seed
 from tfengine.core.variables import seed_states
@@ -75,6 +76,8 @@ class GradientAccumulator:
         self._threads = thread_pool(max(1, lanes - 1), "lane")
         self._splitter = BatchSplitter()
         self._has_run = False
+        # It seldom changes, so one upload serves many steps.
+        self._on_device = functools.cache(lambda scale: tf.identity(np.float32(scale)))
         signature = [tf.TensorSpec([], tf.float32), *[task.batch_spec] * group.replicas]
         self.function = tf.function(self._over_replicas, input_signature=signature, autograph=False)
         self.reset()
@@ -112,7 +115,7 @@ class GradientAccumulator:
         is_lean = self._task.is_lean and not self._xla
         try:
             with lightly_rewritten(self._group.strategy) if is_lean else contextlib.nullcontext():
-                return self.function(np.float32(loss_scale), *shards)
+                return self.function(self._on_device(loss_scale), *shards)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError) as error:
             if not self._xla:
                 raise
@@ -175,12 +178,17 @@ class GradientAccumulator:
             return tf.function(self._on_replica, jit_compile=True, autograph=False)(*arguments)
 
         results = strategy.run(compiled if self._xla else self._on_replica, (loss_scale, given))
-        return _joined(strategy.experimental_local_results(results))
+        gradient, outputs, statistics = _joined(strategy.experimental_local_results(results))
+        # To add losses from several devices outside the graph, the host would wait for each.
+        with tf.device(strategy.extended.worker_devices[0]):
+            losses = [Total(*map(tf.identity, each.loss)) for each in outputs]
+        outputs = [each._replace(loss=loss) for each, loss in zip(outputs, losses, strict=True)]
+        return GradientResult(gradient, outputs, statistics)
 
     def _on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> GradientResult:
         model = self._task.model
         seeds = [
-            (state, tf.add(batch.seed, [number, 0]))
+            (state, tf.add(on_device(batch.seed), [number, 0]))
             for number, state in enumerate(seed_states(model), start=1)
         ]
         # Within the scope, Keras hands a regularizer only those weights that are mapped.

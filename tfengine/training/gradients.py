@@ -4,7 +4,7 @@ Small weights share one flat vector, so that adding, weighing, measuring and red
 operations. A large weight is spared the copies. A sparse table has just the rows that a batch used.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -46,10 +46,13 @@ class Gradient(NamedTuple):
             self.flat + other.flat, self.large | other.large | sums, self.rows | other.rows | joined
         )
 
-    def times(self, factor: tf.Tensor | float) -> "Gradient":
-        rows = {name: Rows(each.indices, each.values * factor) for name, each in self.rows.items()}
-        large = {name: each * factor for name, each in self.large.items()}
-        return Gradient(self.flat * factor, large, rows)
+    def times(self, factor: tf.Tensor | float, multiply: Callable = tf.multiply) -> "Gradient":
+        rows = {
+            name: Rows(each.indices, multiply(each.values, factor))
+            for name, each in self.rows.items()
+        }
+        large = {name: multiply(each, factor) for name, each in self.large.items()}
+        return Gradient(multiply(self.flat, factor), large, rows)
 
     def norm(self) -> tf.Tensor:
         """float64, as the host would compute it."""

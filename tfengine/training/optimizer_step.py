@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tfengine.core.placement import is_on_gpu
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
 from tfengine.training.gradients import LARGE, Gradient, Packing
 from tfengine.training.optimizers import Adam, Part, UpdateRule
@@ -40,6 +41,8 @@ class Optimizer:
         self._rate_scales = scales if rule.scale_updates else {}
         self._strategy = strategy
         self._constrained = network.constrained()
+        # To take a branch, the host would have to wait for a GPU.
+        self.idles_without_branch = is_on_gpu(strategy) and rule.can_idle and not self._constrained
         self._kernels = network.weights(Role.KERNEL).keys()
         decayed = self.weights if rule.weight_decay_on == "all" else network.weights(Role.DECAYED)
         self._decays = {name: rule.decay_of(name in self._kernels) for name in decayed}
@@ -57,10 +60,33 @@ class Optimizer:
                 for name in partly_seen
             }
 
-    def apply(self, gradient: Gradient, rate: tf.Tensor, reached: frozenset[str]) -> None:
+    def apply_if(
+        self,
+        ok: tf.Tensor,
+        gradient: Gradient,
+        factor: tf.Tensor,
+        rate: tf.Tensor,
+        reached: frozenset[str],
+    ) -> None:
+        """Applies the gradient times `factor`, or changes nothing."""
+        if not self.idles_without_branch:
+            tf.cond(ok, lambda: self.apply(gradient.times(factor), rate, reached), lambda: None)
+            return
+        factor, rate = (tf.where(ok, each, 0.0) for each in (factor, rate))
+        self.apply(gradient.times(factor, tf.math.multiply_no_nan), rate, reached, ok)
+
+    def apply(
+        self,
+        gradient: Gradient,
+        rate: tf.Tensor,
+        reached: frozenset[str],
+        ok: tf.Tensor | bool = True,
+    ) -> None:
+        """If not `ok`, the gradient and the rate must be 0."""
         increments = tf.constant([int(name in reached) for name in self.weights], tf.int64)
-        counts = tf.cast(self._counts.assign_add(increments), tf.float32)
-        self._strategy.run(self._on_replica, (gradient, rate, counts, reached))
+        counts = self._counts.assign_add(increments * tf.cast(ok, tf.int64))
+        counts = tf.cast(tf.maximum(counts, 1), tf.float32)
+        self._strategy.run(self._on_replica, (gradient, rate, counts, ok, reached))
         for name in self._seen.keys() - gradient.rows.keys():
             self._seen[name].assign(tf.ones(self._seen[name].shape, bool))
         for weight in self._constrained:
@@ -90,7 +116,12 @@ class Optimizer:
         return self.rule.kernel_slots() if name in self._kernels else self.rule.slots()
 
     def _on_replica(
-        self, gradient: Gradient, rate: tf.Tensor, counts: tf.Tensor, reached: frozenset[str]
+        self,
+        gradient: Gradient,
+        rate: tf.Tensor,
+        counts: tf.Tensor,
+        ok: tf.Tensor | bool,
+        reached: frozenset[str],
     ) -> None:
         dense = self.packing.dense(gradient)
         rates = {1.0: rate} | {s: rate * s for s in self._rate_scales.values() if s != 1}
@@ -118,6 +149,6 @@ class Optimizer:
                     Part(slots, dense[name], count)
                 )
         for scale, parts in kernels.items():
-            self.rule.update_kernels(parts, rates[scale])
+            self.rule.update_kernels(parts, rates[scale], ok)
         for scale, parts in others.items():
-            self.rule.update(parts, rates[scale])
+            self.rule.update(parts, rates[scale], ok)

@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 import tensorflow as tf
 from pydantic import Field
@@ -20,6 +20,7 @@ from tfengine.training.gradients import Rows
 from tfengine.training.orthogonal import orthogonalized
 
 Slots = dict[str, tf.Tensor]  # resource handles under the op's own names, the weight's as `var`
+Flag: TypeAlias = tf.Tensor | bool
 
 # About the size of an entry in one of Adam's updates, as Liu et al. (2025) measured it.
 _MUON_ROOT_MEAN_SQUARE = 0.2
@@ -47,8 +48,13 @@ class UpdateRule(Options, abc.ABC):
         """The state kept for each variable, with its first value."""
 
     @abc.abstractmethod
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
-        """There is at least one part."""
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
+        """There is at least one part. `ok` is True, unless the rule `can_idle`."""
+
+    @property
+    def can_idle(self) -> bool:
+        """Whether it changes nothing when not `ok`, given a gradient and a rate of 0."""
+        return False
 
     def fixed_traits(self) -> dict[str, tuple[Fixed, Any]]:
         has_momentum = self.type == "muon" or bool(getattr(self, "momentum", 0))
@@ -61,8 +67,8 @@ class UpdateRule(Options, abc.ABC):
         """A kernel is any matrix but a table of embeddings."""
         return self.slots()
 
-    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
-        self.update(parts, rate)
+    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
+        self.update(parts, rate, ok)
 
     @property
     def takes_rows(self) -> bool:
@@ -84,16 +90,25 @@ class Adam(UpdateRule):
     def slots(self) -> dict[str, float]:
         return {"m": 0.0, "v": 0.0} | ({"vhat": 0.0} if self.amsgrad else {})
 
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
         ops = tf.raw_ops
         apply = ops.ResourceApplyAdamWithAmsgrad if self.amsgrad else ops.ResourceApplyAdam
         # Made once for all weights, which leaves a third of the ops to trace.
         beta1, beta2, epsilon = map(tf.constant, (self.beta_1, self.beta_2, self.epsilon))
-        shared = {"lr": rate, "beta1": beta1, "beta2": beta2, "epsilon": epsilon}
+        shared = {
+            "lr": rate,
+            "beta1": _kept(beta1, ok),
+            "beta2": _kept(beta2, ok),
+            "epsilon": epsilon,
+        }
         counts = tf.stack([part.count for part in parts])
         powers = (tf.unstack(beta**counts) for beta in (beta1, beta2))
         for (slots, gradient, _), first, second in zip(parts, *powers, strict=True):
             apply(**slots, **shared, beta1_power=first, beta2_power=second, grad=gradient)
+
+    @property
+    def can_idle(self) -> bool:
+        return True
 
     @property
     def skips_unseen_rows(self) -> bool:
@@ -145,10 +160,10 @@ class Muon(Adam):
     def kernel_slots(self) -> dict[str, float]:
         return {"accum": 0.0}
 
-    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
-        ops, ahead = tf.raw_ops, []
+    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
+        ops, ahead, momentum = tf.raw_ops, [], _kept(self.momentum, ok)
         for slots, gradient, _ in parts:
-            kept = ops.ReadVariableOp(resource=slots["accum"], dtype=tf.float32) * self.momentum
+            kept = ops.ReadVariableOp(resource=slots["accum"], dtype=tf.float32) * momentum
             ops.AssignVariableOp(resource=slots["accum"], value=(summed := kept + gradient))
             ahead.append(summed * self.momentum + gradient)  # Nesterov's look ahead.
         for part, direction in zip(parts, orthogonalized(ahead), strict=True):
@@ -170,7 +185,7 @@ class Sgd(UpdateRule):
     def slots(self) -> dict[str, float]:
         return {"accum": 0.0} if self.momentum else {}
 
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
         for slots, gradient, _ in parts:
             if self.momentum:
                 tf.raw_ops.ResourceApplyKerasMomentum(
@@ -203,9 +218,13 @@ class Adagrad(UpdateRule):
         # Keras adds epsilon under the root, which comes to the same as starting that much higher.
         return {"accum": self.initial_accumulator_value + self.epsilon}
 
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
         for slots, gradient, _ in parts:
             tf.raw_ops.ResourceApplyAdagrad(**slots, lr=rate, grad=gradient)
+
+    @property
+    def can_idle(self) -> bool:
+        return True
 
     @property
     def takes_rows(self) -> bool:
@@ -226,7 +245,7 @@ class Adadelta(UpdateRule):
     def slots(self) -> dict[str, float]:
         return {"accum": 0.0, "accum_update": 0.0}
 
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
         for slots, gradient, _ in parts:
             tf.raw_ops.ResourceApplyAdadelta(
                 **slots, lr=rate, rho=self.rho, epsilon=self.epsilon, grad=gradient
@@ -244,7 +263,7 @@ class RmsProp(UpdateRule):
     def slots(self) -> dict[str, float]:
         return {"ms": 0.0, "mom": 0.0} | ({"mg": 0.0} if self.centered else {})
 
-    def update(self, parts: Sequence[Part], rate: tf.Tensor) -> None:
+    def update(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
         for slots, gradient, _ in parts:
             ops = tf.raw_ops
             (ops.ResourceApplyCenteredRMSProp if self.centered else ops.ResourceApplyRMSProp)(
@@ -255,6 +274,11 @@ class RmsProp(UpdateRule):
                 epsilon=self.epsilon,
                 grad=gradient,
             )
+
+
+def _kept(share: tf.Tensor | float, ok: Flag) -> tf.Tensor | float:
+    """The share of a moving average that an update keeps. One that is skipped keeps it all."""
+    return share if ok is True else tf.where(ok, share, 1.0)
 
 
 OptimizerOptions = Annotated[

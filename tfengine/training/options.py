@@ -32,7 +32,7 @@ class TrainOptions(Options):
     allow_padding_leak: bool = False
     max_nonfinite: NonNegativeInt = 5
     max_dumps: NonNegativeInt = 3
-    precision: Literal["float32", "bfloat16", "float16"] = "float32"
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     xla: bool = False
     xla_shapes: PositiveInt = 8
     lanes: PositiveInt | None = None  # threads that share a batch on a CPU

@@ -174,10 +174,10 @@ class TrainStep:
         follows_applied = self._unread[-1].applied if self._unread else True
         figures = (0.0, 0.0, follows_applied)
         if sums:
-            scalars = np.array([rate, self._loss_scale.at(self.step)], np.float32)
+            scalars = np.array([rate, self._loss_scale.at(self.step), *self.guard.bounds()])
             with lightly_rewritten(self.group.strategy):
                 apply = self.apply_function(*sums)
-                figures = apply(list(sums.values()), scalars, self.guard.bounds(), follows_applied)
+                figures = apply(list(sums.values()), scalars, follows_applied)
         counts = {name: loss.count for name, (_, loss) in sums.items()}
         # Unread gradients would fill the memory.
         accumulated = accumulated._replace(sums={})
@@ -236,9 +236,10 @@ class TrainStep:
         reached = [self.accumulators[name].reached for name in names]
 
         def apply(
-            sums: list[tuple[Gradient, Total]], scalars: tf.Tensor, bounds: tf.Tensor, ok: tf.Tensor
+            sums: list[tuple[Gradient, Total]], scalars: tf.Tensor, ok: tf.Tensor
         ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-            (rate, loss_scale), (least, most, limit) = tf.unstack(scalars), tf.unstack(bounds)
+            rate, loss_scale = tf.unstack(tf.cast(scalars[:2], tf.float32))
+            least, most, limit = tf.unstack(scalars[2:])
             loss, gradient, factor = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
             norm = gradient.norm() * tf.abs(tf.cast(factor, tf.float64))
             ok &= tf.math.is_finite(loss) & tf.math.is_finite(norm)
@@ -246,16 +247,13 @@ class TrainStep:
             for _, total in sums:  # A task with nothing to learn from must not move its head.
                 ok &= tf.not_equal(total.count, 0)
 
-            def update() -> None:
-                clipped = gradient.times(factor * tf.cast(tf.minimum(limit / norm, 1), tf.float32))
-                self.optimizer.apply(clipped, rate, frozenset[str]().union(*reached))
-
-            tf.cond(ok, update, lambda: None)
+            factor *= tf.cast(tf.minimum(limit / norm, 1), tf.float32)
+            self.optimizer.apply_if(ok, gradient, factor, rate, frozenset[str]().union(*reached))
             return loss, norm, ok
 
         total = Total(tf.TensorSpec([]), tf.TensorSpec([]))
         signature = [[(self.optimizer.packing.spec(each), total) for each in reached]]
-        signature += [tf.TensorSpec([2]), tf.TensorSpec([3], tf.float64), tf.TensorSpec([], bool)]
+        signature += [tf.TensorSpec([5], tf.float64), tf.TensorSpec([], bool)]
         return tf.function(apply, input_signature=signature, autograph=False)
 
     def _resolve(self, attempt: _Attempt) -> StepInfo:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfengine.core.placement import positions_of
 from tfengine.core.products import product, unfused
 from tfengine.models.layers import pullbacks
 from tfengine.models.layers.built import LeafLayer
@@ -37,9 +38,9 @@ def padding_bias(mask: tf.Tensor) -> tf.Tensor:
     return tf.cast(~mask, tf.float32)[:, None, None, :] * _HIDDEN
 
 
-def causal_bias(time: tf.Tensor) -> tf.Tensor:
+def causal_bias(ids: tf.Tensor) -> tf.Tensor:
     """Returns a bias [time, time] that hides later positions, and so any padding too."""
-    positions = tf.range(time)
+    positions = positions_of(ids)
     return tf.cast(positions[:, None] < positions, tf.float32) * _HIDDEN
 
 

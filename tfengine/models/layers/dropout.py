@@ -7,6 +7,7 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
+from tfengine.core.placement import is_on_gpu
 from tfengine.core.spec import DEFAULT_IDS, RESERVED_IDS
 from tfengine.models.layers.built import LeafLayer
 
@@ -27,13 +28,22 @@ class PlainDropout(LeafLayer):
         return tf.ensure_shape(x * _draw_masks(self.rate, self.seeds, tf.shape(x)), x.shape)
 
 
+class KerasDropout(keras.layers.Dropout):
+    """Keras's own would make a GPU's host wait for the seed."""
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if not (training and self.rate and is_on_gpu()):
+            return super().call(x, training)
+        return x * _draw_masks(self.rate, self.seed_generator, tf.shape(x))
+
+
 class WordDropout(PlainDropout):
     """Makes some words unknown, which also teaches the model what to do with those that are."""
 
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         if not training or self.rate == 0:
             return ids
-        dropped = tf.random.stateless_uniform(tf.shape(ids), self.seeds.next()) < self.rate
+        dropped = uniform(tf.shape(ids), self.seeds) < self.rate
         return tf.where(dropped & (ids >= RESERVED_IDS), DEFAULT_IDS.unknown, ids)
 
 
@@ -82,12 +92,31 @@ class BlockDropouts(NamedTuple):
     cross_attention: PooledDropout | None = None
 
 
+def uniform(shape: tf.Tensor, seeds: keras.random.SeedGenerator) -> tf.Tensor:
+    """Draws float32 from 0 up to 1."""
+    if not is_on_gpu():
+        return tf.random.stateless_uniform(shape, seeds.next())
+    # The usual call scrambles its seed on the host. Philox itself needs only distinct keys.
+    seed = tf.cast(seeds.next(), tf.int64)
+    key, counter = seed[:1], seed * [0, 1]
+    return tf.raw_ops.StatelessRandomUniformV2(
+        shape=shape,
+        key=tf.bitcast(key, tf.uint64),
+        counter=tf.bitcast(counter, tf.uint64),
+        alg=tf.random.Algorithm.PHILOX.value,
+    )
+
+
 def _scale(rate: float) -> float:
     return _LEVELS / (_LEVELS - int(rate * _LEVELS))
 
 
 def _draw_masks(rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor) -> tf.Tensor:
     """Spends 16 random bits on each value, half of what a random float takes."""
+    if is_on_gpu():  # Random floats are cheap there.
+        return tf.cast(uniform(shape, seeds) >= int(rate * _LEVELS) / _LEVELS, tf.float32) * _scale(
+            rate
+        )
     size = tf.reduce_prod(shape)
     words = tf.random.stateless_uniform(
         [(size + 1) // 2], seeds.next(), minval=None, maxval=None, dtype=tf.int32

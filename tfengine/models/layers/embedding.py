@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.placement import on_device, positions_of
 from tfengine.core.products import product
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.built import BuiltLayer
@@ -29,7 +30,7 @@ class Embedding(BuiltLayer):
 
     def mask(self, ids: tf.Tensor) -> tf.Tensor:
         """Marks the ids that are not padding."""
-        return tf.not_equal(ids, self.special_ids.pad)
+        return tf.not_equal(on_device(ids), self.special_ids.pad)
 
     def table(self) -> tf.Tensor:
         return tf.convert_to_tensor(self.embeddings.value)
@@ -37,7 +38,7 @@ class Embedding(BuiltLayer):
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         # A gather from the variable itself makes each read of the whole a copy, and so does a
         # sparse update. Only an untied table is never read whole.
-        return tf.gather(self.table() if self.is_tied else self.embeddings.value, ids)
+        return tf.gather(self.table() if self.is_tied else self.embeddings.value, on_device(ids))
 
 
 class OutputTable(BuiltLayer):
@@ -79,7 +80,7 @@ class PositionalEmbedding(Embedding):
 
     def call(self, ids: tf.Tensor, first_position: tf.Tensor | int = 0) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch * time, width]."""
-        positions = first_position + tf.range(tf.shape(ids)[1])
+        positions = first_position + positions_of(ids)
         return tf.reshape(self.at(ids, positions), [-1, self.width])
 
     def at(self, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

@@ -89,7 +89,7 @@ class Encoder(_Stack):
     def read(self, ids: tf.Tensor, causal: bool, training: bool) -> tuple[tf.Tensor, Past]:
         """Returns the states, which are meaningless on padding, and outside training the past."""
         batch, time = tf.unstack(tf.shape(ids), 2)
-        view = View(batch, causal_bias(time) if causal else padding_bias(self.embedding.mask(ids)))
+        view = View(batch, causal_bias(ids) if causal else padding_bias(self.embedding.mask(ids)))
         dropouts = self._dropouts(batch, time) if training else None
         x, past = self._run_blocks(self.embedding(ids), view, dropouts=dropouts)
         return tf.reshape(x, [batch, time, self.width]), past
@@ -121,17 +121,17 @@ class Decoder(_Stack):
     def call(self, ids: tf.Tensor, *, memory: Memory, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width]."""
         batch, time = tf.unstack(tf.shape(ids), 2)
-        view, source = View(batch, causal_bias(time)), (View(batch, memory.bias), memory)
+        view, source = View(batch, causal_bias(ids)), (View(batch, memory.bias), memory)
         dropouts = self._dropouts(batch, time, tf.shape(memory.bias)[3]) if training else None
         x, _ = self._run_blocks(self.embedding(ids), view, source, dropouts=dropouts)
         return tf.reshape(x, [batch, time, self.width])
 
     def source_attention(self, ids: tf.Tensor, memory: Memory) -> tf.Tensor:
         """Returns the last block's mean over its heads, float32 [batch, time, source time]."""
-        batch, time = tf.unstack(tf.shape(ids), 2)
+        batch = tf.shape(ids)[0]
         seen: list[tf.Tensor] = []
         source = View(batch, memory.bias, seen), memory
-        self._run_blocks(self.embedding(ids), View(batch, causal_bias(time)), source)
+        self._run_blocks(self.embedding(ids), View(batch, causal_bias(ids)), source)
         return tf.reduce_mean(seen[-1], axis=1)
 
     def empty_past(self, batch: tf.Tensor) -> Past:

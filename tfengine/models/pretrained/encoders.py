@@ -6,6 +6,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.index import Index
+from tfengine.core.placement import on_device, positions_of, summed
 from tfengine.core.spec import ModelSpec
 from tfengine.models.layers.attention import padding_bias
 from tfengine.models.layers.built import BuiltLayer
@@ -34,7 +35,7 @@ class PretrainedEncoder(BuiltLayer):
         self.stack = Stack(weights, ENCODER, Table(weights, "table", is_tied), dropout)
 
     def mask(self, ids: tf.Tensor) -> tf.Tensor:
-        return tf.not_equal(ids, self.pad_id)
+        return tf.not_equal(on_device(ids), self.pad_id)
 
     def call(self, ids: tf.Tensor, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width], 0 on padding."""
@@ -49,7 +50,7 @@ class PretrainedEncoder(BuiltLayer):
         first_only: bool = False,
     ) -> tf.Tensor:
         """Returns float32 [batch * time, width], or each row's first state alone."""
-        positions, bias = tf.range(tf.shape(ids)[1])[None], padding_bias(self.mask(ids))
+        positions, bias = positions_of(ids)[None], padding_bias(self.mask(ids))
         return self.stack(ids, positions, bias, training, types=types, first_only=first_only)[0]
 
     def paired(self, first: tf.Tensor, second: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -124,7 +125,7 @@ class Retriever(keras.Model):
         if self.encoder.stack.architecture.pooling == "cls":
             x = self.encoder.states(ids, training, first_only=True)
         else:  # The sum points where the mean does.
-            x = tf.reduce_sum(self.encoder(ids, training=training), axis=1)
+            x = summed(self.encoder(ids, training=training), 1)
         return tf.math.l2_normalize(x, axis=1)
 
     def index_vectors(self, entries: tf.Tensor) -> tf.Tensor:

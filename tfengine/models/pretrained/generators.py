@@ -98,7 +98,7 @@ class EncoderDecoder(_Generator):
 
     def _decoded(self, ids: tf.Tensor, memory: Memory, training: bool) -> tuple[tf.Tensor, Past]:
         time = tf.shape(ids)[1]
-        return self.decoder(ids, tf.range(time)[None], causal_bias(time), training, memory=memory)
+        return self.decoder(ids, tf.range(time)[None], causal_bias(ids), training, memory=memory)
 
 
 class _Continuing(NamedTuple):
@@ -151,7 +151,7 @@ class CausalModel(_Generator):
 
     def _decoded(self, ids: tf.Tensor, training: bool) -> tuple[tf.Tensor, Past]:
         time = tf.shape(ids)[1]
-        return self.decoder(ids, tf.range(time)[None], causal_bias(time), training)
+        return self.decoder(ids, tf.range(time)[None], causal_bias(ids), training)
 
     def _text_features(self, ids: tf.Tensor, training: bool) -> tf.Tensor:
         """GPT-2's texts open with no marker. Ours then predicts the first token, and no other."""
@@ -163,5 +163,5 @@ class CausalModel(_Generator):
             places[:, None] > 0, tf.float32
         )
         positions = tf.maximum(places - tf.cast(is_marked, tf.int32), 0)
-        states, _ = self.decoder(ids, positions, causal_bias(time) + hides_marker, training)
+        states, _ = self.decoder(ids, positions, causal_bias(ids) + hides_marker, training)
         return self._features(states, batch)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
+from tfengine.core.placement import on_device
 from tfengine.core.products import product, unfused
 from tfengine.core.variables import Role
 from tfengine.models.layers.built import LeafLayer
@@ -29,7 +30,7 @@ class Table(LeafLayer):
 
     def call(self, ids: tf.Tensor) -> tf.Tensor:
         """The id of padding, and a position in it, may lie past the table's end."""
-        ids = tf.minimum(ids, self.embeddings.shape[0] - 1)
+        ids = tf.minimum(on_device(ids), self.embeddings.shape[0] - 1)
         # Once a variable itself has been gathered from, each read of the whole is a copy.
         return tf.gather(self.table() if self.is_tied else self.embeddings.value, ids)
 

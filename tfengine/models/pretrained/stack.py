@@ -102,7 +102,7 @@ class Stack(LeafLayer):
         if self.positions is not None:
             x += self.positions(positions + self.architecture.position_offset)
         if self.token_types is not None:
-            x += self.token_types(tf.zeros([1, 1], tf.int32) if types is None else types)
+            x += self.token_types(tf.zeros([1, 1], positions.dtype) if types is None else types)
         return tf.reshape(x, [-1, self.width])
 
     def _with_relative_bias(
@@ -112,7 +112,7 @@ class Stack(LeafLayer):
             return bias
         keys = tf.range(tf.shape(positions)[1] + (tf.shape(past[0].keys)[2] if past else 0))
         buckets = relative_buckets(
-            positions[0], keys, self.architecture.relative, self.side == DECODER
+            tf.cast(positions[0], tf.int32), keys, self.architecture.relative, self.side == DECODER
         )
         return bias + tf.transpose(self.relative(buckets), [2, 0, 1])
 

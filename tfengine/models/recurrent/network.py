@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from tfengine.core.placement import on_device, summed
 from tfengine.core.projection import Terms
 from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
@@ -72,8 +73,8 @@ class Recurrent(TextModel):
         self, inputs: dict[str, tf.Tensor], training: bool
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], Terms]]:
         features, _, notes = self._unroll(inputs, training)
-        real = tf.cast(self.target_embedding.mask(tf.transpose(inputs["target"])), tf.float32)
-        sums = [tf.reduce_sum(each * real, axis=0) for each in notes]
+        real = tf.cast(tf.transpose(self.target_embedding.mask(inputs["target"])), tf.float32)
+        sums = [summed(each * real, 0) for each in notes]
         terms = functools.partial(
             self.aligner.terms, sums, tf.reduce_sum(real, 0), training=training
         )
@@ -86,9 +87,12 @@ class Recurrent(TextModel):
         return tf.transpose(self._unroll(inputs, training=False).weights, [1, 0, 2])
 
     def start_decoding(self, inputs: dict[str, tf.Tensor], training: bool = False) -> DecodingState:
-        ids, real = inputs["source"], self.source_embedding.mask(inputs["source"])
+        ids = on_device(inputs["source"])
+        real = self.source_embedding.mask(ids)
         vectors = self.dropout(self.source_embedding(tf.transpose(ids)), training=training)
-        annotations = self.annotator(vectors, lengths=real_lengths(real), training=training)
+        annotations = self.annotator(
+            vectors, lengths=real_lengths(real, ids.dtype), training=training
+        )
         annotations = tf.transpose(annotations, [1, 0, 2])
         source = self.aligner.read(annotations, real)
         mean = source.context(source.weights(tf.zeros_like(source.bias)))
@@ -104,7 +108,7 @@ class Recurrent(TextModel):
 
     def _unroll(self, inputs: dict[str, tf.Tensor], training: bool) -> _Unrolled:
         source, moving = self.start_decoding(inputs, training)
-        embedded, projected = self._embed(tf.transpose(inputs["target"]), training)
+        embedded, projected = self._embed(tf.transpose(on_device(inputs["target"])), training)
         read_out = self.cell.layers + 1
         if training and self._is_plain:
             results = unroll_attending(

@@ -7,10 +7,12 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.batch import Total
+from tfengine.core.placement import summed
 from tfengine.core.projection import Terms
 from tfengine.models.layers.additive import Source
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear
+from tfengine.models.layers.dropout import uniform
 from tfengine.models.layers.normalization import LayerNorm
 from tfengine.models.recurrent.aligners import Aligner, Alignment
 from tfengine.models.recurrent.options import PlanningOptions
@@ -40,7 +42,7 @@ class Committer(LeafLayer):
         """Returns the one-hot choice, the probabilities, and the choice's log-probability."""
         logits = self.choice(query)
         chosen = tf.one_hot(tf.argmax(logits + noise, axis=1), self.steps)
-        log_probability = tf.reduce_sum(chosen * tf.nn.log_softmax(logits), axis=1)
+        log_probability = summed(chosen * tf.nn.log_softmax(logits), 1)
         if self.reinforces:  # The largest noisy logit is a draw from the plain softmax.
             return chosen, tf.nn.softmax(logits), log_probability
         sharpness = _SHARPNESS
@@ -80,15 +82,15 @@ class Planner(Aligner):
 
     def start(self, source: Source) -> Plan:
         batch, time = tf.unstack(tf.shape(source.bias), 2)
-        at_once = tf.one_hot(tf.zeros([batch], tf.int32), self.steps)
+        at_once = tf.one_hot(tf.zeros([batch], tf.int64), self.steps)
         return Plan(tf.ones([batch, time, 1 if self.repeats else self.steps]), at_once, at_once)
 
     def project(self, embedded: tf.Tensor, training: bool) -> tuple[tf.Tensor, tf.Tensor]:
         shape = [*tf.unstack(tf.shape(embedded)[:-1], embedded.shape.rank - 1), self.steps]
         if not training:
             return self.from_input(embedded), tf.zeros(shape)
-        uniform = tf.random.stateless_uniform(shape, self.seeds.next(), minval=1e-20)
-        return self.from_input(embedded), -tf.math.log(-tf.math.log(uniform))
+        drawn = tf.maximum(uniform(tf.stack(shape), self.seeds), 1e-20)
+        return self.from_input(embedded), -tf.math.log(-tf.math.log(drawn))
 
     def step(self, projected: Any, query: tf.Tensor, source: Source, state: Plan) -> Alignment:
         from_input, noise = projected
@@ -100,7 +102,7 @@ class Planner(Aligner):
         commitment = _either(replanning, chosen, _shifted(state.commitment))
         replanned = tf.stop_gradient(replanning)
         probabilities = _either(replanned, probabilities, state.probabilities)
-        unevenness = tf.reduce_sum(tf.square(1 / self.steps - probabilities), axis=1)
+        unevenness = summed(tf.square(1 / self.steps - probabilities), 1)
         notes = [replanned[:, 0], unevenness, replanned[:, 0] * log_probability]
         return Alignment(
             source.weights(logits[:, :, 0]), Plan(logits, commitment, probabilities), notes
