@@ -199,7 +199,7 @@ data:
     default: none; for `character`, `sentencepiece` in and `characters` out
   max_length:
     text: The most tokens in a field, without the end marker.
-    default: DEFAULT; 1,000 for `character`; 100,000 for trees and graphs; no limit with `window`
+    default: DEFAULT; 1,000 for `character`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
     resume: &new_epoch starts a new epoch
   too_long:
     text: "`drop` leaves longer examples out of training only, and `truncate` cuts them everywhere, the export included."

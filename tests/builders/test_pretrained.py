@@ -113,6 +113,23 @@ def test_lora_needs_a_published_model(tmp_path):
         prepared(tmp_path, {"model": {"type": "classifier", "lora": True}, "data": UNREAD})
 
 
+def test_a_published_model_needs_a_type_and_can_be_turned_off(folder, tmp_path):
+    config = {"model": {"pretrained": str(folder), "lora": False}, "data": {"train": ROWS}}
+    with pytest.raises(tfengine.UsageError, match="with a type among classifier, tagger"):
+        prepared(tmp_path, config)
+    overrides = {"model.type": "classifier", "model.pretrained": None, "data.tokenizer": "words"}
+    assert prepared(tmp_path, config, overrides).builder.pretrained is None
+
+
+def test_a_dev_example_is_cut_where_the_positions_end(folder, tmp_path, messages):
+    dev = [{"text": "a " * count, "tags": "O " * count} for count in (78, 500)]
+    data = {"train": [{"text": "a", "tags": "O"}], "dev": dev}
+    run = prepared(tmp_path, {"model": {"type": "tagger", "pretrained": str(folder)}, "data": data})
+    ids = run.datasets["main"].dev["dev"].batch(np.arange(2)).inputs["text"]
+    assert ids.shape == (2, 80) and (ids[0] == ids[1]).all()
+    assert any("1 longer dev examples are cut" in each for each in messages)
+
+
 def test_a_folder_is_found_from_the_configs_own(folder, tmp_path):
     config = {
         "model": {"type": "classifier", "pretrained": "published", "width": 16},
@@ -225,6 +242,14 @@ def test_a_run_records_its_commit_and_then_needs_no_hub(hub, tmp_path):
     tfengine.train(tmp_path / "run", config)
     assert f"resolved: {COMMIT}" in (tmp_path / "run/config.yaml").read_text()
     assert set(hub.fetched) == {"config.json", "tokenizer.json", "model.safetensors"}
+    with pytest.raises(tfengine.UsageError, match="has no revision 'v2'"):
+        tfengine.train(tmp_path / "run", overrides={"model.pretrained.revision": "v2"})
+    with pytest.raises(tfengine.UsageError, match=f"from owner/tiny at {COMMIT}, without LoRA"):
+        tfengine.train(
+            tmp_path / "new", config | {"init_from": tmp_path / "run"}, {"model.lora": True}
+        )
+    stale = {"name": "owner/tiny", "resolved": "abc"}
+    assert f"is now at {COMMIT}" in refusal(tmp_path / "other", stale)
     hub.shutdown(), hub.server_close(), shutil.rmtree(tmp_path / "hub")
     assert tfengine.train(tmp_path / "run", config, {"train.max_steps": 1}).step == 1
     assert "could not download owner/tiny" in refusal(tmp_path / "other", "owner/tiny")

@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfengine.builders.pretrained import PretrainedModel
 from tfengine.builders.pretrained_vocabularies import keeps_head
 from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.errors import nearest
+from tfengine.config.fine_tuning import Published, longest_field
 from tfengine.config.schema import Config
+from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.protocols import AttendingModel, Objective, StepwiseModel
 from tfengine.core.spec import NO_TEMPLATE, ModelSpec
@@ -89,6 +92,13 @@ class Builder:
         cut_at = data.max_length if data.too_long == "truncate" else None
         return self.config.task(task).schema(self._vocabularies_of(task), cut_at)
 
+    def longest_field(self, task: str, alone: bool = False) -> int | None:
+        """A published model may have only so many positions."""
+        if self.pretrained is None:
+            return None
+        published = Published(self.pretrained.architecture, self._spec(task).template)
+        return longest_field(self.config.task(task), published, alone)
+
     def served_schema(self, task: str) -> Schema:
         """Returns the schema with the inputs of prediction and of an export."""
         schema, like = self.schema(task), self.config.task(task).served_inputs(self.config.decode)
@@ -103,7 +113,26 @@ class Builder:
     def dev_corpora(self, task: str, splits: Splits) -> dict[str, Corpus]:
         target = self.schema(task).target
         known = target.labels.names if isinstance(target, ClassField) else None
-        return {name: self.corpus(task, each) for name, each in splits.dev_to_score(known).items()}
+        return {
+            name: self._dev_corpus(task, each) for name, each in splits.dev_to_score(known).items()
+        }
+
+    def _dev_corpus(self, task: str, examples: Examples) -> Corpus:
+        """Examples are scored whole, unless the model has too few positions for that."""
+        corpus, most = self.corpus(task, examples), self.longest_field(task)
+        data = self.config.all_tasks[task].data
+        if most is None or data.window or data.too_long == "truncate":
+            return corpus
+        long = np.flatnonzero(np.max([each.tokens for each in corpus.columns.values()], 0) > most)
+        if not len(long):
+            return corpus
+        log.warning(
+            f"The model has positions for {most:,} tokens in a field, so {len(long):,} longer dev "
+            f"examples are cut. The first is at {corpus.place(int(long[0]))}."
+        )
+        return self.corpus(
+            task, examples, self.config.task(task).schema(self._vocabularies_of(task), most)
+        )
 
     def network(self) -> Network:
         # Several devices each need their own copy of the frozen weights.

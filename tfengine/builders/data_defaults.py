@@ -39,8 +39,8 @@ def standardizations(
         model = task if options.head else config.first_task
         if stated.offset is not None or stated.scale is not None:
             chosen = stated.standardization
-        elif keeps_head and not options.head and warm_start is None:
-            chosen = Standardization()  # A published head already answers in the data's units.
+        elif keeps_head and config.train.max_steps == 0 and not (options.head or warm_start):
+            chosen = Standardization()  # It is to answer as the published model does.
         else:
             chosen = by_model.get(model) or _fitted(config, task, splits[task], warm_start)
         by_model.setdefault(model, chosen)

@@ -103,9 +103,9 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
     inherited = config_of(warm_start.checkpoint) if warm_start else None
-    keeps_head = Builder(config, vocabularies, pretrained=pretrained).keeps_head
-    chosen = data_defaults.standardizations(config, splits, inherited, keeps_head)
-    builder = Builder(config.changed(chosen), vocabularies)
+    builder = Builder(config, vocabularies, pretrained=pretrained)
+    chosen = data_defaults.standardizations(config, splits, inherited, builder.keeps_head)
+    builder = Builder(config.changed(chosen), vocabularies, pretrained=pretrained)
     for task in config.all_tasks:
         builder.metrics(task)  # A misspelt metric is refused even without dev data.
     datasets = {task: TaskData.prepare(builder, task, splits[task]) for task in config.all_tasks}

@@ -66,9 +66,10 @@ class PretrainedModel:
             raise UsageError(
                 f"model.pretrained.revision: {name} is a folder, and has none. Remove it."
             )
-        revision = source.resolved or source.revision
         path = (
-            Path(name) if is_local else hub.download(name, revision, [*_SMALL_FILES, WEIGHTS_INDEX])
+            Path(name)
+            if is_local
+            else hub.download(name, source.revision, [*_SMALL_FILES, WEIGHTS_INDEX])
         )
         folder = ModelFolder(path, name)
         if not (config := folder.json(CONFIG)):
@@ -134,6 +135,19 @@ def resolve(
         model, resolved = PretrainedModel.of_run(run), before["resolved"]
     else:
         model, resolved = PretrainedModel.fetch(source, config.model.type)
+    had_lora = earlier.get("model", {}).get("lora") is not None
+    if before and (resolved != before["resolved"] or had_lora != (config.model.lora is not None)):
+        raise UsageError(
+            f"model: {run.path} was trained from {before['name']} at {before['resolved']}, "
+            f"{'with' if had_lora else 'without'} LoRA, and its weights fit nothing else. Change "
+            "that back, or export it with --format huggingface and name that folder as "
+            "model.pretrained of a new run."
+        )
+    if source.resolved not in (None, resolved):
+        raise UsageError(
+            f"model.pretrained.resolved is {source.resolved}, but {source.name} is now at "
+            f"{resolved}. Remove that key, or on the Hub name the earlier commit as the revision."
+        )
     raw.data["model"] = raw.data["model"] | {
         "pretrained": source.model_dump() | {"resolved": resolved}
     }

@@ -67,15 +67,19 @@ def check_fits(config: Config, published: Published) -> None:
             )
 
 
-def longest_field(task: Task, published: Published) -> int | None:
-    """The most tokens that each field may have, if the model limits them."""
+def longest_field(task: Task, published: Published, alone: bool = False) -> int | None:
+    """The most tokens that each field may have, if the model limits them.
+
+    A prompt that comes `alone`, without its target, may take that one's positions too.
+    """
     architecture, template = published
     if architecture.positions is None:
         return None
     if architecture.encoder is None:
         if len(task.fields) == 1:
             return architecture.positions - 1
-        return (architecture.positions - min(_LONGEST_SEPARATOR, architecture.positions // 4)) // 2
+        shared = architecture.positions - min(_LONGEST_SEPARATOR, architecture.positions // 4)
+        return shared if alone else shared // 2
     if "text_pair" in task.inputs:
         return (
             architecture.positions

@@ -92,7 +92,7 @@ class Config(Options):
         )
         if not isinstance(model, dict) or not isinstance(tasks, dict):
             return given
-        if model.keys() & {"factory", "pretrained"}:
+        if "factory" in model or model.get("pretrained"):
             return given
         sizes, tasks = {k: v for k, v in model.items() if k in HEAD_SIZES}, dict(tasks)
         for name, task in tasks.items():

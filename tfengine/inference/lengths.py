@@ -1,7 +1,6 @@
 """How long an input may be, since attention takes memory as the square of its length."""
 
 from tfengine.builders.builder import Builder
-from tfengine.config.fine_tuning import Published, longest_field
 from tfengine.data.options import DataOptions
 
 # Inputs somewhat longer than any in training are common, and cost little up to here.
@@ -13,16 +12,7 @@ _UNLIMITED = 2**30
 def longest_answered(builder: Builder, task: str) -> int:
     """Gives the most tokens of one field that a model is run on."""
     most = max(_longest_trained(builder.config.all_tasks[task].data), _ALWAYS_ANSWERED)
-    return min(most, longest_in_positions(builder, task) or most)
-
-
-def longest_in_positions(builder: Builder, task: str) -> int | None:
-    """A published model may have only so many positions."""
-    if builder.pretrained is None:
-        return None
-    kind = builder.config.task(task)
-    template = builder.vocabularies.of_task(task)[kind.text_fields[0]].template
-    return longest_field(kind, Published(builder.pretrained.architecture, template))
+    return min(most, builder.longest_field(task, alone=True) or most)
 
 
 def longest_batched(data: DataOptions) -> int:

@@ -21,7 +21,7 @@ from tfengine.data.examples import Cell, Examples
 from tfengine.data.readers.in_memory import cell_of
 from tfengine.data.readers.options import SplitOptions
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
-from tfengine.inference.lengths import longest_answered, longest_batched, longest_in_positions
+from tfengine.inference.lengths import longest_answered, longest_batched
 from tfengine.runtime.devices import advanced_on, choose_device, on_its_device
 from tfengine.storage.run_directory import RunDirectory
 
@@ -114,7 +114,7 @@ class InferenceModel:
 
     def _ways_to_fit(self, most: int) -> str:
         key, ways = f"{self.config.prefix(self._task)}data", []
-        if most != longest_in_positions(self._builder, self._task):
+        if most != self._builder.longest_field(self._task, alone=True):
             ways.append(f"{key}.max_length higher")
         if self.task.can_truncate:
             ways.append(f"{key}.too_long to truncate")

@@ -3,10 +3,10 @@
 import functools
 import operator
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import keras
-from pydantic import Discriminator, Field, Tag
+from pydantic import BeforeValidator, Discriminator, Field, Tag
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import Importer, wrap_user_errors
@@ -47,10 +47,20 @@ FAMILIES = {family.options.model_fields["type"].default: family for family in _D
 def _kind_of_model(value: Any) -> str:
     """The tags only tell the kinds apart, and their form keeps them from being taken for keys."""
     if isinstance(value, dict):
-        is_pretrained = value["type"] != "custom" and value.keys() & {"pretrained", "lora"}
+        is_pretrained = value["type"] != "custom" and ("pretrained" in value or "lora" in value)
     else:
         is_pretrained = isinstance(value, PretrainedOptions)
     return "<pretrained>" if is_pretrained else "<new>"
+
+
+def _checked_for_pretrained(value: Any) -> Any:
+    """`pretrained: null` turns fine-tuning off. With it on, no type is likelier than another."""
+    if not isinstance(value, dict) or "factory" in value:
+        return value
+    if value.get("pretrained") and "type" not in value:
+        kinds = ", ".join(get_args(PretrainedOptions.model_fields["type"].annotation))
+        raise ValueError(f"say what the published model is to do, with a type among {kinds}")
+    return {k: v for k, v in value.items() if v or k not in ("pretrained", "lora") or v == {}}
 
 
 if TYPE_CHECKING:
@@ -66,6 +76,7 @@ else:
         Annotated[_NewOptions, Tag("<new>")] | Annotated[PretrainedOptions, Tag("<pretrained>")],
         Discriminator(_kind_of_model),
         typed("transformer", custom_if="factory"),
+        BeforeValidator(_checked_for_pretrained),
     ]
 
 # A head takes these keys from the model, unless it has its own.

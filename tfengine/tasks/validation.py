@@ -29,7 +29,7 @@ def check_settings(task: Task, settings: TaskSettings) -> None:
     if decode.method not in task.decode_methods:
         raise UsageError(f"decode.method: this model takes {' or '.join(task.decode_methods)}.")
     if data.window != getattr(task, "window", None):
-        raise UsageError(f"{key}data.window is for a language_model. Remove it.")
+        raise UsageError(f"{key}data.window is for a language_model of `text`. Remove it.")
     if data.prototypes and not task.pair:
         raise UsageError(f"{key}data.prototypes is for an editor with the field text. Remove it.")
     if decode.edit == "given" and len(task.served_inputs(decode)) == len(task.inputs):

@@ -113,3 +113,11 @@ def test_sorting_leaves_little_padding_on_either_side():
     widths = np.stack([source, source + draw.integers(-3, 4, len(source))], axis=1)
     batches = sampler(widths, max_tokens=2048).batches(1)
     assert widths.sum() / sum(len(b) * widths[b].max(axis=0).sum() for b in batches) > 0.97
+
+
+def test_a_batch_keeps_to_both_a_size_and_a_token_budget():
+    widths = np.random.default_rng(0).integers(1, 20, (200, 1))
+    batches = BatchSampler(BatchingOptions(size=6, max_tokens=40), widths).batches(1)
+    assert sorted(np.concatenate(batches)) == list(range(200))
+    assert max(map(len, batches)) == 6
+    assert max(len(each) * widths[each].max() for each in batches) == 40

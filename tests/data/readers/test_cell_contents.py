@@ -138,6 +138,12 @@ def test_a_mark_that_nothing_settles_is_refused(read, cells, separator, cause):
         values_in(read, cells, separator)
 
 
+def test_a_json_number_is_never_taken_for_thousands(read):
+    content = '{"text": "a", "value": 1.234}\n{"text": "b", "value": "2,5"}\n'
+    with pytest.raises(UsageError, match="line 1 has a decimal point and line 2 a comma"):
+        read("a.jsonl", content, text="text", value="value")
+
+
 @pytest.mark.parametrize(
     ("words", "tags", "expected"),
     [

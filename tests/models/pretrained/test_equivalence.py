@@ -65,7 +65,12 @@ def test_a_word_has_the_logits_of_its_first_piece(name, tmp_path):
 
 def test_a_published_head_with_one_output_gives_its_own_values(tmp_path):
     model, tokenizer = publish(tmp_path, "bert", "classifier", ["score"])
-    ours = Untrained(tmp_path, "classifier", {"text": TEXTS, "value": [100, 300, 200] * 2})
+    ours = Untrained(
+        tmp_path,
+        "classifier",
+        {"text": TEXTS, "value": [100, 300, 200] * 2},
+        train={"max_steps": 0},
+    )
     logits = model(**padded(tokenizer.encode_batch(TEXTS), model.config)).logits
     assert_close([each["value"] for each in ours.predictions()], logits[:, 0])
 

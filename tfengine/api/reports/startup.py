@@ -138,7 +138,9 @@ def _task_rows(prepared: PreparedRun, task: str) -> Iterator[tuple[str, str]]:
         stats = DatasetStats.of(corpus, data.max_length)
         if stats.blank.any():
             yield "", f"{stats.blank.sum():,} with an empty field, scored all the same"
-        yield from _long_rows(stats, data, key, "scored whole")
+        yield from _long_rows(
+            stats, data, key, "scored all the same" if config.pretrained else "scored whole"
+        )
     yield f"{label}batches", _batches(task_data)
 
 
