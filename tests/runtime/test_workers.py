@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -113,6 +114,44 @@ def test_an_error_in_a_program_that_lives_on_ends_the_other_workers(tmp_path, mi
     assert set(statuses) == {1}, said
     assert f"Worker {rank} has failed: ValueError: a fault of the user's" in "".join(said)
     assert "Traceback" not in "".join(said)
+
+
+def await_a_checkpoint(run, workers):
+    while not (run.exists() and runs.steps(run)):
+        assert all(worker.poll() is None for worker in workers)
+        time.sleep(0.02)
+
+
+@pytest.mark.slow
+def test_a_stall_of_either_worker_changes_nothing(tmp_path):
+    run, config = tmp_path / "run", uneven_config(tmp_path)
+    each = [{"MISHAP": "waits for the chief"}] * 2
+    with started_workers(run, config, each=each) as workers:
+        assert [worker.stdout.readline() for worker in workers] == ["stalled\n"] * 2
+        for worker, seconds in zip(workers, [25, 60], strict=True):
+            assert worker.poll() is None
+            worker.send_signal(signal.SIGSTOP)
+            time.sleep(seconds)
+            worker.send_signal(signal.SIGCONT)
+            await_a_checkpoint(run, workers)
+        statuses, said = ends_of(*workers)
+    assert statuses == [0, 0], said
+    assert_like_one_process(run, config)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_worker_killed_before_an_exchange_ends_the_other_promptly(tmp_path, rank):
+    """No tensor is under way, so TensorFlow alone would wait for the heartbeat's timeout."""
+    each = [{"MISHAP": "waits for the chief"}] * 2
+    each[rank] = {"MISHAP": "prepares for ever"}
+    with started_workers(tmp_path / "run", runs.config_file(tmp_path), each=each) as workers:
+        assert [worker.stdout.readline() for worker in workers] == ["stalled\n"] * 2
+        workers.pop(rank).kill()
+        killed = time.monotonic()
+        statuses, said = ends_of(*workers)
+    assert statuses == [1] and "Another worker has failed" in said[0], said
+    assert time.monotonic() - killed < 20
 
 
 def test_sigterm_ends_a_worker_that_waits_for_the_others_to_join(tmp_path):

@@ -15,12 +15,14 @@ from tfengine.core.console import log
 from tfengine.core.errors import Error, RunError, UsageError
 from tfengine.runtime.devices import choose_device
 from tfengine.runtime.process_group import ProcessGroup, reason_in
-from tfengine.runtime.rendezvous import PORT_IS_TAKEN, await_workers
+from tfengine.runtime.rendezvous import PORT_IS_TAKEN, await_workers, watching
 from tfengine.runtime.waiting import interruptibly
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 _EVALUATOR = "evaluator"
 _UNEXPLAINED = "Another worker has failed or cannot be reached; its own output may say why."
+# A heartbeat is sent every half of this, so a stall of half of it is always survived.
+_HEARTBEAT_TIMEOUT_MINUTES = 10
 _LOST_CONNECTION = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,
@@ -37,7 +39,10 @@ def joining(device: str) -> Iterator[ProcessGroup | None]:
         return
     try:
         group = ProcessGroup(_strategy(choose_device(device), addresses[0], tuple(addresses[1:])))
-        with _ending_together(group):
+        with (
+            _ending_together(group),
+            watching(addresses[1:], lambda _: group.abandon(_UNEXPLAINED)),
+        ):
             # Until its first exchange, the others could not learn that a worker has left.
             interruptibly(lambda: group.exchange(None))
             yield group
@@ -74,12 +79,38 @@ def _strategy(device: str, own: str, others: tuple[str, ...]) -> tf.distribute.S
         )
     log.info(f"Waiting for all {len(others) + 1} workers.")
     await_workers(own, others)
+    _tolerate_stalls()
     try:
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        return tf.distribute.MultiWorkerMirroredStrategy(
+            communication_options=_communication(device)
+        )
     except tf.errors.UnknownError:
         raise UsageError(PORT_IS_TAKEN) from None
     finally:
         _restore_sigterm()
+
+
+def _communication(device: str) -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow passes even a GPU's gradients through the hosts, by gRPC."""
+    kinds = tf.distribute.experimental.CommunicationImplementation
+    kind = kinds.NCCL if "GPU" in device else kinds.AUTO
+    return tf.distribute.experimental.CommunicationOptions(implementation=kind)
+
+
+def _tolerate_stalls() -> None:
+    """Sets up the coordination service as the strategy would, but for its 10-second timeout."""
+    cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver().cluster_spec()
+    jobs = [job for job in ("chief", "worker") if job in cluster.jobs]
+    context = eager.context()
+    context.configure_coordination_service(
+        service_type="standalone",
+        service_leader=f"/job:{jobs[0]}/replica:0/task:0",
+        heartbeat_timeout_in_ms=_HEARTBEAT_TIMEOUT_MINUTES * 60_000,
+    )
+    for job in jobs:
+        context.coordination_service.coordinated_job_list.add(
+            name=job, num_tasks=cluster.num_tasks(job)
+        )
 
 
 def _restore_sigterm() -> None:
