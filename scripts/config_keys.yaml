@@ -553,7 +553,7 @@ train:
     text: The number of CPU threads that each take a share of a batch.
     default: "[from the cores and the model](devices.md#lanes)"
   read_every:
-    text: The number of steps between [readings](devices.md#no-waiting-for-the-device) of the loss and the gradient norm.
+    text: The number of steps between [readings](devices.md#waiting-for-the-device) of the loss and the gradient norm.
     default: 1 on a CPU; `log_every` on a GPU
   profile_steps: The first and the last step to [profile](devices.md#profiling), as in `[10, 12]`.
 

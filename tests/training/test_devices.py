@@ -142,11 +142,30 @@ def test_what_xla_cannot_compile_is_explained(tmp_path):
         tfengine.train(tmp_path / "run", options, {"train.xla": True})
 
 
-@pytest.mark.parametrize("setting", [{"exact": True}, {"shuffle": False}], ids=str)
+@pytest.mark.parametrize("setting", [{"autobatch": True}, {"shuffle": False}], ids=str)
 def test_batching_that_xla_would_override_is_refused(tmp_path, setting):
     options = runs.config(tmp_path, batching={"size": 6} | setting, train={"xla": True})
     with pytest.raises(tfengine.UsageError, match=f"batching.{next(iter(setting))} cannot be"):
         prepared(tmp_path, options)
+
+
+def test_exact_batches_keep_their_examples_under_xla_in_few_shapes(tmp_path):
+    rows = [
+        {"source": a, "target": b}
+        for (a, _), (b, _) in zip(runs.pairs(60), runs.pairs(60, 1), strict=True)
+    ]
+    options = runs.config(
+        tmp_path, data={"train": rows, "tokenizer": "words"}, batching={"size": 7, "exact": True}
+    )
+    plain, shaped = (
+        prepared(tmp_path, options, overrides).datasets["main"]
+        for overrides in ({}, {"train.xla": True, "train.xla_shapes": 3})
+    )
+    batches = [each for epoch in (1, 2, 3) for each in shaped.sampler.batches(epoch)]
+    np.testing.assert_array_equal(batches[:8], plain.sampler.batches(1))
+    shares = [shaped.batched.share(each, 1) for each in batches]
+    shapes = {(each.inputs["source"].shape, each.targets.shape) for each in shares}
+    assert len(shapes) <= 3 and {source[0] for source, _ in shapes} == {7}
 
 
 def test_xla_refuses_a_model_that_also_reads_characters(tmp_path):

@@ -72,7 +72,9 @@ def test_every_other_model_has_the_same_gradient_too(name, kind, fields, as_on_g
     if name:
         publish(tmp_path, name, kind if kind in ("transformer", "language_model") else "base")
         model["pretrained"] = str(tmp_path)
-    rows = [row for row in gpu_check.made_up_rows(fields) if len(row[fields[0]]) < 16][:12]
+    rows = [
+        row for row in gpu_check.made_up_rows(fields) if len(row[fields[0]]) < (16 if name else 60)
+    ][:12]
     run = prepared(tmp_path, {"model": model, "data": {"train": rows}})
 
     def gradients():

@@ -97,7 +97,7 @@ def _check_compilable(corpus: Corpus, batching: BatchingOptions, prefix: str) ->
             "train.xla needs a few shapes, and this model also reads each word's characters. Turn "
             "one of them off."
         )
-    for key, value in {"exact": True, "autobatch": True, "shuffle": False, "bucket": False}.items():
+    for key, value in {"autobatch": True, "shuffle": False, "bucket": False}.items():
         if getattr(batching, key) is value:
             raise UsageError(
                 f"train.xla sorts batches into shapes of its own, so {prefix}batching.{key} cannot "

@@ -60,12 +60,17 @@ class ShapedCorpus(Corpus):
     def of(cls, corpus: Corpus, options: BatchingOptions, shapes: int) -> Self:
         sampler = corpus.sampler(options)
         buckets = Buckets.least_wasteful(sampler.widths, shapes, sampler.rows_for)
+        if options.exact:  # A batch may then hold examples of any narrower bucket too.
+            rows = sampler.rows_for(buckets.widths)
+            buckets = Buckets(np.maximum.accumulate(buckets.widths), rows)
         values = {each.name: getattr(corpus, each.name) for each in dataclasses.fields(Corpus)}
         return cls(**values, buckets=buckets)
 
     def sampler(
         self, options: BatchingOptions, seed: int = 0, sample: int | None = None
     ) -> BatchSampler:
+        if options.exact:
+            return super().sampler(options, seed, sample)
         return _ByBucket(options, self.widths(), seed, sample, buckets=self.buckets)
 
     def share(self, indices: np.ndarray, shares: int) -> Batch:
