@@ -91,7 +91,7 @@ def test_sparse_updates_equal_dense_ones(tmp_path, vectors, monkeypatch, optimiz
     work = {"main": [batch_of(ready.datasets["main"].train, each) for each in ([0, 1], [1, 2])]}
     results = []
     for least_size in (10**9, 1):
-        monkeypatch.setattr(optimizer_step, "_LEAST_SPARSE_SIZE", least_size)
+        monkeypatch.setattr(optimizer_step, "LARGE", least_size)
         train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
         updates = [update(train_step, work, 0.5) for _ in range(3)]
         assert updates[0].verdict == "clipped" and bool(train_step.optimizer.packing.sparse) == (
@@ -133,6 +133,6 @@ def test_a_scale_shortens_the_steps_of_its_table_alone(tmp_path, vectors, optimi
     ["adam", {"type": "sgd", "momentum": 0.5}, {"type": "adagrad", "weight_decay": 0.1}],
 )
 def test_an_optimizer_that_moves_idle_rows_stays_dense(tmp_path, monkeypatch, optimizer):
-    monkeypatch.setattr(optimizer_step, "_LEAST_SPARSE_SIZE", 1)
+    monkeypatch.setattr(optimizer_step, "LARGE", 1)
     builder = prepared(tmp_path, pooled(optimizer)).builder
     assert not build_train_step(builder, strategy_for("/CPU:0")).optimizer.packing.sparse

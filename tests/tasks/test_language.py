@@ -100,9 +100,9 @@ def test_carried_state_goes_on_through_a_skipped_update_whose_dump_has_what_it_m
     mean = TrainStep._mean
 
     def not_finite_in_the_second_step(self, *arguments):
-        loss, gradient = mean(self, *arguments)
+        loss, *others = mean(self, *arguments)
         is_second = tf.reshape(tf.numpy_function(lambda: self.step == 2, [], tf.bool), [])
-        return tf.where(is_second, np.nan, loss), gradient
+        return tf.where(is_second, np.nan, loss), *others
 
     monkeypatch.setattr(TrainStep, "_mean", not_finite_in_the_second_step)
     tfengine.train(tmp_path / "run", options)

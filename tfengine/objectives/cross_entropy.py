@@ -72,7 +72,8 @@ def token_losses(
         logits = real_rows(model(inputs, training=training))
         plain = smoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         if smoothing:
-            smoothed = plain + smoothing * _lead(logits, labels)
+            # The identity keeps the gradient to sums of two, whose order cannot vary.
+            smoothed = plain + smoothing * _lead(tf.identity(logits), labels)
     correct = tf.equal(tf.cast(tf.math.top_k(logits).indices[:, 0], labels.dtype), labels)
     if real is None:
         plain, smoothed = of_real(plain), of_real(smoothed)

@@ -9,7 +9,7 @@ def template(processor: Component | None) -> Template:
     steps = [step for step in flattened(processor, "processors") if step["type"] != "ByteLevel"]
     match steps:
         case []:
-            return Template()
+            return Template(pair_type=1)
         case [{"type": "BertProcessing", "cls": [_, cls], "sep": [_, sep]}]:
             return Template((cls,), (sep,), (), (sep,), 1)
         case [{"type": "RobertaProcessing", "cls": [_, cls], "sep": [_, sep]}]:
