@@ -57,7 +57,7 @@ def test_the_loss_and_the_gradient_are_the_same(family, as_on_gpu, tmp_path):
 @pytest.mark.parametrize(
     ("name", "kind", "fields"),
     [
-        ("bert", "sentence_pair", ("text", "text_pair", "label")),
+        ("xlm-roberta", "sentence_pair", ("text", "text_pair", "label")),
         ("roberta", "tagger", ("text", "tags")),
         ("distilbert", "retriever", ("source", "target")),
         ("t5", "transformer", ("source", "target")),

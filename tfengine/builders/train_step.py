@@ -71,6 +71,8 @@ def _task_spec(builder: Builder, network: Network, name: str) -> TaskSpec:
         summed=objective.mean_over == "nothing",
         is_lean=objective.type not in ("policy_gradient", "custom")
         and getattr(network.models[task], "has_lean_graph", False),
+        takes_int64_ids=objective.type == "likelihood"
+        and getattr(network.models[task], "takes_int64_ids", False),
     )
 
 

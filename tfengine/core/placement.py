@@ -4,6 +4,8 @@ On a GPU, TensorFlow keeps int32 tensors on the host. Each one that a kernel rea
 each result that the host needs, such as a size or a seed, makes it wait for the device.
 """
 
+from typing import Any
+
 import tensorflow as tf
 
 
@@ -22,6 +24,18 @@ def on_device(ids: tf.Tensor) -> tf.Tensor:
     """Widens ids on a GPU, so that what is computed from them stays there."""
     # Grappler would otherwise move a transpose before the cast.
     return tf.ensure_shape(tf.cast(ids, tf.int64), ids.shape) if is_on_gpu() else ids
+
+
+def uploaded_together(tensors: Any) -> Any:
+    """Does `on_device` to every int32 tensor of a nest, with one upload."""
+    leaves = tf.nest.flatten(tensors)
+    places = [place for place, each in enumerate(leaves) if each.dtype == tf.int32]
+    joined, start = on_device(tf.concat([tf.reshape(leaves[n], [-1]) for n in places], 0)), 0
+    for place in places:
+        leaf, end = leaves[place], start + tf.size(leaves[place])
+        leaves[place] = tf.ensure_shape(tf.reshape(joined[start:end], tf.shape(leaf)), leaf.shape)
+        start = end
+    return tf.nest.pack_sequence_as(tensors, leaves)
 
 
 def positions_of(x: tf.Tensor, axis: int = 1) -> tf.Tensor:

@@ -32,6 +32,7 @@ class TaggerOptions(_OnEncoderOptions):
 
 class _OnEncoder(keras.Model):
     target: str
+    takes_int64_ids = True
 
     def __init__(
         self, spec: ModelSpec, options: TransformerOptions, encoder: Encoder | None = None

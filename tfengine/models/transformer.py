@@ -58,6 +58,7 @@ class Transformer(TextModel):
     shares_constant_state = True
     # With its gradients written out, most of TensorFlow's graph optimiser gains it nothing.
     has_lean_graph = True
+    takes_int64_ids = True
 
     def __init__(
         self, spec: ModelSpec, options: TransformerOptions, encoder: Encoder | None = None

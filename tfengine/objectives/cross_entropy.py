@@ -52,7 +52,9 @@ def token_losses(
             return tf.gather(x, real)
         return tf.where(counts if x.shape.rank == 1 else counts[:, None], x, tf.zeros([], x.dtype))
 
-    labels = of_real(tf.reshape(on_device(tf.cast(targets, tf.int32)), [-1]))
+    labels = of_real(
+        tf.reshape(tf.cast(on_device(targets), tf.int64 if is_on_gpu() else tf.int32), [-1])
+    )
 
     def real_rows(x: tf.Tensor) -> tf.Tensor:
         # Naming the number of rows makes an output of the wrong shape an error.

@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfengine.core.batch import Batch, LossOutput, Total
 from tfengine.core.carry import CarriedState
 from tfengine.core.errors import RunError
-from tfengine.core.placement import on_device
+from tfengine.core.placement import is_on_gpu, on_device, uploaded_together
 from tfengine.core.protocols import ShardableBatch
 from tfengine.core.seeds import derive_seed
 from tfengine.core.variables import seed_states
@@ -187,6 +187,8 @@ class GradientAccumulator:
 
     def _on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> GradientResult:
         model = self._task.model
+        if self._task.takes_int64_ids and is_on_gpu():
+            batch = uploaded_together(batch)
         seeds = [
             (state, tf.add(on_device(batch.seed), [number, 0]))
             for number, state in enumerate(seed_states(model), start=1)

@@ -20,6 +20,7 @@ class TaskSpec:
     weight: float = 1.0
     summed: bool = False  # whether the loss stays undivided
     is_lean: bool = False  # whether its graph gains nothing from most of Grappler
+    takes_int64_ids: bool = False  # as well as int32
 
 
 @dataclass(frozen=True)

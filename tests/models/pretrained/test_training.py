@@ -22,7 +22,15 @@ ROWS = {
 def train_step_of(folder, kind, optimizer=None, **model):
     objective = {"label_smoothing": 0} if "dropout" in model else None
     model |= {"type": kind, "pretrained": str(folder)}
-    run = prepared(folder, {"model": model, "data": {"train": ROWS[kind]}, "optimizer": optimizer, "objective": objective})
+    run = prepared(
+        folder,
+        {
+            "model": model,
+            "data": {"train": ROWS[kind]},
+            "optimizer": optimizer,
+            "objective": objective,
+        },
+    )
     return build_train_step(run.builder, strategy_for("/CPU:0")), run.datasets["main"].train
 
 

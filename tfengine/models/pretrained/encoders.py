@@ -68,6 +68,7 @@ class Classifier(keras.Model):
     """Gives logits, or one value, for a text or a pair of texts."""
 
     has_lean_graph = True
+    takes_int64_ids = True
     use = "classifier"
 
     def __init__(self, encoder: PretrainedEncoder, weights: Weights) -> None:
@@ -90,6 +91,7 @@ class Tagger(keras.Model):
     """Gives logits for every piece, float32 [batch, time, tags]."""
 
     has_lean_graph = True
+    takes_int64_ids = True
     use = "tagger"
 
     def __init__(self, encoder: PretrainedEncoder, weights: Weights) -> None:

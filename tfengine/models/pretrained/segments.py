@@ -37,4 +37,6 @@ class Segment(NamedTuple):
 
     def _repeated(self, ids: Sequence[int]) -> "Segment":
         batch = tf.shape(self.ids)[0]
-        return Segment(tf.tile([list(ids)], [batch, 1]), tf.fill([batch], len(ids)))
+        return Segment(
+            tf.tile(tf.constant([ids], self.ids.dtype), [batch, 1]), tf.fill([batch], len(ids))
+        )

@@ -46,6 +46,8 @@ class _Unrolled(NamedTuple):
 class Recurrent(TextModel):
     """It is a `StepwiseModel`, a `ProjectingModel` and an `AttendingModel`."""
 
+    takes_int64_ids = True
+
     def __init__(self, spec: ModelSpec, options: RecurrentOptions) -> None:
         super().__init__()
         width, embedding = options.width, options.embedding or options.width
