@@ -83,9 +83,10 @@ class DynamicBatcher(keras.Layer):
         return outputs[0] if self._has_one_output else outputs
 
     def _recur(self, names: list[str], tables: Tables, batch: Schedule, training: bool) -> Tables:
-        bounds = tf.stack([batch[f"{name}_bounds"] for name in names], axis=1)
-        busy = tf.reduce_any(bounds[1:] > bounds[:-1], axis=1)
-        starts, ends = tf.boolean_mask(bounds[:-1], busy), tf.boolean_mask(bounds[1:], busy)
+        with tf.device("/CPU:0"):  # The host runs the loop, and so needs these.
+            bounds = tf.stack([batch[f"{name}_bounds"] for name in names], axis=1)
+            busy = tf.reduce_any(bounds[1:] > bounds[:-1], axis=1)
+            starts, ends = tf.boolean_mask(bounds[:-1], busy), tf.boolean_mask(bounds[1:], busy)
         states = [state for name in names for state in seed_states(self.operations[name])]
         seed = self.seeds.next() if states and training else tf.zeros([2], tf.int32)
         draws = tf.random.stateless_uniform(

@@ -25,8 +25,10 @@ def empty(shape: Any, dtype: tf.DType) -> tf.Tensor:
 
 
 def read(tables: Tables, places: Sequence[Rows]) -> tuple[Tables, list[tf.Tensor]]:
+    add = _adder(places)
+
     def gradient(to_tables: Tables, to_values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
-        return _with_added(to_tables, places, to_values), []
+        return add(to_tables, to_values), []
 
     used = {each.type: tables[each.type] for each in places}
     used, values = threaded(used, [], lambda given, _: (given, _gather(given, places)), gradient)
@@ -50,7 +52,7 @@ def finish(tables: Tables, places: Sequence[Rows]) -> list[tf.Tensor]:
 
     def gradient(_: Tables, to_values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
         zeros = {type_: empty(shape, tables[type_].dtype) for type_, shape in shapes.items()}
-        return _with_added(zeros, places, to_values), []
+        return _adder(places)(zeros, to_values), []
 
     return threaded(tables, [], lambda given, _: ({}, _gather(given, places)), gradient)[1]
 
@@ -86,13 +88,20 @@ def _gather(tables: Tables, places: Sequence[Rows]) -> list[Any]:
     return [tf.gather(tables[type_], rows) if type_ in tables else None for type_, rows in places]
 
 
-def _with_added(tables: Tables, places: Sequence[Rows], values: Sequence[tf.Tensor]) -> Tables:
-    tables = dict(tables)
-    for (type_, numbers), each in zip(places, values, strict=True):
-        if type_ not in tables:
-            continue
-        if tf.config.get_visible_devices("GPU"):  # There, additions to a shared row would collide.
-            tables[type_] = tf.tensor_scatter_nd_add(tables[type_], numbers[:, None], each)
-        else:
-            tables[type_] = tf.raw_ops.InplaceAdd(x=tables[type_], i=numbers, v=each)
-    return tables
+def _adder(places: Sequence[Rows]) -> Callable[[Tables, Sequence[tf.Tensor]], Tables]:
+    """Makes a function that adds values to these rows of tables."""
+    # On a GPU, additions in place to a shared row would collide. The indices of a scatter are
+    # shaped here, since in a loop's gradient the host would have to wait for them.
+    scatters = bool(tf.config.get_visible_devices("GPU"))
+    indices = [numbers[:, None] if scatters else numbers for _, numbers in places]
+
+    def add(tables: Tables, values: Sequence[tf.Tensor]) -> Tables:
+        tables = dict(tables)
+        for (type_, _), rows, each in zip(places, indices, values, strict=True):
+            if type_ in tables and scatters:
+                tables[type_] = tf.tensor_scatter_nd_add(tables[type_], rows, each)
+            elif type_ in tables:
+                tables[type_] = tf.raw_ops.InplaceAdd(x=tables[type_], i=rows, v=each)
+        return tables
+
+    return add

@@ -73,8 +73,12 @@ class Branch(LeafLayer):
         admit, candidate, keep_left, keep_right, show = map(
             tf.nn.bias_add, tf.split(gates, 5, 1), biases
         )
-        memory = tf.sigmoid(keep_left) * left_memory + tf.sigmoid(keep_right) * right_memory
-        memory += tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
+        # The gradient of a plain sum needs both shapes, for which a GPU's host would wait.
+        kept = tf.add_n(
+            [tf.sigmoid(keep_left) * left_memory, tf.sigmoid(keep_right) * right_memory]
+        )
+        admitted = tf.sigmoid(admit) * self.dropout(tf.tanh(candidate), training=training)
+        memory = tf.add_n([kept, admitted])
         return [tf.sigmoid(show) * tf.tanh(memory), memory]
 
 
