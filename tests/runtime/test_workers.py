@@ -13,6 +13,7 @@ import pytest
 
 import tfengine
 from tests.support import runs
+from tests.support.published import TEXTS, publish
 from tfengine.runtime.rendezvous import await_workers
 
 TOLERANCE = 1e-5
@@ -265,3 +266,21 @@ def test_an_evaluator_is_told_its_command_which_works(run, monkeypatch):
     with pytest.raises(tfengine.UsageError, match="run tfengine_eval with the same --model_dir"):
         tfengine.train(run)
     assert [record["step"] for record in tfengine.watch(run)] == [4, 8, 12]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lora", [False, True])
+def test_two_workers_fine_tune_as_one_process_does(lora, tmp_path):
+    publish(tmp_path / "published", "bert", "base", vocab_size=9000)
+    model = {"type": "classifier", "pretrained": "published", "lora": lora, "dropout": 0}
+    (tmp_path / "text").write_text("\n".join(TEXTS), "utf-8")
+    (tmp_path / "label").write_text("a\nb\n" * 3)
+    options = {"model": model, "data": {"train": {"text": "text", "label": "label"}}}
+    # Adam would blow up the rounding in a gradient that should be 0.
+    options |= {"optimizer": {"epsilon": 1e-3}, "train": {"max_steps": 4}}
+    (config := tmp_path / "config.yaml").write_text(json.dumps(options))
+    statuses, messages = run_workers(tmp_path / "run", config)
+    assert statuses == [0, 0], messages
+    tfengine.train(tmp_path / "alone", config)
+    weights = (runs.last_variables(tmp_path / name, "model/") for name in ("run", "alone"))
+    runs.assert_close(*weights, TOLERANCE)

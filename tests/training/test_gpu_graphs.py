@@ -53,6 +53,28 @@ def test_the_loss_and_the_gradient_are_the_same(family, as_on_gpu, tmp_path):
     assert "Where" in usual_ops and not ops & {"Where", "Prod", "DynamicStitch", "Unique"}
 
 
+@pytest.mark.parametrize("name", [None, pytest.param("t5", marks=pytest.mark.slow)])
+def test_policy_gradient_samples_alike(name, as_on_gpu, tmp_path):
+    model = {"type": "transformer", **BLOCKS}
+    data = {"train": gpu_check.made_up_rows(("source", "target"))[:4], "tokenizer": "words"}
+    if name:
+        publish(tmp_path, name, "transformer")
+        model = {"type": "transformer", "pretrained": str(tmp_path), "dropout": 0}
+        del data["tokenizer"]
+    objective = {"type": "policy_gradient", "reward": "partial_match"}
+    run = prepared(tmp_path, {"model": model, "data": data, "objective": objective})
+
+    def gradient():
+        train_step = build_train_step(run.builder, strategy_for("/CPU:0"))
+        batch = batch_of(run.datasets["main"].train, range(4))
+        return train_step.trial({"main": [batch]}).gradient.flat
+
+    usual = gradient()
+    as_on_gpu()
+    np.testing.assert_allclose(gradient(), usual, atol=1e-5)
+    assert np.any(usual)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "fields"),

@@ -55,8 +55,9 @@ class Optimizer:
                 }
                 for name, weight in self.weights.items()
             }
+            # 1 for a row that has had a gradient. Workers cannot pass each other a bool.
             self._seen = {
-                name: tf.Variable(tf.zeros(self.weights[name].shape[:1], bool), trainable=False)
+                name: tf.Variable(tf.zeros(self.weights[name].shape[:1]), trainable=False)
                 for name in partly_seen
             }
 
@@ -88,7 +89,7 @@ class Optimizer:
         counts = tf.cast(tf.maximum(counts, 1), tf.float32)
         self._strategy.run(self._on_replica, (gradient, rate, counts, ok, reached))
         for name in self._seen.keys() - gradient.rows.keys():
-            self._seen[name].assign(tf.ones(self._seen[name].shape, bool))
+            self._seen[name].assign(tf.ones(self._seen[name].shape))
         for weight in self._constrained:
             weight.assign(weight.constraint(weight))
 

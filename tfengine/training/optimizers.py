@@ -120,7 +120,7 @@ class Adam(UpdateRule):
     ) -> None:
         """Does what `update` would, where `seen` marks the rows that have had a gradient."""
         marks = tf.tensor_scatter_nd_update(
-            seen, rows.indices[:, None], tf.ones_like(rows.indices, bool)
+            seen, rows.indices[:, None], tf.ones_like(rows.indices, seen.dtype)
         )
         seen.assign(marks)
         active = tf.cast(tf.where(marks)[:, 0], tf.int32)

@@ -80,7 +80,8 @@ class PositionalEmbedding(Embedding):
 
     def call(self, ids: tf.Tensor, first_position: tf.Tensor | int = 0) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch * time, width]."""
-        positions = first_position + positions_of(ids)
+        positions = positions_of(ids)
+        positions += tf.cast(first_position, positions.dtype)
         return tf.reshape(self.at(ids, positions), [-1, self.width])
 
     def at(self, ids: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:

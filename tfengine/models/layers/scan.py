@@ -28,7 +28,8 @@ def scan(
 ) -> Nest:
     """Runs `results, state = step(inputs, state)` along the first axis, which must not be empty.
 
-    `results` is a list of `outputs` float32 tensors. Returns them stacked, and the last state.
+    `results` is a list of `outputs` float32 tensors, and the state is float32 too. Returns the
+    results stacked, and the last state.
     """
     if is_on_gpu():
         return recomputing_scan(step, inputs, state, outputs)

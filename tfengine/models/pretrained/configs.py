@@ -146,6 +146,7 @@ def _t5(config: _Config) -> Architecture:
     sizes = Sizes(config.size("num_layers"), config.size("d_ff"), heads, heads, config.size("d_kv"))
     kind = config.get("feed_forward_proj", str, "relu")
     activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+    config.require(dense_act_fn=activation, is_gated_act=kind.startswith("gated-"))
     tied, rate = (
         config.get("tie_word_embeddings", bool, True),
         config.get("dropout_rate", Share, 0.1),
