@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tfengine
+from tfengine.core.console import log
 from tfengine.runtime.devices import choose_device, start_tensorflow
 
 _PAIR = ("source", "target")
@@ -73,7 +74,7 @@ def main(arguments: Sequence[str]) -> int:
     except tfengine.UsageError as error:
         print(error, file=sys.stderr)
         return 2
-    logging.getLogger("tfengine").setLevel(logging.ERROR)
+    log.setLevel(logging.ERROR)
     print(_HEADER, flush=True)
     failed = [family for family in given.families if not _report(family, given.steps)]
     print(f"These failed: {', '.join(failed)}." if failed else "Every family passed.")
@@ -178,18 +179,18 @@ def _config(family: str, rows: list[dict[str, str]], folder: Path, steps: int) -
     }
 
 
-def _difference(log: list[dict[str, Any]], reference: list[dict[str, Any]]) -> float:
+def _difference(records: list[dict[str, Any]], reference: list[dict[str, Any]]) -> float:
     """A loss that is not finite is logged as null."""
-    pairs = [(a["loss"], b["loss"]) for a, b in zip(log, reference, strict=True)]
+    pairs = [(a["loss"], b["loss"]) for a, b in zip(records, reference, strict=True)]
     if any(None in pair for pair in pairs):
         return float("inf")
     return max(abs(a - b) for a, b in pairs) / max(abs(b) for _, b in pairs)
 
 
-def _rate(log: list[dict[str, Any]]) -> float:
+def _rate(records: list[dict[str, Any]]) -> float:
     """The last three records hold no start and no save."""
-    return sum(record["tokens"] for record in log[-3:]) / sum(
-        record["seconds"] for record in log[-3:]
+    return sum(record["tokens"] for record in records[-3:]) / sum(
+        record["seconds"] for record in records[-3:]
     )
 
 
