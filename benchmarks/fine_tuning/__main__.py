@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import json
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 import benchmarks
 from benchmarks.fine_tuning.cases import BATCH_SIZE, CASES, LORA_ALPHA, LORA_RANK
 from benchmarks.speed.arguments import add_environment_flags, environments_of
-from benchmarks.speed.errors import BenchmarkError
+from benchmarks.speed.command import run_in_scratch
 from benchmarks.speed.processes import Process, Turn
 
 _INSTALLS = ("torch==2.13.0", "transformers==5.27.1 accelerate peft==0.22.0")
@@ -29,7 +28,7 @@ class Result(NamedTuple):
     peak_bytes: int
 
 
-def main(arguments: Sequence[str]) -> int:
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.fine_tuning")
     parser.add_argument(
         "--data", type=Path, required=True, help="holds banking77/ and multi30k/raw/"
@@ -39,18 +38,15 @@ def main(arguments: Sequence[str]) -> int:
     parser.add_argument("--rounds", type=int, default=5)
     add_environment_flags(parser)
     given = parser.parse_args(arguments)
-    try:
+
+    def work(scratch: Path) -> None:
         python = environments_of(given).python("transformers", *_INSTALLS)
         for name in given.cases:
-            with tempfile.TemporaryDirectory() as folder:
-                results = _contest(
-                    name, given.data, Path(folder), python, given.peers, given.rounds
-                )
+            (folder := scratch / name).mkdir()
+            results = _contest(name, given.data, folder, python, given.peers, given.rounds)
             print(*report(name, results), sep="\n", flush=True)
-    except (BenchmarkError, OSError) as error:
-        print(error, file=sys.stderr)
-        return 1
-    return 0
+
+    run_in_scratch(work)
 
 
 def _contest(
@@ -129,4 +125,4 @@ def _rate(turns: Sequence[Turn]) -> float:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])
