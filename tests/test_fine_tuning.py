@@ -61,7 +61,7 @@ CASES = {
     "t5": ("flan-t5", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
     "bart": ("bart", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
 }
-SLOW = ("value", "retriever", "llama", "bart")
+SLOW = ("value", "retriever", "llama", "t5", "bart")
 LAST = 150
 
 

@@ -11,6 +11,7 @@ from tests.support.steps import batch_of, prepared, update
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
 from tfengine.core.carry import CarriedState
+from tfengine.core.seeds import seeded_globally
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.batching.windows import Windows, windows_to_train
 from tfengine.data.corpus import Corpus
@@ -65,7 +66,8 @@ def test_streams_hold_every_token_once_and_in_order(lines, window, size):
 
 def test_with_state_carried_two_half_windows_score_as_one_whole(tmp_path):
     builder = prepared(tmp_path, config(window=4)).builder
-    network = builder.network()
+    with seeded_globally(1):
+        network = builder.network()
     disturbed(lambda: network.models["main"])
     scorer, loss = builder.scorer(network, "main"), builder.metrics("main", ["loss"])
     half, whole = (scorer(corpus_of(LINES, size), loss).metrics["loss"] for size in (20, 40))

@@ -74,8 +74,7 @@ def token_losses(
         logits = real_rows(model(inputs, training=training))
         plain = smoothed = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
         if smoothing:
-            # The identity keeps the gradient to sums of two, whose order cannot vary.
-            smoothed = plain + smoothing * _lead(tf.identity(logits), labels)
+            smoothed = plain + smoothing * _lead(logits, labels)
     correct = tf.equal(tf.cast(tf.math.top_k(logits).indices[:, 0], labels.dtype), labels)
     if real is None:
         plain, smoothed = of_real(plain), of_real(smoothed)
@@ -91,9 +90,10 @@ def token_losses(
 
 
 def _lead(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """How far each label's logit is above the mean."""
-    if is_on_gpu() and (
-        classes := logits.shape[1]
-    ):  # A gather's gradient would make the host wait.
-        return summed(logits * (tf.one_hot(labels, classes) - 1 / classes), 1)
-    return tf.gather(logits, labels, batch_dims=1) - tf.reduce_mean(logits, axis=1)
+    """How far each label's logit is above the mean.
+
+    It reads the logits once, so that their gradient is a sum of two, whose order cannot vary.
+    """
+    classes = logits.shape[1] or tf.shape(logits)[1]
+    share = 1 / tf.cast(classes, tf.float32)
+    return summed(logits * tf.one_hot(labels, classes, 1 - share, -share), 1)

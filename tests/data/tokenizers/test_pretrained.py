@@ -205,6 +205,7 @@ print(json.dumps([[i.to_list() for i in ids], [[t.decode() for t in x.numpy()] f
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_needs_only_tensorflow(tmp_path):
     kinds, module = ["bert", "t5", "roberta"], tf.Module()
     module.pipelines = [pipeline_of(kind) for kind in kinds]
