@@ -18,6 +18,7 @@ _SPARE_STEPS = 100
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.kills")
     parser.add_argument("--family", choices=FAMILIES, default="transformer")
+    parser.add_argument("--precision", choices=["float32", "bfloat16"], default="float32")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--steps", type=int, help="the run's length; by default, enough")
     parser.add_argument("--seed", type=int, default=0, help="for the moments of the kills")
@@ -28,7 +29,7 @@ def main(arguments: Sequence[str]) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     print(f"The runs and their logs are in {folder}.", flush=True)
     steps = given.steps or _SPARE_STEPS + _STEPS_FOR_EACH_KILL * given.kills
-    config = write_experiment(folder, given.family, steps)
+    config = write_experiment(folder, given.family, steps, given.precision)
     Killer(folder / "alone", config, given.seed).train(kills=0)
     killer = Killer(folder / "killed", config, given.seed)
     killer.train(given.kills)

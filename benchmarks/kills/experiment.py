@@ -15,7 +15,7 @@ FAMILIES: dict[str, dict[str, Any]] = {
 _LORA = {"type": "classifier", "pretrained": "sentence-transformers/all-MiniLM-L6-v2", "lora": True}
 
 
-def write_experiment(folder: Path, family: str, steps: int) -> Path:
+def write_experiment(folder: Path, family: str, steps: int, precision: str) -> Path:
     """Writes the data and the config, and returns the config's path."""
     draw, has_trees = random.Random(0), family == "tree_lstm"
     data: dict[str, Any] = {"tokenizer": "words" if has_trees else "characters"}
@@ -40,6 +40,7 @@ def write_experiment(folder: Path, family: str, steps: int) -> Path:
             "log_every": 3,
             "save_every": 4,
             "keep": 2,
+            "precision": precision,
         },
         # So strict a threshold brings decays among the first steps, where the kills fall.
         "eval": {"every": 10, "lag": 1, "threshold": 0.7, "metrics": ["loss"], "traces": 0},

@@ -12,7 +12,7 @@ from benchmarks.speed.corpus import prepare_corpus
 from benchmarks.speed.flops import flops_per_target_token
 from benchmarks.speed.job import Files, read_pieces
 from benchmarks.speed.trainers import Trainer
-from benchmarks.speed.trainers.engine import Engine
+from benchmarks.speed.trainers.engine import VARIANTS, Engine
 from benchmarks.speed.trainers.peers import PEERS
 from benchmarks.speed.trainers.rival import Rival
 from benchmarks.speed.yardstick import MODELS, Yardstick
@@ -38,6 +38,13 @@ def _parse_arguments() -> argparse.Namespace:
         nargs="*",
         choices=list(PEERS),
         help="the trainers to compare with (default: all that have the model)",
+    )
+    parser.add_argument(
+        "--variants",
+        nargs="*",
+        choices=list(VARIANTS),
+        default=[],
+        help="also trains tfengine with the peers' optimizer, their precision, or both",
     )
     parser.add_argument(
         "--rounds",
@@ -90,6 +97,9 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
     for name in arguments.peers:
         peer = peer_of(arguments, name)
         trainers[name] = Rival(name, peer, environments, yardstick, files, scratch / name)
+    for variant in arguments.variants:
+        name = f"{report.OURS} {variant}"
+        trainers[name] = Engine(yardstick, files, scratch / name, variant)
     for trainer in trainers.values():
         trainer.prepare()
 

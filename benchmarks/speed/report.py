@@ -59,11 +59,14 @@ def format_summary(
 
 def _lead_over_fastest(results: Mapping[str, Measurements]) -> list[str]:
     speeds = {name: [t.tokens_per_second for t in each.training] for name, each in results.items()}
-    ours = speeds.pop(OURS)
+    ours = {name: speeds.pop(name) for name in list(speeds) if name.startswith(OURS)}
     if len(speeds) < 2:
         return []
-    leads = [mine / max(theirs) for mine, *theirs in zip(ours, *speeds.values(), strict=True)]
-    return ["", f"Training speed over each round's fastest peer: {_spread(leads, '.2f')}."]
+    fastest, lines = list(map(max, *speeds.values())), [""]
+    for name, own in ours.items():
+        leads = _spread([mine / theirs for mine, theirs in zip(own, fastest, strict=True)], ".2f")
+        lines.append(f"Training speed of {name} over each round's fastest peer: {leads}.")
+    return lines
 
 
 def _column(

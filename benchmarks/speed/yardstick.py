@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Yardstick:
-    """A pre-norm Transformer with tied embeddings, trained with Adam in float32.
+    """A pre-norm Transformer with tied embeddings, which the peers train with Adam in float32.
 
     Dropout applies to embeddings, residual branches, attention weights and hidden units.
 

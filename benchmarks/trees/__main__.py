@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> int:
         ),
     }
     print(f"Medians of {given.rounds} rounds, with the least and the most.")
-    for title, figures in (parts[name] for name in _PARTS if name in given.builder):
+    for title, figures in (parts[name] for name in _PARTS if name in given.parts):
         print(f"\n{title}", *figures, sep="\n", flush=True)
     return 0
 

@@ -225,3 +225,29 @@ def test_a_stored_key_may_fall_idle(tmp_path):
     config = runs.config(tmp_path, decode={"method": "sampling", "temperature": 0.5})
     tfengine.train(tmp_path / "run", config, {"train.max_steps": 0})
     assert len(tfengine.predict(tmp_path / "run", ["ant"], {"decode.method": "beam"})) == 1
+
+
+@pytest.mark.parametrize(
+    ("gpus", "fewest_batches", "batching", "budget"),
+    [
+        (0, 1, {}, 2048),
+        (1, 1000, {}, 2048),
+        (1, 8, {}, 4096),
+        (1, 1, {}, 8192),
+        (8, 1, {}, 32768),
+        (1, 1, {"max_tokens": 2048}, 2048),
+        (1, 1, {"size": 4}, None),
+    ],
+)
+def test_gpus_get_larger_batches_of_enough_data_and_a_resume_keeps_them(
+    gpus, fewest_batches, batching, budget, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tfengine.builders.data_defaults._FEWEST_BATCHES", fewest_batches)
+    config = bare([{"source": "a " * 99, "target": "b"}] * 400, batching=batching)
+    run = RunDirectory(tmp_path / "never made")
+    ready = prepare(run, request(run, config, (), None), gpus)
+    assert ready.config.batching.max_tokens == budget
+    assert max(map(len, ready.datasets["main"].sampler.batches(1))) == (budget or 400) // 100
+    resumed = RawConfig(config, ())
+    resumed.earlier = ready.config.as_data()
+    assert resumed.config().batching == ready.config.batching

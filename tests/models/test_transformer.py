@@ -156,8 +156,8 @@ def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
 def test_attention_weights_and_hidden_units_have_a_rate_of_their_own(rates, inner, monkeypatch):
     drawn = {}
 
-    def noting(rate, seeds, shape):
-        drawn.setdefault(rate, set()).add("residual" if tuple(shape[2:]) == (6,) else "inner")
+    def noting(rate, seeds, shape, dtype):
+        drawn.setdefault(rate, set()).add("residual" if tuple(shape[1:]) == (6,) else "inner")
         return tf.ones(shape)
 
     monkeypatch.setattr("tfengine.models.layers.dropout._draw_masks", noting)

@@ -18,6 +18,10 @@ def batch_of(corpus, indices):
     return CorpusBatch(corpus, np.array(indices))
 
 
+def tensors_of(batch):
+    return batch.shard(np.arange(len(batch)), 1)
+
+
 def update(train_step, batches, rate):
     train_step(batches, rate)
     (info,) = train_step.read()

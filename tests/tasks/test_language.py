@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import tfengine
 from tests.support import runs
 from tests.support.networks import disturbed
-from tests.support.steps import batch_of, prepared, update
+from tests.support.steps import batch_of, prepared, tensors_of, update
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
 from tfengine.core.carry import CarriedState
@@ -82,7 +82,7 @@ def test_carried_state_goes_by_stream_and_starts_afresh_with_each_epoch():
     carried_state.keep(output, windows.streams(first))
     (resumed := CarriedState()).load(carried_state.state())
     for indices, expected in [(second, [[1.5], [2.5]]), (second[1:], [[2.5]]), (first, [[0], [0]])]:
-        given = resumed.supply(batch_of(windows, indices).tensors, windows.streams(indices))
+        given = resumed.supply(tensors_of(batch_of(windows, indices)), windows.streams(indices))
         assert given.carry.tolist() == expected
 
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import batch_of, prepared
+from tests.support.steps import batch_of, prepared, tensors_of
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
 from tfengine.core.spec import DEFAULT_IDS
@@ -23,7 +23,7 @@ def trial(folder, objective, rows=range(6), **overrides):
     ready = prepared(folder, options, overrides)
     train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
     given = batch_of(ready.datasets["main"].train, rows)
-    return train_step.trial({"main": [given]}, 1), train_step, given.tensors
+    return train_step.trial({"main": [given]}, 1), train_step, tensors_of(given)
 
 
 def test_a_loss_is_divided_by_tokens_by_examples_or_by_nothing(tmp_path):

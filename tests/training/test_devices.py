@@ -1,5 +1,6 @@
 """What readies the step for a GPU, tried on the CPU: rare readings, lanes and loss scaling."""
 
+import contextlib
 import threading
 
 import numpy as np
@@ -11,6 +12,7 @@ import tfengine
 from tests.support import runs
 from tests.support.steps import batch_of, prepared, update
 from tfengine.builders.train_step import build_train_step
+from tfengine.data.corpus import Corpus
 from tfengine.runtime.devices import choose_device, strategy_for
 from tfengine.training.accumulator import seeded
 from tfengine.training.loss_scale import LossScale
@@ -236,3 +238,20 @@ def test_training_with_the_graph_optimiser_agrees_with_training_without(tmp_path
     runs.assert_close(runs.last_variables(on), runs.last_variables(off), 1e-5)
     assert runs.log(on) == [pytest.approx(each, rel=1e-5) for each in runs.log(off)]
     assert runs.scores(on)[4]["metrics"] == pytest.approx(runs.scores(off)[4]["metrics"], rel=1e-5)
+
+
+@pytest.mark.parametrize("batching", [{"size": 3}, {"size": 1}, {"size": 2, "autobatch": True}])
+def test_no_example_is_gathered_twice(tmp_path, batching, monkeypatch):
+    ready = prepared(
+        tmp_path, runs.config(tmp_path, model=runs.own_model("Bigram"), batching=batching)
+    )
+    train_step = build_train_step(ready.builder, strategy_for("/CPU:0"), lanes=2)
+    gathered, gather = [], Corpus.batch
+    monkeypatch.setattr(
+        Corpus, "batch", lambda self, ids: gathered.extend(ids) or gather(self, ids)
+    )
+    loader = ready.datasets["main"].loader(ready.builder, "main", None, train_step.sharding)
+    with contextlib.closing(loader):
+        update(train_step, {"main": (batches := loader.take(2))}, 0.1)
+        # Prefetching stays within the first epoch.
+        assert all(gathered.count(each) == 1 for batch in batches for each in batch.ids)

@@ -8,9 +8,10 @@ import tensorflow as tf
 from benchmarks import gpu_check
 from tests.support import runs
 from tests.support.published import publish
-from tests.support.steps import batch_of, prepared, update
+from tests.support.steps import batch_of, prepared, tensors_of, update
 from tfengine.builders.placement import precision_of
 from tfengine.builders.train_step import build_train_step
+from tfengine.config.loading import RawConfig
 from tfengine.models.layers.dropout import PooledDropout
 from tfengine.runtime.devices import strategy_for
 from tfengine.tasks.families import FAMILIES
@@ -124,7 +125,7 @@ def test_a_skipped_update_changes_nothing_without_a_branch(optimizer, as_on_gpu,
         for rows in ([0, 1], [2, 3]):
             if spoilt:
                 batch = batch_of(corpus, rows)
-                batch.tensors.mask[0] = np.nan
+                tensors_of(batch).mask[0] = np.nan
                 assert not update(train_step, {"main": [batch]}, 0.01).verdict.applies
             update(train_step, {"main": [batch_of(corpus, rows)]}, 0.01)
         graph = train_step.apply_function("main").get_concrete_function().graph
@@ -170,6 +171,22 @@ def test_bfloat16_is_the_default_where_it_is_safe(
     assert precision_of(config, strategy) == "float32"
     as_on_gpu()
     assert precision_of(config, strategy) == precision
+
+
+@pytest.mark.parametrize(
+    ("changes", "has_amx", "precision"),
+    [
+        ({"model.width": 128}, True, "bfloat16"),
+        ({"model.width": 128}, False, "float32"),
+        ({"model.width": 64}, True, "float32"),
+        ({"model.width": 128, "train.xla": True}, True, "float32"),
+        ({"model.width": 128, "train.precision": "float32"}, True, "float32"),
+    ],
+)
+def test_a_cpu_gets_bfloat16_where_it_is_faster(changes, has_amx, precision, monkeypatch, tmp_path):
+    monkeypatch.setattr("tfengine.builders.placement.has_fast_bfloat16", lambda: has_amx)
+    config = RawConfig(runs.config(tmp_path, model=runs.TRANSFORMER), changes).config()
+    assert precision_of(config, strategy_for("/CPU:0")) == precision
 
 
 def test_the_check_covers_every_family_and_needs_a_gpu(capsys, monkeypatch):

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import batch_of, prepared
+from tests.support.steps import batch_of, prepared, tensors_of
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
 from tfengine.runtime.devices import strategy_for
@@ -80,7 +80,7 @@ def test_a_backward_pass_for_each_task_equals_one_for_their_sum(tmp_path):
     with tf.GradientTape() as tape:
         totals = [
             train_step.tasks[task]
-            .objective(train_step.network.models[task], given.tensors, True)
+            .objective(train_step.network.models[task], tensors_of(given), True)
             .loss
             for task, (given,) in work.items()
         ]

@@ -8,7 +8,7 @@ from tensorflow.python.framework import kernels
 
 import tfengine
 from tests.support import runs
-from tests.support.steps import batch_of, prepared, update
+from tests.support.steps import batch_of, prepared, tensors_of, update
 from tfengine.builders.train_step import build_train_step
 from tfengine.runtime.devices import strategy_for
 
@@ -82,9 +82,9 @@ def test_an_update_is_the_clipped_gradient_of_the_mean_loss(tmp_path):
     train_step = build_train_step(ready.builder, strategy_for("/CPU:0"))
     given, weights = batch_of(ready.datasets["main"].train, range(9)), train_step.optimizer.weights
     with tf.GradientTape() as tape:
-        logits = train_step.network.models["main"](given.tensors.inputs)
-        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(given.tensors.targets, logits)
-        mean = tf.reduce_sum(losses * given.tensors.mask) / given.tensors.mask.sum()
+        logits = train_step.network.models["main"](tensors_of(given).inputs)
+        losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tensors_of(given).targets, logits)
+        mean = tf.reduce_sum(losses * tensors_of(given).mask) / tensors_of(given).mask.sum()
     gradients = {n: tf.convert_to_tensor(g) for n, g in tape.gradient(mean, weights).items()}
     norm = float(tf.linalg.global_norm(list(gradients.values())))
     expected = {name: weights[name] - 0.5 * g * 0.01 / norm for name, g in gradients.items()}

@@ -25,7 +25,7 @@ def get_ready(
     run: RunDirectory, asked: RunRequest, device: str, group: ProcessGroup | None = None
 ) -> ReadyRun:
     placement = Placement.choose(asked.config, device, group and group.strategy)
-    prepared = prepare(run, asked)
+    prepared = prepare(run, asked, placement.gpus)
     if group:
         _check_all_agree(group, prepared, placement)
     eval_model = EvalModel(prepared.builder)

@@ -12,6 +12,7 @@ from tfengine.config.loading import RawConfig
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
+from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.numbers import numbers_of
 from tfengine.data.splits import Splits
 from tfengine.evaluation.references import bleu_tokenizer, sample_references
@@ -21,6 +22,7 @@ Changes = dict[str, Any]  # by dotted key
 
 _MOST_STEPS = 100_000  # unless one epoch is longer
 _LONGEST_WARMUP = 4000
+_MOST_TOKENS_ON_A_GPU, _MOST_TOKENS, _FEWEST_BATCHES = 8192, 32_768, 1000
 _SCORES_IN_A_RUN = 10
 _FINE_TUNING_EPOCHS, _FEWEST_FINE_TUNING_STEPS = 3, 200
 _SHORTEST_INTERVAL, _USUAL_INTERVAL, _LONGEST_INTERVAL = 50, 500, 5000
@@ -67,6 +69,19 @@ def _fitted(
         if inherited and inherited.suits(values, limit=100):
             return inherited
     return Standardization.fit(values)
+
+
+def token_budget(config: Config, raw: RawConfig, task_data: TaskData, gpus: int) -> int | None:
+    """Fills GPUs better than the default does, if the data is enough for as many updates."""
+    options, usual = config.all_tasks[config.first_task], BatchingOptions().max_tokens or 0
+    is_default = options.batching.max_tokens == usual and not options.batching.size
+    # These have cut their data to fit the budget, or have one for each task.
+    is_bound = config.train.xla or options.data.window or options.data.changes or config.tasks
+    if not (gpus and is_default and raw.leaves_open("batching", "max_tokens")) or is_bound:
+        return None
+    doublings = int(math.log2(max(1, len(task_data.sampler.batches(1)) / _FEWEST_BATCHES)))
+    budget = min(usual * 2**doublings, gpus * _MOST_TOKENS_ON_A_GPU, _MOST_TOKENS)
+    return budget if budget > usual else None
 
 
 def from_data(config: Config, raw: RawConfig, datasets: Mapping[str, TaskData]) -> Changes:

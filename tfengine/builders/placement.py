@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from tfengine.config.schema import Config
 from tfengine.core.placement import is_on_gpu
+from tfengine.core.processor import has_fast_bfloat16
 from tfengine.runtime.devices import choose_device, strategy_for, tune_for_lanes
 from tfengine.runtime.process_group import ProcessGroup
+from tfengine.tasks.families import gains_from_bfloat16
 
 # Each lane makes a whole gradient from an ever smaller share. Only two cores have been measured.
 _MOST_CORES_FOR_LANES = 4
@@ -38,6 +40,11 @@ class Placement(NamedTuple):
         strategy = cluster or strategy_for(device)
         return cls(device, strategy, lanes, read_every, precision_of(config, strategy))
 
+    @property
+    def gpus(self) -> int:
+        """Counts those of all workers."""
+        return self.strategy.num_replicas_in_sync if is_on_gpu(self.strategy) else 0
+
     def describe(self) -> str:
         group = ProcessGroup(self.strategy)
         devices, workers = group.replicas, group.size
@@ -55,8 +62,13 @@ def precision_of(config: Config, strategy: tf.distribute.Strategy) -> str:
     """A user's own model may not follow a mixed policy, and float16 overflows in some others."""
     if config.train.precision != "auto":
         return config.train.precision
-    if config.runs_users_code or not is_on_gpu(strategy):
+    if config.runs_users_code:
         return "float32"
+    if not is_on_gpu(strategy):
+        # Workers must agree, and their processors may differ.
+        is_alone = strategy.num_replicas_in_sync == 1
+        pays = is_alone and _is_plain(config) and gains_from_bfloat16(config.model)
+        return "bfloat16" if pays and has_fast_bfloat16() else "float32"
     cards = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     oldest = min((card.get("compute_capability", (0, 0)) for card in cards), default=(0, 0))
     return "bfloat16" if oldest >= _FIRST_WITH_BFLOAT16 else "float32"
@@ -64,7 +76,11 @@ def precision_of(config: Config, strategy: tf.distribute.Strategy) -> str:
 
 def _gains_from_lanes(config: Config) -> bool:
     """Other models and objectives may compare the examples of a batch with each other."""
-    return not (config.runs_users_code or config.train.xla or config.pretrained) and all(
-        config.task(task).gains_from_lanes and config.objective_of(task).type == "likelihood"
-        for task in config.all_tasks
-    )
+    gains = all(config.task(task).gains_from_lanes for task in config.all_tasks)
+    return gains and _is_plain(config) and not config.pretrained
+
+
+def _is_plain(config: Config) -> bool:
+    """Whether built-in models learn by likelihood without XLA, which is what has been timed."""
+    objectives = {config.objective_of(task).type for task in config.all_tasks}
+    return objectives == {"likelihood"} and not (config.runs_users_code or config.train.xla)

@@ -85,7 +85,8 @@ def request(
     return RunRequest(raw.config(), raw, checkpoint, warm_start, pretrained, tokenizer)
 
 
-def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
+def prepare(run: RunDirectory, asked: RunRequest, gpus: int = 0) -> PreparedRun:
+    """`gpus` counts those of all workers."""
     config, raw, checkpoint, warm_start, pretrained, tokenizer = asked
     splits = splits_of(config, raw.objects.examples)
     if checkpoint is None:
@@ -110,6 +111,11 @@ def prepare(run: RunDirectory, asked: RunRequest) -> PreparedRun:
         builder.metrics(task)  # A misspelt metric is refused even without dev data.
     datasets = {task: TaskData.prepare(builder, task, splits[task]) for task in config.all_tasks}
     first = config.first_task
+    if budget := data_defaults.token_budget(config, raw, datasets[first], gpus):
+        chosen["batching.max_tokens"] = budget
+        datasets[first] = datasets[first].batched_by(
+            config.changed(chosen).all_tasks[first].batching
+        )
     assets = config.task(first).assets(run, datasets[first].train.examples)
     chosen |= data_defaults.from_data(config, raw, datasets)
     earlier, step = (config_of(checkpoint), checkpoint.step) if checkpoint else (None, 0)

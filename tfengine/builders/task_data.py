@@ -1,7 +1,7 @@
 """A run's data, read, checked and cut into batches, before anything is written."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tfengine.builders.builder import Builder
 from tfengine.config.schema import Config
 from tfengine.core.console import log
 from tfengine.core.errors import RunError, UsageError
+from tfengine.core.sharding import Sharding
 from tfengine.data.batching.loader import DataLoader, RenewingLoader
 from tfengine.data.batching.sampler import BatchingOptions, BatchSampler, GivenSampler
 from tfengine.data.batching.shapes import ShapedCorpus
@@ -37,9 +38,14 @@ class TaskData:
         dev = builder.dev_corpora(task, splits)
         return cls(*_batched(builder, task, splits, splits.train), dev, splits)
 
-    def loader(self, builder: Builder, task: str, last_epoch: int | None) -> DataLoader:
+    def batched_by(self, batching: BatchingOptions) -> "TaskData":
+        return replace(self, sampler=replace(self.sampler, options=batching))
+
+    def loader(
+        self, builder: Builder, task: str, last_epoch: int | None, sharding: Sharding
+    ) -> DataLoader:
         if not self.splits.options.changes:
-            return DataLoader(self.batched, self.sampler, last_epoch)
+            return DataLoader(self.batched, self.sampler, last_epoch, sharding)
 
         def renew(epoch: int) -> tuple[Corpus, BatchSampler] | None:
             try:
@@ -52,7 +58,9 @@ class TaskData:
             log.info(f"epoch {epoch} of {self.splits.key}.train: {counts}.")
             return batched, sampler
 
-        return RenewingLoader(self.batched, self.sampler, last_epoch, renew, self.splits.close)
+        return RenewingLoader(
+            self.batched, self.sampler, last_epoch, sharding, renew, self.splits.close
+        )
 
     def length_ratio(self) -> float | None:
         """One that lets search produce every training target. A prompt's length sets no limit."""

@@ -34,7 +34,9 @@ def build_trainer(
     train_step = build_train_step(builder, placement.strategy, placement.lanes)
     hooks = builder.hooks(train_step.network)
     loaders = {
-        name: prepared.datasets[task].loader(builder, task, phases.last_epoch(config, name))
+        name: prepared.datasets[task].loader(
+            builder, task, phases.last_epoch(config, name), train_step.sharding
+        )
         for name, task in config.trained_tasks.items()
     }
     rate, misses = config.optimizer.learning_rate, config.train.stop_after_misses

@@ -35,6 +35,9 @@ def keep_defaults(
         if isinstance(before, Mapping):
             if isinstance(now, dict) and _kind(now) == _kind(before):
                 keep_defaults(now, before, is_stated, key)
+        elif key == ("batching", "max_tokens") and not is_stated(key):
+            if now and before and not data["size"]:  # GPUs have raised it.
+                data[name] = max(now, before)
         elif _KEPT.fullmatch(".".join(key)) and not is_stated(key):
             is_displaced = key in DISPLACED and None in (now, before)
             data.update({} if is_displaced else {name: before})

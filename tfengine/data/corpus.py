@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,7 +28,6 @@ class Corpus:
     pad_to_multiple: int = 1
     class_weights: np.ndarray | None = None  # by the target's id
     trained_as: np.ndarray | None = None  # in a replay, each example's index in the whole corpus
-    has_fixed_shapes: ClassVar[bool] = False
 
     @classmethod
     def encode(cls, examples: Examples, schema: Schema, pad_to_multiple: int = 1) -> Self:

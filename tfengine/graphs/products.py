@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfengine.core.products import narrowed
+from tfengine.core.products import RowPadding, narrowed
 from tfengine.graphs.tables import Tables, threaded
 
 
@@ -23,7 +23,11 @@ class SharedProduct:
         def tables(kernel: tf.Tensor) -> tuple[list[tf.Tensor], Callable]:
             # Only their gradients are ever filled in.
             blank = [tf.raw_ops.Empty(shape=[calls, n], dtype=kernel.dtype) for n in kernel.shape]
-            return blank, lambda inputs, upstream: tf.matmul(inputs, upstream, transpose_a=True)
+            return blank, gradient
+
+        def gradient(inputs: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+            pad = RowPadding(inputs, dtype).pad
+            return tf.matmul(pad(inputs), pad(upstream), transpose_a=True)
 
         kernel = narrowed(kernel, dtype)
         self.tables = dict(zip(keys, tables(kernel), strict=True))
@@ -35,16 +39,21 @@ class SharedProduct:
         dtype, x = x.dtype, tf.cast(x, self._kernel.dtype)
 
         def multiply(given: Tables, values: Sequence[tf.Tensor]) -> tuple[Tables, list]:
-            return given, [tf.matmul(values[0], self._kernel)]
+            return given, [_times(values[0], self._kernel)]
 
         def gradient(to_tables: Tables, upstream: Sequence[tf.Tensor]) -> tuple[Tables, list]:
             notes = zip(self.tables, (x, upstream[0]), strict=True)
             noted = {
                 key: tf.raw_ops.InplaceUpdate(x=to_tables[key], i=rows, v=v) for key, v in notes
             }
-            return noted, [tf.matmul(upstream[0], self._transposed)]
+            return noted, [_times(upstream[0], self._transposed)]
 
         own, (product,) = threaded(
             {key: tables[key] for key in self.tables}, [x], multiply, gradient
         )
         return tables | own, tf.cast(product, dtype)
+
+
+def _times(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    padding = RowPadding(x, kernel.dtype.name)
+    return padding.crop(tf.matmul(padding.pad(x), kernel))

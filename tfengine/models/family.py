@@ -1,5 +1,6 @@
 """The declaration that makes a network available as a `model.type`."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,3 +17,5 @@ class Family(NamedTuple):
     task: str  # the kind of task, as `module:Class` under `tfengine.tasks`
     optimizer: str = "adam"  # Muon is the default only where it has been measured.
     can_be_head: bool = False  # whether `network` takes a shared `Encoder` as a third argument
+    # From this `width` on, bfloat16 has been measured to be faster on a CPU that has it.
+    bfloat16_from: float = math.inf

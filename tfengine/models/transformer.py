@@ -108,5 +108,10 @@ class Transformer(TextModel):
 
 
 TRANSFORMER = Family(
-    TransformerOptions, Transformer, "sequences:Sequences", "muon", can_be_head=True
+    TransformerOptions,
+    Transformer,
+    "sequences:Sequences",
+    "muon",
+    can_be_head=True,
+    bfloat16_from=128,
 )

@@ -104,4 +104,4 @@ class TreeLstm(keras.Model):
         return tf.RaggedTensor.from_value_rowids(logits, examples, trees, validate=False)
 
 
-TREE_LSTM = Family(TreeLstmOptions, TreeLstm, "trees:Trees")
+TREE_LSTM = Family(TreeLstmOptions, TreeLstm, "trees:Trees", bfloat16_from=256)

@@ -10,7 +10,8 @@ from typing import Any
 import tensorflow as tf
 
 from tfengine.core.placement import is_on_gpu, positions_of
-from tfengine.core.products import column_sums, narrowed, product
+from tfengine.core.processor import has_fast_bfloat16
+from tfengine.core.products import RowPadding, column_sums, narrowed, widened
 
 # Well above the smallest float32, where a probability starts to lose digits.
 _SMALLEST_EXACT_PROBABILITY = 1e-30
@@ -25,16 +26,22 @@ def fused_cross_entropy(
     gradient, the probabilities [tokens, vocabulary]. The three products are taken in `dtype`.
     """
     narrow_table = narrowed(tf.stop_gradient(table), dtype)
-    logits = product(tf.stop_gradient(features), narrow_table, dtype, transpose_b=True)
-    probabilities = tf.nn.softmax(logits)
+    padding, is_compiled = RowPadding(features, dtype), tf.__internal__.get_enclosing_xla_context()
+    padded = padding.pad(narrowed(tf.stop_gradient(features), dtype))
+    logits = tf.matmul(padded, narrow_table, transpose_b=True)
+    # Only oneDNN's softmax is known to add up in float32 whatever it is given.
+    if dtype != "bfloat16" or is_compiled or is_on_gpu() or not has_fast_bfloat16():
+        logits = widened(logits)
+    padded_probabilities = tf.nn.softmax(logits)
+    probabilities = padding.crop(padded_probabilities)
 
     @tf.custom_gradient
     def losses(
         features: tf.Tensor, table: tf.Tensor, label_rows: tf.Tensor
     ) -> tuple[tuple[tf.Tensor, ...], Callable]:
-        if tf.__internal__.get_enclosing_xla_context():
+        if is_compiled:
             # XLA shares this with the softmax, but would score the rare labels at full size.
-            plain = -tf.gather(tf.nn.log_softmax(logits), labels, batch_dims=1)
+            plain = -tf.gather(padding.crop(tf.nn.log_softmax(logits)), labels, batch_dims=1)
         elif is_on_gpu():
             # The best probability cannot underflow, and gives the normaliser.
             best = tf.reduce_max(logits, axis=1) - tf.math.log(tf.reduce_max(probabilities, axis=1))
@@ -51,10 +58,11 @@ def fused_cross_entropy(
             # less `spread / vocabulary`.
             weight = (to_plain + to_smoothed)[:, None]
             spread = smoothing * to_smoothed[:, None]
-            narrow = narrowed(probabilities, dtype)
-            expected = product(narrow, narrow_table, dtype)
+            narrow = narrowed(padded_probabilities, dtype)
+            expected = widened(padding.crop(tf.matmul(narrow, narrow_table)))
             to_features = weight * (expected - label_rows) + spread * lead
-            to_all = product(narrow, weight * features, dtype, transpose_a=True)
+            weighted = padding.pad(narrowed(weight * features, dtype))
+            to_all = widened(tf.matmul(narrow, weighted, transpose_a=True))
             to_all -= share * column_sums(spread * features)
             # As slices, this joins the gradients of tied embeddings in a fixed order. Dense, the
             # three would meet in an AddN, whose order depends on which buffer it can reuse.
@@ -70,7 +78,7 @@ def _negative_log_likelihood(
     probabilities: tf.Tensor, features: tf.Tensor, table: tf.Tensor, labels: tf.Tensor
 ) -> tf.Tensor:
     """The rare label whose probability underflows is scored again, from its logits."""
-    chosen = tf.gather(probabilities, labels, batch_dims=1)
+    chosen = widened(tf.gather(probabilities, labels, batch_dims=1))
     rare = tf.where(chosen < _SMALLEST_EXACT_PROBABILITY)
     exact = tf.nn.sparse_softmax_cross_entropy_with_logits(
         tf.gather_nd(labels, rare), tf.matmul(tf.gather_nd(features, rare), table, transpose_b=True)

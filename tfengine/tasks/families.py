@@ -101,6 +101,13 @@ def default_optimizer(options: ModelOptions) -> str:
     return "adam" if is_own_or_published else FAMILIES[options.type].optimizer
 
 
+def gains_from_bfloat16(options: ModelOptions) -> bool:
+    """Whether a CPU's bfloat16 products repay the casts, and the kernels compiled for them."""
+    if isinstance(options, CustomOptions | PretrainedOptions):
+        return False
+    return getattr(options, "width", 0) >= FAMILIES[options.type].bfloat16_from
+
+
 def build_model(
     options: ModelOptions,
     spec: ModelSpec,

@@ -17,6 +17,7 @@ from tfengine.core.errors import RunError
 from tfengine.core.placement import is_on_gpu, on_device, uploaded_together
 from tfengine.core.protocols import ShardableBatch
 from tfengine.core.seeds import derive_seed
+from tfengine.core.sharding import Shard, Sharding
 from tfengine.core.variables import seed_states
 from tfengine.runtime.devices import thread_pool
 from tfengine.runtime.grappler import lightly_rewritten
@@ -30,24 +31,10 @@ OBJECTIVE = "objective"  # the name under which the differentiated loss is logge
 _SEEDS_PER_SHARD = 2**16
 
 
-class Shard(NamedTuple):
-    rows: np.ndarray
-    is_idle: bool = False  # With too few examples to go round, it has one that counts for nothing.
-
-
 class GradientResult(NamedTuple):
     gradient: Gradient  # of the summed loss, times the loss scale
     outputs: list[LossOutput]  # of each shard
     statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
-
-
-def shard_batch(whole: Shard, count: int) -> list[Shard]:
-    """Deals rows out like cards, so that a sorted batch gives shards of a like cost."""
-    rows, is_idle = whole
-    return [
-        Shard(rows[n::count], is_idle) if n < len(rows) else Shard(rows[:1], True)
-        for n in range(count)
-    ]
 
 
 def seeded(batch: Batch, seed: int, shard: int) -> Batch:
@@ -64,7 +51,7 @@ class GradientAccumulator:
     """
 
     def __init__(
-        self, group: ProcessGroup, task: TaskSpec, packing: Packing, xla: bool, lanes: int
+        self, group: ProcessGroup, task: TaskSpec, packing: Packing, xla: bool, sharding: Sharding
     ) -> None:
         self.carried_state = CarriedState()
         self.reached: frozenset[str] = frozenset()  # the weights with a gradient, once traced
@@ -72,8 +59,8 @@ class GradientAccumulator:
         self._task = task
         self._packing = packing
         self._xla = xla
-        self._lanes = lanes
-        self._threads = thread_pool(max(1, lanes - 1), "lane")
+        self._sharding = sharding
+        self._threads = thread_pool(max(1, sharding.lanes - 1), "lane")
         self._splitter = BatchSplitter()
         self._has_run = False
         # It seldom changes, so one upload serves many steps.
@@ -92,13 +79,13 @@ class GradientAccumulator:
     ) -> None:
         """Adds this worker's part of a batch, in halves if it does not fit in memory."""
         group, everyone = self._group, np.arange(len(batch))
-        mine = shard_batch(Shard(everyone), group.size)[group.rank]
+        mine = self._sharding.of_worker(len(batch))
         carried, statistics = self.carried_state.vectors, dict[int, tf.Tensor]()
 
         def compute(rows: np.ndarray) -> GradientResult:
             own_seed = derive_seed(*seed, 0 if len(rows) == len(batch) else int(batch.ids[rows[0]]))
-            parts = group.size * round(len(mine.rows) / len(rows))
-            return self._over_lanes(batch, mine._replace(rows=rows), parts, own_seed, loss_scale)
+            part = Shard(rows, mine.is_idle, mine.among * round(len(mine.rows) / len(rows)))
+            return self._over_lanes(batch, part, own_seed, loss_scale)
 
         for gradient, outputs, statistics in self._splitter(compute, mine.rows, batch):
             self.gradient = gradient if self.gradient is None else self.gradient.plus(gradient)
@@ -136,15 +123,13 @@ class GradientAccumulator:
             variable.assign(value)
 
     def _over_lanes(
-        self, batch: ShardableBatch, part: Shard, parts: int, seed: int, loss_scale: float
+        self, batch: ShardableBatch, part: Shard, seed: int, loss_scale: float
     ) -> GradientResult:
-        """`part` is one of about this many `parts` of the batch."""
-        replicas = self._group.replicas
-        shards = shard_batch(part, replicas * min(self._lanes, len(part.rows)))
+        replicas, shards = self._group.replicas, self._sharding.over_lanes(part)
 
         def tensors(number: int) -> Batch:
-            rows, is_idle = shards[number]
-            shard = batch.shard(rows, len(shards) * parts)
+            rows, is_idle, among = shards[number]
+            shard = batch.shard(rows, among)
             if is_idle:
                 shard = shard._replace(mask=0 * shard.mask)
             return seeded(self.carried_state.supply(shard, batch.streams(rows)), seed, number)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfengine.core.placement import is_on_gpu
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
 from tfengine.training.gradients import LARGE, Gradient, Packing
 from tfengine.training.optimizers import Adam, Part, UpdateRule
@@ -23,6 +22,7 @@ class Optimizer:
         network: Network,
         scales: Mapping[str, float],
         takes_rows: bool = False,
+        precision: str = "float32",
     ) -> None:
         """`scales` slow some weights down, by name, and 0 freezes one."""
         self.rule = rule
@@ -40,9 +40,12 @@ class Optimizer:
         self.packing = Packing(self.weights, sparse, None if rule.scale_updates else scales)
         self._rate_scales = scales if rule.scale_updates else {}
         self._strategy = strategy
+        # In float16, the squares of a normalised matrix would underflow.
+        self._dtype = precision if precision == "bfloat16" else "float32"
         self._constrained = network.constrained()
-        # To take a branch, the host would have to wait for a GPU.
-        self.idles_without_branch = is_on_gpu(strategy) and rule.can_idle and not self._constrained
+        # A branch takes longer to trace, and to take it the host would have to wait for a GPU.
+        moves_seen_rows = isinstance(rule, Adam) and sparse
+        self.idles_without_branch = rule.can_idle and not (self._constrained or moves_seen_rows)
         self._kernels = network.weights(Role.KERNEL).keys()
         decayed = self.weights if rule.weight_decay_on == "all" else network.weights(Role.DECAYED)
         self._decays = {name: rule.decay_of(name in self._kernels) for name in decayed}
@@ -150,6 +153,6 @@ class Optimizer:
                     Part(slots, dense[name], count)
                 )
         for scale, parts in kernels.items():
-            self.rule.update_kernels(parts, rates[scale], ok)
+            self.rule.update_kernels(parts, rates[scale], ok, self._dtype)
         for scale, parts in others.items():
             self.rule.update(parts, rates[scale], ok)

@@ -67,7 +67,8 @@ class UpdateRule(Options, abc.ABC):
         """A kernel is any matrix but a table of embeddings."""
         return self.slots()
 
-    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
+    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag, dtype: str) -> None:
+        """Any matrix products may be taken in `dtype`."""
         self.update(parts, rate, ok)
 
     @property
@@ -160,13 +161,13 @@ class Muon(Adam):
     def kernel_slots(self) -> dict[str, float]:
         return {"accum": 0.0}
 
-    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag) -> None:
+    def update_kernels(self, parts: Sequence[Part], rate: tf.Tensor, ok: Flag, dtype: str) -> None:
         ops, ahead, momentum = tf.raw_ops, [], _kept(self.momentum, ok)
         for slots, gradient, _ in parts:
             kept = ops.ReadVariableOp(resource=slots["accum"], dtype=tf.float32) * momentum
             ops.AssignVariableOp(resource=slots["accum"], value=(summed := kept + gradient))
             ahead.append(summed * self.momentum + gradient)  # Nesterov's look ahead.
-        for part, direction in zip(parts, orthogonalized(ahead), strict=True):
+        for part, direction in zip(parts, orthogonalized(ahead, dtype), strict=True):
             scale = _MUON_ROOT_MEAN_SQUARE * max(direction.shape) ** 0.5
             ops.ResourceApplyGradientDescent(
                 var=part.slots["var"], alpha=rate * scale, delta=direction

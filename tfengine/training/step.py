@@ -18,6 +18,7 @@ import tensorflow as tf
 from tfengine.core.batch import Total
 from tfengine.core.metric_sums import MetricSums
 from tfengine.core.protocols import ShardableBatch
+from tfengine.core.sharding import Sharding
 from tfengine.core.variables import WEIGHTS_PREFIX, Network
 from tfengine.runtime.grappler import lightly_rewritten
 from tfengine.runtime.process_group import ProcessGroup
@@ -100,13 +101,13 @@ class TrainStep:
         self.optimizer = optimizer
         self.seed = seed
         self.guard = Guard(optimizer.rule, options.max_nonfinite)
+        self.sharding = Sharding(group.size, group.rank, group.replicas, lanes)
         self.accumulators = {
-            name: GradientAccumulator(group, task, optimizer.packing, options.xla, lanes)
+            name: GradientAccumulator(group, task, optimizer.packing, options.xla, self.sharding)
             for name, task in tasks.items()
         }
         self.apply_function = functools.cache(self._trace_apply)
         self._loss_scale = LossScale(options.precision == "float16")
-        self._lanes = lanes
         self._unread: list[_Attempt] = []
 
     def __call__(self, batches: Batches, rate: float) -> None:
@@ -145,7 +146,9 @@ class TrainStep:
 
     def state_dict(self) -> StepState:
         carry = {name: each.carried_state.state() for name, each in self.accumulators.items()}
-        return StepState(carry=carry, loss_scale=self._loss_scale.state_dict(), lanes=self._lanes)
+        return StepState(
+            carry=carry, loss_scale=self._loss_scale.state_dict(), lanes=self.sharding.lanes
+        )
 
     def load_state_dict(self, state: StepState) -> None:
         self._loss_scale.load_state_dict(state.loss_scale)

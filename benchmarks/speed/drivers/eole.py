@@ -36,7 +36,8 @@ class Eole:
                 self._trainer = trainer
                 if self._job.settings["fused_adam"]:
                     torch_models.fuse(trainer.optim._optimizer)
-            step(trainer, batches, *others, **named)
+            with torch_models.autocast(self._job.settings["bfloat16"]):
+                step(trainer, batches, *others, **named)
             torch_models.wait_for_device()
             (batch,) = batches
             target = batch["tgt"][:, 1:]

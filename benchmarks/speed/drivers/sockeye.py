@@ -32,7 +32,8 @@ class Sockeye:
                 self._trainer = trainer
                 if self._job.settings["fused_adam"]:
                     torch_models.fuse(trainer.optimizer)
-            step(trainer, batch)
+            with torch_models.autocast(self._job.settings["bfloat16"]):
+                step(trainer, batch)
             torch_models.wait_for_device()
             source, target = batch.source[..., 0], batch.labels[constants.TARGET_LABEL_NAME]
             real = int(target.count_nonzero())

@@ -12,6 +12,10 @@ def flush_denormals() -> None:
     torch.set_flush_denormal(True)
 
 
+def autocast(bfloat16: bool) -> torch.autocast:
+    return torch.autocast("cuda" if device() == "gpu" else "cpu", torch.bfloat16, bfloat16)
+
+
 def wait_for_device() -> None:
     if torch.cuda.is_available():
         torch.cuda.synchronize()

@@ -12,11 +12,16 @@ from benchmarks.speed.trainers.driving import start_driver
 from benchmarks.speed.yardstick import Yardstick
 
 SETTINGS = {"decoding_batch": 128}
+# Other ways to train than the default, by whether they take the peers' Adam and their float32.
+VARIANTS = {"adam": (True, False), "float32": (False, True), "adam-float32": (True, True)}
 
 
 class Engine:
-    def __init__(self, yardstick: Yardstick, files: Files, home: Path) -> None:
+    def __init__(
+        self, yardstick: Yardstick, files: Files, home: Path, variant: str | None = None
+    ) -> None:
         self._yardstick = yardstick
+        self._variant = variant
         self._files = files
         self._home = home
         # Its cache of encoded data would otherwise keep these passing files in the user's own.
@@ -29,7 +34,7 @@ class Engine:
         with self._train(job, steps=0) as process:
             process.finish()
         with start_driver(sys.executable, "engine", job, {}, "facts") as process:
-            if self._yardstick.sentences:
+            if self._yardstick.sentences and not self._variant:
                 with self._command("export", job, "--output", job.prepared) as export:
                     export.finish()
             process.finish()
@@ -44,12 +49,14 @@ class Engine:
     def facts(self, job: Job) -> Facts:
         return self.job(self._home).read_facts()
 
-    def decoder(self, job: Job, training: Process) -> Process:
-        return start_driver(sys.executable, "engine", job, {})
+    def decoder(self, job: Job, training: Process) -> Process | None:
+        return None if self._variant else start_driver(sys.executable, "engine", job, {})
 
     def _train(self, job: Job, steps: int) -> Process:
         config = job.path("config.yaml")
-        config.write_text(json.dumps(_config(job, steps)))  # JSON is YAML.
+        config.write_text(
+            json.dumps(_config(job, steps, *VARIANTS.get(self._variant or "", ())))
+        )  # JSON is YAML.
         return self._command("train", job, "--config", config)
 
     def _command(self, verb: str, job: Job, *arguments: str | Path) -> Process:
@@ -57,7 +64,9 @@ class Engine:
         return Process(*command, *arguments, variables=self._variables)
 
 
-def _config(job: Job, steps: int) -> dict[str, Any]:
+def _config(
+    job: Job, steps: int, is_adam: bool = False, is_float32: bool = False
+) -> dict[str, Any]:
     given, search = job.yardstick, fixed_search(job)
     model = {"type": given.network, "width": given.width, "dropout": given.dropout}
     if given.network == "transformer":
@@ -65,6 +74,8 @@ def _config(job: Job, steps: int) -> dict[str, Any]:
     else:
         model["encoder_width"] = given.width // 2
     adam = ("learning_rate", "beta_1", "beta_2", "epsilon", "clip_norm")
+    optimizer = {"type": "adam"} | {key: getattr(given, key) for key in adam}
+    train = {"max_steps": steps, "save_every": steps + 1, "log_every": 1}
     return {
         "model": model,
         "data": {
@@ -75,9 +86,9 @@ def _config(job: Job, steps: int) -> dict[str, Any]:
         },
         "batching": {"max_tokens": given.max_tokens},
         "objective": {"type": "likelihood", "label_smoothing": given.label_smoothing},
-        "optimizer": {"type": "adam"} | {key: getattr(given, key) for key in adam},
+        "optimizer": optimizer if is_adam else {"learning_rate": given.learning_rate},
         "schedule": {"type": "constant"},
-        "train": {"max_steps": steps, "save_every": steps + 1, "log_every": 1},
+        "train": train | {"precision": "float32" if is_float32 else "auto"},
         # At the limit it forces the end marker, which takes one more step.
         "decode": {"beam_size": search.beam_size, "max_length": search.steps - 1},
     }

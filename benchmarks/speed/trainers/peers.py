@@ -1,6 +1,7 @@
 """How each peer is installed, and the settings that change its speed and not its arithmetic.
 
 `batch_scale` multiplies tfengine's budget of tokens, so that an update holds as many real ones.
+Only `bfloat16` changes the arithmetic. It puts a step under PyTorch's autocast.
 
 Tried on two cores, with the Transformer of width 128:
 
@@ -61,6 +62,7 @@ PEERS = {
             "batch_scale": 0.95,
             "bucket_width": 1,
             "label_smoothing": "torch",
+            "bfloat16": False,
             "fused_adam": True,
             "flush_denormals": True,
             "decoding_batch": 128,
@@ -75,6 +77,7 @@ PEERS = {
             "batch_scale": 1.09,
             "workers": 0,
             "compile": False,
+            "bfloat16": False,
             "fused_adam": True,
             "flush_denormals": True,
             "decoding_batch": 128,

@@ -1,7 +1,7 @@
 """Training batches, gathered ahead of the step by `tf.data`."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ import tensorflow as tf
 from tfengine.core.batch import Batch
 from tfengine.core.carry import Streams
 from tfengine.core.console import log
+from tfengine.core.sharding import Shard, Sharding
 from tfengine.data.batching.sampler import BatchSampler
 from tfengine.data.corpus import Corpus
 
 _BATCHES_AHEAD = 4
+_WHOLE = Sharding()
 
 
 class Cursor(NamedTuple):
@@ -24,20 +26,23 @@ class Cursor(NamedTuple):
 
 
 class CorpusBatch:
-    """Gathers each shard anew, since a shard pads to its own width and a graph cannot be sliced."""
+    """Gathers each shard alone, since it pads to its own width and a graph cannot be sliced."""
 
-    def __init__(self, corpus: Corpus, ids: np.ndarray, tensors: Batch | None = None) -> None:
+    def __init__(
+        self, corpus: Corpus, ids: np.ndarray, gathered: Iterable[tuple[Shard, Batch]] = ()
+    ) -> None:
         self.corpus = corpus
         self.ids = ids
-        self.tensors = corpus.batch(ids) if tensors is None else tensors
+        self._shards = {(*shard.rows.tolist(), shard.among): each for shard, each in gathered}
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def shard(self, rows: np.ndarray, shards: int) -> Batch:
-        if len(rows) == len(self) and not self.corpus.has_fixed_shapes:
-            return self.tensors
-        return self.corpus.share(self.ids[rows], shards)
+        key = (*rows.tolist(), shards)
+        if key not in self._shards:
+            self._shards[key] = self.corpus.share(self.ids[rows], shards)
+        return self._shards[key]
 
     def streams(self, rows: np.ndarray) -> Streams | None:
         return self.corpus.streams(self.ids[rows])
@@ -62,13 +67,18 @@ class DataLoader:
     """One task's batches, from epoch to epoch, up to the end of `max_epochs`."""
 
     def __init__(
-        self, corpus: Corpus, sampler: BatchSampler, max_epochs: int | None = None
+        self,
+        corpus: Corpus,
+        sampler: BatchSampler,
+        max_epochs: int | None = None,
+        sharding: Sharding = _WHOLE,
     ) -> None:
         self.cursor = Cursor()
         self._corpus = corpus
         self._sampler = sampler
         self._max_epochs = max_epochs
-        self._pipeline: Iterator[tuple[Batch, tf.Tensor]] | None = None
+        self._sharding = sharding
+        self._pipeline: Iterator[tuple[tf.Tensor, tuple[Batch, ...], tf.Tensor]] | None = None
 
     def seek(self, cursor: Cursor) -> None:
         self._pipeline = None
@@ -108,11 +118,14 @@ class DataLoader:
 
     def __next__(self) -> CorpusBatch:
         if self._pipeline is None:
-            self._pipeline = iter(batch_dataset(self._corpus, self._sampler, self.cursor))
-        batch, ends_epoch = next(self._pipeline)
+            self._pipeline = iter(
+                _dataset(self._corpus, self._sampler, self.cursor, self._sharding)
+            )
+        ids, tensors, ends_epoch = next(self._pipeline)
         epoch, position = self.cursor
         self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
-        return CorpusBatch(self._corpus, batch.indices.numpy(), batch)
+        shards = self._sharding.over_lanes(self._sharding.of_worker(len(ids)))
+        return CorpusBatch(self._corpus, ids.numpy(), zip(shards, tensors, strict=False))
 
 
 class RenewingLoader(DataLoader):
@@ -123,10 +136,11 @@ class RenewingLoader(DataLoader):
         corpus: Corpus,
         sampler: BatchSampler,
         max_epochs: int | None,
+        sharding: Sharding,
         renew: Callable[[int], tuple[Corpus, BatchSampler] | None],
         close_source: Callable[[], None],
     ) -> None:
-        super().__init__(corpus, sampler, max_epochs)
+        super().__init__(corpus, sampler, max_epochs, sharding)
         self._renew = renew
         self._close_source = close_source
         self._renewed_for: int | None = None
@@ -160,16 +174,26 @@ def _joined(batches: list[CorpusBatch]) -> list[CorpusBatch]:
     return [CorpusBatch(corpus, np.concatenate([b.ids for b in each])) for corpus, each in groups]
 
 
-def batch_dataset(corpus: Corpus, sampler: BatchSampler, start: Cursor) -> tf.data.Dataset:
-    """Endless pairs of a batch and whether it is the last of its epoch."""
+def _dataset(
+    corpus: Corpus, sampler: BatchSampler, start: Cursor, sharding: Sharding
+) -> tf.data.Dataset:
+    """Yields each batch's ids, this worker's shards of it, and whether it ends its epoch."""
+    # Batches that will be joined are gathered only then.
+    count = 0 if sampler.options.autobatch else sharding.replicas * sharding.lanes
 
-    def generate() -> Iterator[tuple[Batch, bool]]:
+    def gathered(ids: np.ndarray) -> tuple[Batch, ...]:
+        shards = sharding.over_lanes(sharding.of_worker(len(ids)))[:count]
+        tensors = [corpus.share(ids[each.rows], each.among) for each in shards]
+        return (*tensors, *tensors[:1] * (count - len(tensors)))  # A tiny batch leaves lanes out.
+
+    def generate() -> Iterator[tuple[np.ndarray, tuple[Batch, ...], bool]]:
         for epoch in itertools.count(start.epoch):
             batches = sampler.batches(epoch)
             for position in range(start.batch if epoch == start.epoch else 0, len(batches)):
-                yield corpus.batch(batches[position]), position == len(batches) - 1
+                yield batches[position], gathered(batches[position]), position == len(batches) - 1
 
-    signature = (corpus.schema.batch_spec(), tf.TensorSpec([], tf.bool))
+    shards = (corpus.schema.batch_spec(),) * count
+    signature = (tf.TensorSpec([None], tf.int64), shards, tf.TensorSpec([], tf.bool))
     with tf.device("/CPU:0"):
         dataset = tf.data.Dataset.from_generator(generate, output_signature=signature)
         return dataset.prefetch(_BATCHES_AHEAD)

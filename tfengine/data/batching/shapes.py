@@ -54,7 +54,6 @@ class ShapedCorpus(Corpus):
     """Pads a batch to its bucket's widths, and a share of it to its part of the bucket's rows."""
 
     buckets: Buckets = field(kw_only=True)
-    has_fixed_shapes = True
 
     @classmethod
     def of(cls, corpus: Corpus, options: BatchingOptions, shapes: int) -> Self:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tfengine.core.placement import positions_of
-from tfengine.core.products import product, unfused
+from tfengine.core.products import RowPadding, product, unfused
 from tfengine.models.layers import pullbacks
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.dense import Linear, NormalizedLinear
@@ -31,6 +31,7 @@ class View:
     batch: tf.Tensor
     bias: tf.Tensor | None  # added to the scores, [batch, heads, queries, keys]
     weights: list[tf.Tensor] | None = None  # where to note the attention's, outside training
+    padding: RowPadding | None = None  # of the activations, in training
 
 
 def padding_bias(mask: tf.Tensor) -> tf.Tensor:
@@ -91,16 +92,20 @@ class _Attention(LeafLayer):
         *memory: tf.Tensor,
     ) -> Pulled:
         """Without a `memory`, the keys and values are projected with the queries."""
-        dtype, parts = self.compute_dtype, 3 - len(memory)
-        projected, pull_project = pullbacks.normalized_affine(x, project, dtype)
-        queries, keys, values = *split_heads(projected, view.batch, parts, self.heads), *memory
-        mixed, pull_attention = pullbacks.attention(queries, keys, values, view.bias, mask, dtype)
-        update, pull_merge = pullbacks.affine(join_heads([mixed]), merge, dtype)
+        assert view.padding is not None
+        pad, crop, parts = view.padding.pad, view.padding.crop, 3 - len(memory)
+        projected, pull_project = pullbacks.normalized_affine(x, project, self.compute_dtype)
+        queries, keys, values = (
+            *split_heads(crop(projected), view.batch, parts, self.heads),
+            *memory,
+        )
+        mixed, pull_attention = pullbacks.attention(queries, keys, values, view.bias, mask)
+        update, pull_merge = pullbacks.affine(pad(join_heads([mixed])), merge)
 
         def pull(upstream: tf.Tensor) -> tuple[Any, ...]:
             to_mixed, to_merge = pull_merge(upstream)
-            to_heads = pull_attention(*split_heads(to_mixed, view.batch, 1, self.heads))
-            return *pull_project(join_heads(to_heads[:parts])), to_merge, *to_heads[parts:]
+            to_heads = pull_attention(*split_heads(crop(to_mixed), view.batch, 1, self.heads))
+            return *pull_project(pad(join_heads(to_heads[:parts]))), to_merge, *to_heads[parts:]
 
         return update, pull
 

@@ -3,7 +3,7 @@
 import keras
 import tensorflow as tf
 
-from tfengine.core.products import product, unfused
+from tfengine.core.products import RowPadding, narrowed, product, unfused
 from tfengine.models.layers.built import LeafLayer
 from tfengine.models.layers.normalization import standardized
 from tfengine.models.layers.pullbacks import Affine, NormalizedAffine
@@ -31,6 +31,13 @@ class Linear(LeafLayer):
             return tf.reshape(Linear.call(self, tf.reshape(x, [-1, inputs])), shape)
         x = product(x, self.kernel.value, self.compute_dtype)
         return x if self.bias is None else tf.nn.bias_add(unfused(x), self.bias.value)
+
+    def narrow(self, x: tf.Tensor) -> tf.Tensor:
+        """Maps a matrix, and leaves the result in the type of the product."""
+        dtype, padding = self.compute_dtype, RowPadding(x, self.compute_dtype)
+        kernel, bias = (narrowed(each, dtype) for each in self.tensors())
+        x = tf.matmul(padding.pad(narrowed(x, dtype)), kernel)
+        return padding.crop(tf.nn.bias_add(unfused(x), bias))
 
     def tensors(self) -> Affine:
         return Affine(*(tf.convert_to_tensor(each.value) for each in (self.kernel, self.bias)))

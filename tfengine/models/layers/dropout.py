@@ -53,6 +53,7 @@ class PooledDropout:
     Drawing random numbers costs far more than applying them, so masks are drawn for
     `batch + sites - 1` examples, and site `s` gives example `i` mask `i + s`. No example meets a
     mask twice, so each sees exactly ordinary dropout, and the expected gradient is the same.
+    An example takes `stride` entries of the first axis.
     """
 
     def __init__(
@@ -61,14 +62,17 @@ class PooledDropout:
         seeds: keras.random.SeedGenerator,
         sites: int,
         shape: Sequence[tf.Tensor | int],
+        stride: tf.Tensor | int = 1,
+        dtype: str = "float32",
     ) -> None:
         self.scale = _scale(rate)
         self._unused: list[tf.Tensor] | None = None
         if rate:
             batch, *example_shape = shape
-            pool = _draw_masks(rate, seeds, tf.stack([batch + (sites - 1), *example_shape]))
+            size = tf.stack([batch + (sites - 1) * stride, *example_shape])
+            pool = _draw_masks(rate, seeds, size, dtype)
             # The bounds are made together, since indexing would trace ten ops for each site.
-            starts, one = tf.range(sites)[:, None], tf.constant([1])
+            starts, one = tf.range(sites)[:, None] * stride, tf.constant([1])
             bounds = zip(tf.unstack(starts, sites), tf.unstack(starts + batch, sites), strict=True)
             self._unused = [tf.strided_slice(pool, start, end, one) for start, end in bounds]
 
@@ -79,6 +83,8 @@ class PooledDropout:
         if self._unused is None:
             return lambda x: x
         mask = self._unused.pop()
+        if mask.shape.rank == 2:
+            return lambda x: x * tf.cast(mask, x.dtype)
         in_rows = functools.cache(lambda width: tf.reshape(mask, [-1, width]))
         return lambda x: x * (in_rows(x.shape[1]) if x.shape.rank == 2 else mask)
 
@@ -111,16 +117,16 @@ def _scale(rate: float) -> float:
     return _LEVELS / (_LEVELS - int(rate * _LEVELS))
 
 
-def _draw_masks(rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor) -> tf.Tensor:
+def _draw_masks(
+    rate: float, seeds: keras.random.SeedGenerator, shape: tf.Tensor, dtype: str = "float32"
+) -> tf.Tensor:
     """Spends 16 random bits on each value, half of what a random float takes."""
     if is_on_gpu():  # Random floats are cheap there.
-        return tf.cast(uniform(shape, seeds) >= int(rate * _LEVELS) / _LEVELS, tf.float32) * _scale(
-            rate
-        )
+        return tf.cast(uniform(shape, seeds) >= int(rate * _LEVELS) / _LEVELS, dtype) * _scale(rate)
     size = tf.reduce_prod(shape)
     words = tf.random.stateless_uniform(
         [(size + 1) // 2], seeds.next(), minval=None, maxval=None, dtype=tf.int32
     )
     noise = tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size]
-    kept = tf.cast(noise >= int(rate * _LEVELS) - _LEVELS // 2, tf.float32)
+    kept = tf.cast(noise >= int(rate * _LEVELS) - _LEVELS // 2, dtype)
     return tf.reshape(kept * _scale(rate), shape)

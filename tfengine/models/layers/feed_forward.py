@@ -27,7 +27,7 @@ class FeedForward(LeafLayer):
         def branch(x: tf.Tensor, expand: NormalizedAffine, contract: Affine) -> Pulled:
             expanded, pull_expand = pullbacks.normalized_affine(x, expand, dtype)
             hidden = mask(tf.nn.relu(expanded))
-            update, pull_contract = pullbacks.affine(hidden, contract, dtype, scale)
+            update, pull_contract = pullbacks.affine(hidden, contract, scale)
 
             def pull(upstream: tf.Tensor) -> tuple[Any, ...]:
                 to_hidden, to_contract = pull_contract(upstream)

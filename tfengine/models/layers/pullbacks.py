@@ -2,6 +2,8 @@
 
 A piece returns its result and a pullback, which turns that result's gradient into those of its
 arguments. They make fewer passes over the activations than autodiff, and far fewer ops to trace.
+Within a branch, activations and their gradients keep the `dtype` of the products. Norms, softmax,
+the residual stream and the gradients of weights are float32.
 """
 
 from collections.abc import Callable
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from tfengine.core.products import column_sums, narrowed, product, unfused
+from tfengine.core.products import column_sums, narrowed, product, unfused, widened
 from tfengine.models.layers.dropout import Mask
 from tfengine.models.layers.normalization import row_means, standardized
 
@@ -27,17 +29,17 @@ class NormalizedAffine(NamedTuple):
     bias: tf.Tensor
 
 
-def affine(x: tf.Tensor, weights: Affine, dtype: str, gradient_scale: float = 1.0) -> Pulled:
+def affine(x: tf.Tensor, weights: Affine, gradient_scale: float = 1.0) -> Pulled:
     """`gradient_scale` multiplies the gradient of `x`, at the price of a pass over the kernel."""
-    x = narrowed(x, dtype)
+    kernel = narrowed(weights.kernel, x.dtype)
 
     def pull(upstream: tf.Tensor) -> tuple[tf.Tensor, Affine]:
-        narrow = narrowed(upstream, dtype)
-        back = weights.kernel if gradient_scale == 1 else weights.kernel * gradient_scale
-        to_x = product(narrow, back, dtype, transpose_b=True)
-        return to_x, Affine(product(x, narrow, dtype, transpose_a=True), column_sums(upstream))
+        back = kernel if gradient_scale == 1 else kernel * gradient_scale
+        to_x = tf.matmul(upstream, back, transpose_b=True)
+        to_kernel = widened(tf.matmul(x, upstream, transpose_a=True))
+        return to_x, Affine(to_kernel, widened(column_sums(upstream)))
 
-    return _shifted(product(x, weights.kernel, dtype), weights.bias), pull
+    return _shifted(tf.matmul(x, kernel), weights.bias), pull
 
 
 def normalized_affine(x: tf.Tensor, weights: NormalizedAffine, dtype: str) -> Pulled:
@@ -46,40 +48,39 @@ def normalized_affine(x: tf.Tensor, weights: NormalizedAffine, dtype: str) -> Pu
     narrow_y, kernel = narrowed(y, dtype), weights.gain * weights.kernel
 
     def pull(upstream: tf.Tensor) -> tuple[tf.Tensor, NormalizedAffine]:
-        narrow = narrowed(upstream, dtype)
         # Centring the kernel over its inputs centres the product, as the norm's gradient must.
         centered = kernel - column_sums(kernel) * (1 / kernel.shape[0])
-        to_y = product(narrow, centered, dtype, transpose_b=True)
+        to_y = widened(tf.matmul(upstream, narrowed(centered, dtype), transpose_b=True))
         to_x = (to_y - y * row_means(to_y * y)) * scale
-        to_kernel = product(narrow_y, narrow, dtype, transpose_a=True)
+        to_kernel = widened(tf.matmul(narrow_y, upstream, transpose_a=True))
         to_gain = tf.reduce_sum(to_kernel * weights.kernel, axis=1, keepdims=True)
-        return to_x, NormalizedAffine(to_gain, to_kernel * weights.gain, column_sums(upstream))
+        to_bias = widened(column_sums(upstream))
+        return to_x, NormalizedAffine(to_gain, to_kernel * weights.gain, to_bias)
 
-    return _shifted(product(narrow_y, kernel, dtype), weights.bias), pull
+    return _shifted(tf.matmul(narrow_y, narrowed(kernel, dtype)), weights.bias), pull
 
 
 def attention(
-    queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor, mask: Mask, dtype: str
+    queries: tf.Tensor, keys: tf.Tensor, values: tf.Tensor, bias: tf.Tensor, mask: Mask
 ) -> Pulled:
     """All are [batch, heads, time, depth]."""
-    scale = queries.shape[3] ** -0.5
-    queries, keys, values = (narrowed(x, dtype) for x in (queries, keys, values))
+    scale, dtype = queries.shape[3] ** -0.5, queries.dtype
     scores = unfused(product(queries, keys, dtype, transpose_b=True))
     weights = tf.nn.softmax(scores * scale + bias)
     kept = mask(weights)
+    narrow_kept = narrowed(kept, dtype)
 
     def pull(upstream: tf.Tensor) -> list[tf.Tensor]:
-        upstream = narrowed(upstream, dtype)
         weighted = product(upstream, values, dtype, transpose_b=True) * kept
         to_scores = weighted - weights * tf.reduce_sum(weighted, axis=3, keepdims=True)
         to_scores = narrowed(to_scores * scale, dtype)
         return [
-            product(to_scores, keys, dtype),
-            product(to_scores, queries, dtype, transpose_a=True),
-            product(kept, upstream, dtype, transpose_a=True),
+            tf.matmul(to_scores, keys),
+            tf.matmul(to_scores, queries, transpose_a=True),
+            tf.matmul(narrow_kept, upstream, transpose_a=True),
         ]
 
-    return product(kept, values, dtype), pull
+    return tf.matmul(narrow_kept, values), pull
 
 
 def residual(branch: Callable[..., Pulled], mask: Mask, x: tf.Tensor, *arguments: Any) -> tf.Tensor:
@@ -90,13 +91,13 @@ def residual(branch: Callable[..., Pulled], mask: Mask, x: tf.Tensor, *arguments
         update, pull_branch = branch(x, *arguments)
 
         def pull(upstream: tf.Tensor) -> list[tf.Tensor]:
-            to_x, *others = pull_branch(mask(upstream))
+            to_x, *others = pull_branch(mask(narrowed(upstream, update.dtype)))
             return [to_x + upstream, *tf.nest.flatten(others)]
 
-        return mask(update) + x, pull
+        return widened(mask(update)) + x, pull
 
     return step(x, *arguments)
 
 
 def _shifted(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(unfused(x), bias)
+    return tf.nn.bias_add(unfused(x), narrowed(bias, x.dtype))

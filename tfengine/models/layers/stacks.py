@@ -1,11 +1,12 @@
 """The Transformer's stacks of blocks, which run over a whole sequence or one token at a time."""
 
-import functools
+import dataclasses
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
+from tfengine.core.products import RowPadding
 from tfengine.models.layers.attention import (
     CrossAttention,
     KeysAndValues,
@@ -59,6 +60,42 @@ class _Stack(BuiltLayer):
         self.norm = LayerNorm(width)
         self.seeds = keras.random.SeedGenerator()
 
+    def _train_blocks(
+        self, x: tf.Tensor, time: tf.Tensor, view: View, memory: Memory | None = None
+    ) -> tf.Tensor:
+        """Runs the blocks with dropout, and with their gradients written out."""
+        padding = RowPadding(x, self.compute_dtype)
+        x, view = padding.pad(x), dataclasses.replace(view, padding=padding)
+        source = (dataclasses.replace(view, bias=memory.bias), memory) if memory else None
+        dropouts = self._dropouts(view.batch, time, tf.shape(x)[0], memory)
+        return padding.crop(self._run_blocks(x, view, source, dropouts=dropouts)[0])
+
+    def _dropouts(
+        self, batch: tf.Tensor, time: tf.Tensor, rows: tf.Tensor, memory: Memory | None
+    ) -> BlockDropouts:
+        layers = len(self.attention)
+
+        def of_rows(rate: float, sites: int, width: int) -> PooledDropout:
+            return PooledDropout(rate, self.seeds, sites, [rows, width], time, self.compute_dtype)
+
+        def of_weights(keys: tf.Tensor) -> PooledDropout:
+            shape = [batch, self.heads, time, keys]
+            return PooledDropout(self.inner_dropout, self.seeds, layers, shape)
+
+        # Each takes the next seed, so their order is part of a stored run.
+        if memory is None:
+            return BlockDropouts(
+                of_rows(self.dropout, 1 + 2 * layers, self.width),
+                of_rows(self.inner_dropout, layers, self.hidden),
+                of_weights(time),
+            )
+        return BlockDropouts(
+            self_attention=of_weights(time),
+            cross_attention=of_weights(tf.shape(memory.bias)[3]),
+            residual=of_rows(self.dropout, 1 + 3 * layers, self.width),
+            hidden=of_rows(self.inner_dropout, layers, self.hidden),
+        )
+
     def _run_blocks(
         self,
         x: tf.Tensor,
@@ -90,8 +127,8 @@ class Encoder(_Stack):
         """Returns the states, which are meaningless on padding, and outside training the past."""
         batch, time = tf.unstack(tf.shape(ids), 2)
         view = View(batch, causal_bias(ids) if causal else padding_bias(self.embedding.mask(ids)))
-        dropouts = self._dropouts(batch, time) if training else None
-        x, past = self._run_blocks(self.embedding(ids), view, dropouts=dropouts)
+        x = self.embedding(ids)
+        x, past = (self._train_blocks(x, time, view), []) if training else self._run_blocks(x, view)
         return tf.reshape(x, [batch, time, self.width]), past
 
     def step(
@@ -101,29 +138,22 @@ class Encoder(_Stack):
         x = self.embedding.at(tokens, positions)
         return self._run_blocks(x, View(tf.size(tokens), bias), past=past)
 
-    def _dropouts(self, batch: tf.Tensor, time: tf.Tensor) -> BlockDropouts:
-        layers = len(self.attention)
-        inner = functools.partial(PooledDropout, self.inner_dropout, self.seeds, layers)
-        return BlockDropouts(
-            PooledDropout(self.dropout, self.seeds, 1 + 2 * layers, [batch, time, self.width]),
-            hidden=inner([batch, time, self.hidden]),
-            self_attention=inner([batch, self.heads, time, time]),
-        )
-
 
 class Decoder(_Stack):
     def read(self, mask: tf.Tensor, encoded: tf.Tensor) -> Memory:
         """mask: bool [batch, time]. encoded: float32 [batch, time, source width]."""
-        projected = self.source_key_value(tf.reshape(encoded, [-1, encoded.shape[2]]))
+        projected = self.source_key_value.narrow(tf.reshape(encoded, [-1, encoded.shape[2]]))
         parts = split_heads(projected, tf.shape(mask)[0], 2 * len(self.attention), self.heads)
         return Memory(tuple(map(KeysAndValues, parts[::2], parts[1::2])), padding_bias(mask))
 
     def call(self, ids: tf.Tensor, *, memory: Memory, training: bool = False) -> tf.Tensor:
         """ids: int32 [batch, time]. Returns float32 [batch, time, width]."""
         batch, time = tf.unstack(tf.shape(ids), 2)
-        view, source = View(batch, causal_bias(ids)), (View(batch, memory.bias), memory)
-        dropouts = self._dropouts(batch, time, tf.shape(memory.bias)[3]) if training else None
-        x, _ = self._run_blocks(self.embedding(ids), view, source, dropouts=dropouts)
+        x, view = self.embedding(ids), View(batch, causal_bias(ids))
+        if training:
+            x = self._train_blocks(x, time, view, memory)
+        else:
+            x, _ = self._run_blocks(x, view, (View(batch, memory.bias), memory))
         return tf.reshape(x, [batch, time, self.width])
 
     def source_attention(self, ids: tf.Tensor, memory: Memory) -> tf.Tensor:
@@ -147,15 +177,3 @@ class Decoder(_Stack):
         source = View(tf.shape(memory.bias)[0], memory.bias), memory
         x = self.embedding(tokens[:, None], first_position=tf.shape(past[0].keys)[2])
         return self._run_blocks(x, View(tf.shape(tokens)[0], None), source, past)
-
-    def _dropouts(self, batch: tf.Tensor, time: tf.Tensor, source_time: tf.Tensor) -> BlockDropouts:
-        layers = len(self.attention)
-        inner = functools.partial(PooledDropout, self.inner_dropout, self.seeds, layers)
-        return BlockDropouts(
-            self_attention=inner([batch, self.heads, time, time]),
-            cross_attention=inner([batch, self.heads, time, source_time]),
-            residual=PooledDropout(
-                self.dropout, self.seeds, 1 + 3 * layers, [batch, time, self.width]
-            ),
-            hidden=inner([batch, time, self.hidden]),
-        )
