@@ -66,7 +66,7 @@ def test_streams_hold_every_token_once_and_in_order(lines, window, size):
 
 def test_with_state_carried_two_half_windows_score_as_one_whole(tmp_path):
     builder = prepared(tmp_path, config(window=4)).builder
-    with seeded_globally(1):
+    with seeded_globally(2):
         network = builder.network()
     disturbed(lambda: network.models["main"])
     scorer, loss = builder.scorer(network, "main"), builder.metrics("main", ["loss"])

@@ -185,9 +185,9 @@ def test_light_rewriting_changes_no_gradient_and_no_later_call(tmp_path):
     accumulator = build_train_step(ready.builder, strategy_for("/CPU:0")).accumulators["main"]
     batch = seeded(ready.datasets["main"].batched.batch(np.arange(6)), 1, 0)
     before = context.context().function_call_options.as_attrs()
-    light = accumulator.compute_gradients([batch], 1.0).gradient.flat
+    light = accumulator.compute_gradients([batch], 1.0).gradients[0].flat
     assert context.context().function_call_options.as_attrs() == before
-    full = accumulator.function(np.float32(1), batch).gradient.flat
+    full = accumulator.function(np.float32(1), batch).gradients[0].flat
     np.testing.assert_allclose(light, full, atol=1e-4)
     assert np.abs(full).max() > 0.1
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfengine.config.schema import Config
 from tfengine.core.placement import is_on_gpu
 from tfengine.core.processor import has_fast_bfloat16
-from tfengine.runtime.devices import choose_device, strategy_for, tune_for_lanes
+from tfengine.runtime.devices import choose_device, compute_capabilities, strategy_for, tune_for_lanes
 from tfengine.runtime.process_group import ProcessGroup
 from tfengine.tasks.families import gains_from_bfloat16
 
@@ -69,8 +69,7 @@ def precision_of(config: Config, strategy: tf.distribute.Strategy) -> str:
         is_alone = strategy.num_replicas_in_sync == 1
         pays = is_alone and _is_plain(config) and gains_from_bfloat16(config.model)
         return "bfloat16" if pays and has_fast_bfloat16() else "float32"
-    cards = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    oldest = min((card.get("compute_capability", (0, 0)) for card in cards), default=(0, 0))
+    oldest = min(compute_capabilities(), default=(0, 0))
     return "bfloat16" if oldest >= _FIRST_WITH_BFLOAT16 else "float32"
 
 

@@ -137,8 +137,19 @@ def strategy_for(device: str) -> "tf.distribute.Strategy":
 
     names = [each.name for each in tf.config.list_logical_devices(device[1:4])]
     if len(names) > 1:
-        return tf.distribute.MirroredStrategy(names)
+        # TensorFlow's default is NCCL, even for a plug-in's devices that only go by the name GPU.
+        has_nccl = device != "/CPU:0" and min(compute_capabilities(), default=(0, 0)) > (0, 0)
+        copying = None if has_nccl else tf.distribute.ReductionToOneDevice()
+        return tf.distribute.MirroredStrategy(names, copying)
     return tf.distribute.OneDeviceStrategy(device)
+
+
+def compute_capabilities() -> list[tuple[int, int]]:
+    """Lists that of each visible GPU, with (0, 0) for one that is not NVIDIA's."""
+    import tensorflow as tf
+
+    cards = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [card.get("compute_capability") or (0, 0) for card in cards]
 
 
 def own_the_process() -> None:

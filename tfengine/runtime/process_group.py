@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ WAIT = "wait"
 class ProcessGroup:
     """The workers of one run. With one worker, these methods do no communication.
 
-    All workers must call `all_reduce`, `broadcast` and `exchange` in the same order.
+    All workers must call the sums, `broadcast` and `exchange` in the same order.
     Only the chief decides. It announces each thing that it does to the weights with `order`, and
     the others hear of it from `await_order` and do the same.
     """
@@ -45,15 +46,36 @@ class ProcessGroup:
     def is_chief(self) -> bool:
         return self.rank == 0
 
-    def all_reduce(self, tensors: Any) -> Any:
-        """Adds up a nest of tensors over the workers, without the host reading them."""
-        return tensors if self.size == 1 else self._sum(tensors)
+    def all_reduce(self, by_replica: Sequence[Any]) -> list[Any]:
+        """Takes a nest of tensors for each device, and gives each the sum of all workers'."""
+        return list(by_replica if self.strategy.num_replicas_in_sync == 1 else self._sum(by_replica))
+
+    def sum_over_workers(self, tensors: Any) -> Any:
+        """Adds up a nest of tensors, without the host reading them."""
+        if self.size == 1:
+            return tensors
+        zeros = [tf.nest.map_structure(tf.zeros_like, tensors) for _ in range(1, self.replicas)]
+        return self.all_reduce([tensors, *zeros])[0]
+
+    def distributed(self, by_replica: Sequence[Any]) -> Any:
+        """Makes one argument for `strategy.run` of a value for each of this worker's devices."""
+        return self.strategy.experimental_distribute_values_from_function(
+            lambda context: by_replica[context.replica_id_in_sync_group % self.replicas]
+        )
+
+    def map(self, function: Callable[..., Any], *by_replica: Sequence[Any]) -> list[Any]:
+        """Calls `function` for each device, with that device's arguments, and runs its ops there."""
+        results = []
+        for device, *arguments in zip(self.strategy.extended.worker_devices, *by_replica, strict=True):
+            with tf.device(device):
+                results.append(function(*arguments))
+        return results
 
     def broadcast(self, tensors: list[tf.Tensor]) -> list[tf.Tensor]:
         """Returns the chief's values of these tensors."""
         if not tensors:
             return []
-        return self.all_reduce(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
+        return self.sum_over_workers(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
 
     def exchange(self, value: Any) -> list[Any]:
         """Every worker's value, the chief's first. It travels as JSON, from host to host."""
@@ -81,17 +103,19 @@ class ProcessGroup:
         text = reason[:_LONGEST_REASON].encode(errors="backslashreplace").decode()
         eager.context().abort_collective_ops(tf.errors.ABORTED, f"<reason>{text}</reason>")
 
-    def _all_reduce(self, tensors: Any) -> Any:
-        def reduce(tensor: tf.Tensor) -> tf.Tensor:
-            first = self.rank * self.replicas
-            by_replica = self.strategy.experimental_distribute_values_from_function(
-                lambda context: (
-                    tensor if context.replica_id_in_sync_group == first else tf.zeros_like(tensor)
-                )
-            )
-            return self.strategy.reduce("SUM", by_replica, axis=None)
+    def _all_reduce(self, by_replica: Sequence[Any]) -> Any:
+        def on_replica(tensors: Any) -> Any:
+            context = tf.distribute.get_replica_context()
+            leaves = [tf.identity(x) for x in tf.nest.flatten(tensors)]  # Arguments have no device.
+            # One call joins its tensors, so they must be of one type.
+            sums = {
+                dtype: iter(context.all_reduce("SUM", [x for x in leaves if x.dtype == dtype]))
+                for dtype in dict.fromkeys(x.dtype for x in leaves)
+            }
+            return tf.nest.pack_sequence_as(tensors, [next(sums[x.dtype]) for x in leaves])
 
-        return tf.nest.map_structure(reduce, tensors)
+        sums = self.strategy.run(on_replica, (self.distributed(by_replica),))
+        return self.strategy.experimental_local_results(sums)
 
     def _gather(self, words: np.ndarray, kind: int) -> np.ndarray:
         """A collective keeps its first shape, so each `kind` of message has one of its own."""

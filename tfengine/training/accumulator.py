@@ -32,7 +32,7 @@ _SEEDS_PER_SHARD = 2**16
 
 
 class GradientResult(NamedTuple):
-    gradient: Gradient  # of the summed loss, times the loss scale
+    gradients: list[Gradient]  # of the summed loss times the loss scale, on each device
     outputs: list[LossOutput]  # of each shard
     statistics: dict[int, tf.Tensor]  # new values of non-trainable weights, by their position
 
@@ -70,7 +70,7 @@ class GradientAccumulator:
         self.reset()
 
     def reset(self) -> None:
-        self.gradient: Gradient | None = None
+        self.gradients: list[Gradient] = []  # on each device
         self.logged: list[Mapping[str, Total]] = []  # for each shard
         self.overwritten: dict[int, tf.Tensor] = {}  # the statistics as they were, by position
 
@@ -87,8 +87,8 @@ class GradientAccumulator:
             part = Shard(rows, mine.is_idle, mine.among * round(len(mine.rows) / len(rows)))
             return self._over_lanes(batch, part, own_seed, loss_scale)
 
-        for gradient, outputs, statistics in self._splitter(compute, mine.rows, batch):
-            self.gradient = gradient if self.gradient is None else self.gradient.plus(gradient)
+        for gradients, outputs, statistics in self._splitter(compute, mine.rows, batch):
+            self._add(gradients)
             self.logged += [{**each.logged, OBJECTIVE: each.loss} for each in outputs]
             self._assign(statistics)
         if group.size > 1:
@@ -111,6 +111,12 @@ class GradientAccumulator:
                 "XLA cannot compile this model or objective, so turn train.xla off. "
                 + (f"It has no kernel for {cause[1]}." if cause else cause_of(error))
             ) from error
+
+    def _add(self, gradients: list[Gradient]) -> None:
+        self.gradients = self._sum([self.gradients, gradients]) if self.gradients else gradients
+
+    def _sum(self, terms: Sequence[list[Gradient]]) -> list[Gradient]:
+        return self._group.map(lambda *own: functools.reduce(Gradient.plus, own), *terms)
 
     def _assign(self, statistics: Mapping[int, tf.Tensor]) -> None:
         if not statistics:
@@ -147,7 +153,7 @@ class GradientAccumulator:
         results += [job.result() for job in jobs] or map(lane, others)
         self._has_run = True
 
-        result = _joined(results)
+        result = _joined(results, self._sum([each.gradients for each in results]))
         for output, shard in zip(result.outputs, shards, strict=True):
             if not shard.is_idle:
                 self.carried_state.keep(output, batch.streams(shard.rows))
@@ -155,20 +161,19 @@ class GradientAccumulator:
 
     def _over_replicas(self, loss_scale: tf.Tensor, *shards: Batch) -> GradientResult:
         strategy = self._group.strategy
-        given = strategy.experimental_distribute_values_from_function(
-            lambda context: shards[context.replica_id_in_sync_group % len(shards)]
-        )
+        given = self._group.distributed(shards)
 
         def compiled(*arguments: object) -> GradientResult:
             return tf.function(self._on_replica, jit_compile=True, autograph=False)(*arguments)
 
         results = strategy.run(compiled if self._xla else self._on_replica, (loss_scale, given))
-        gradient, outputs, statistics = _joined(strategy.experimental_local_results(results))
+        local = strategy.experimental_local_results(results)
+        gradients, outputs, statistics = _joined(local, [each.gradients[0] for each in local])
         # To add losses from several devices outside the graph, the host would wait for each.
         with tf.device(strategy.extended.worker_devices[0]):
             losses = [Total(*map(tf.identity, each.loss)) for each in outputs]
         outputs = [each._replace(loss=loss) for each, loss in zip(outputs, losses, strict=True)]
-        return GradientResult(gradient, outputs, statistics)
+        return GradientResult(gradients, outputs, statistics)
 
     def _on_replica(self, loss_scale: tf.Tensor, batch: Batch) -> GradientResult:
         model = self._task.model
@@ -189,11 +194,10 @@ class GradientAccumulator:
         statistics = {position: value for position, value in values if value is not None}
         gradients = tape.gradient(output.loss.sum, self._packing.weights, loss_scale)
         self.reached = frozenset(name for name, each in gradients.items() if each is not None)
-        return GradientResult(self._packing.pack(gradients), [output], statistics)
+        return GradientResult([self._packing.pack(gradients)], [output], statistics)
 
 
-def _joined(results: Sequence[GradientResult]) -> GradientResult:
+def _joined(results: Sequence[GradientResult], gradients: list[Gradient]) -> GradientResult:
     """The first shard's running statistics stand for all."""
-    gradient = functools.reduce(Gradient.plus, (each.gradient for each in results))
     outputs = [output for each in results for output in each.outputs]
-    return GradientResult(gradient, outputs, results[0].statistics)
+    return GradientResult(gradients, outputs, results[0].statistics)

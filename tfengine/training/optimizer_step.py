@@ -1,7 +1,7 @@
 """Applying a gradient to the weights, by one of the update rules."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
@@ -72,12 +72,16 @@ class Optimizer:
         rate: tf.Tensor,
         reached: frozenset[str],
     ) -> None:
-        """Applies the gradient times `factor`, or changes nothing."""
+        """Applies the gradient times `factor`, or changes nothing. It may be distributed."""
+
+        def scaled(multiply: Callable) -> Gradient:
+            return self._strategy.run(lambda own: own.times(factor, multiply), (gradient,))
+
         if not self.idles_without_branch:
-            tf.cond(ok, lambda: self.apply(gradient.times(factor), rate, reached), lambda: None)
+            tf.cond(ok, lambda: self.apply(scaled(tf.multiply), rate, reached), lambda: None)
             return
         factor, rate = (tf.where(ok, each, 0.0) for each in (factor, rate))
-        self.apply(gradient.times(factor, tf.math.multiply_no_nan), rate, reached, ok)
+        self.apply(scaled(tf.math.multiply_no_nan), rate, reached, ok)
 
     def apply(
         self,

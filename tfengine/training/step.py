@@ -33,7 +33,7 @@ from tfengine.training.options import TrainOptions
 from tfengine.training.specs import TaskSpec
 
 Batches = Mapping[str, Sequence[ShardableBatch]]  # of one update, by task
-_Sums = dict[str, tuple[Gradient, Total]]  # by task, over all workers
+_Sums = dict[str, tuple[list[Gradient], Total]]  # by task, over all workers; on each device
 
 COPY = "copy"  # the order to take over the chief's variables
 
@@ -137,7 +137,7 @@ class TrainStep:
         sums = {name: each for name, each in sums.items() if each[1].count != 0}
         if not sums:
             return Trial(0.0, 0.0, None, metrics)
-        loss, gradient, factor = self._mean(sums, self._loss_scale.at(step))
+        loss, (gradient, *_), factor = self._mean(sums, self._loss_scale.at(step))
         gradient = gradient.times(factor)
         return Trial(float(loss), float(gradient.norm()), gradient, metrics)
 
@@ -195,13 +195,13 @@ class TrainStep:
                 for position, batch in enumerate(of_task):
                     seed = (self.seed, step, name, position)
                     accumulator.accumulate(batch, seed, self._loss_scale.at(step))
-                gradient, logged[name] = accumulator.gradient, accumulator.logged
+                gradients, logged[name] = accumulator.gradients, accumulator.logged
             finally:
                 accumulator.reset()
-            if gradient is not None and self.tasks[name].weight:
+            if gradients and self.tasks[name].weight:
                 losses = zip(*(each[OBJECTIVE] for each in logged[name]), strict=True)
                 loss = Total(*(functools.reduce(tf.add, terms) for terms in losses))
-                sums[name] = self.group.all_reduce((gradient, loss))
+                sums[name] = self.group.all_reduce(gradients), self.group.sum_over_workers(loss)
 
         def undo() -> None:
             for name, (vectors, statistics) in reversed(before.items()):
@@ -214,7 +214,7 @@ class TrainStep:
 
     def _mean(
         self, sums: _Sums, loss_scale: tf.Tensor | float
-    ) -> tuple[tf.Tensor, Gradient, tf.Tensor]:
+    ) -> tuple[tf.Tensor, list[Gradient], tf.Tensor]:
         """Divides each task's sums once by its own count, weighs them, and adds them up.
 
         The gradient is still to be multiplied by the last result, which clipping can join.
@@ -228,34 +228,36 @@ class TrainStep:
         loss, gradients = functools.reduce(tf.add, losses), [each[0] for each in sums.values()]
         if len(sums) == 1:
             return loss, gradients[0], factors[0]
-        return (
-            loss,
-            functools.reduce(Gradient.plus, map(Gradient.times, gradients, factors)),
-            tf.ones([]),
-        )
+
+        def weighted_sum(*by_task: Gradient) -> Gradient:
+            return functools.reduce(Gradient.plus, map(Gradient.times, by_task, factors))
+
+        return loss, self.group.map(weighted_sum, *gradients), tf.ones([])
 
     def _trace_apply(self, *names: str) -> tf.types.experimental.PolymorphicFunction:
         """Makes the graph that divides, clips and applies the sums of these tasks."""
         reached = [self.accumulators[name].reached for name in names]
 
         def apply(
-            sums: list[tuple[Gradient, Total]], scalars: tf.Tensor, ok: tf.Tensor
+            sums: list[tuple[list[Gradient], Total]], scalars: tf.Tensor, ok: tf.Tensor
         ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
             rate, loss_scale = tf.unstack(tf.cast(scalars[:2], tf.float32))
             least, most, limit = tf.unstack(scalars[2:])
-            loss, gradient, factor = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
-            norm = gradient.norm() * tf.abs(tf.cast(factor, tf.float64))
+            loss, gradients, factor = self._mean(dict(zip(names, sums, strict=True)), loss_scale)
+            norm = gradients[0].norm() * tf.abs(tf.cast(factor, tf.float64))
             ok &= tf.math.is_finite(loss) & tf.math.is_finite(norm)
             ok &= tf.equal(norm, 0) | ((least <= norm) & (norm <= most))
             for _, total in sums:  # A task with nothing to learn from must not move its head.
                 ok &= tf.not_equal(total.count, 0)
 
             factor *= tf.cast(tf.minimum(limit / norm, 1), tf.float32)
+            gradient = self.group.distributed(gradients)
             self.optimizer.apply_if(ok, gradient, factor, rate, frozenset[str]().union(*reached))
             return loss, norm, ok
 
         total = Total(tf.TensorSpec([]), tf.TensorSpec([]))
-        signature = [[(self.optimizer.packing.spec(each), total) for each in reached]]
+        specs = map(self.optimizer.packing.spec, reached)
+        signature = [[([each] * self.group.replicas, total) for each in specs]]
         signature += [tf.TensorSpec([5], tf.float64), tf.TensorSpec([], bool)]
         return tf.function(apply, input_signature=signature, autograph=False)
 
