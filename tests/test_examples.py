@@ -29,6 +29,7 @@ def test_the_batcher_feeds_fit():
     assert example("keras_fit").main().history["val_accuracy"][-1] > 0.95
 
 
+@pytest.mark.slow
 def test_the_graph_model_learns_arithmetic(tmp_path, capsys):
     assert example("own_graph_model").main(tmp_path).best["value"] > 95
     assert capsys.readouterr().out == "4\n"

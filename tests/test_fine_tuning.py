@@ -61,7 +61,7 @@ CASES = {
     "t5": ("flan-t5", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
     "bart": ("bart", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
 }
-SLOW = ("value", "retriever", "llama", "t5", "bart")
+SLOW = ("value", "tagger", "retriever", "llama", "t5", "bart")
 LAST = 150
 
 
@@ -204,6 +204,7 @@ def test_lora_stores_the_frozen_weights_once_and_shares_them(tmp_path):
         tfengine.predict(tmp_path / "continued", TEXTS)
 
 
+@pytest.mark.slow
 def test_a_factory_and_a_further_head_share_the_published_encoder(tmp_path, messages):
     model, _ = publish(tmp_path / "published", "bert", "base")
     config = config_for(
@@ -233,6 +234,7 @@ def test_no_text_goes_past_the_models_positions(tmp_path):
     assert too_long["error"].endswith("limit of 23. Split it, or set data.too_long to truncate.")
 
 
+@pytest.mark.slow
 def test_a_real_model_from_the_hub_knows_more_than_its_data(tmp_path):
     name = "sentence-transformers/all-MiniLM-L6-v2"
     try:

@@ -34,6 +34,7 @@ def classifier(texts, tokenizer):
     return {"model": CLASSIFIER, "data": data, "train": {"max_steps": 0}}
 
 
+@pytest.mark.slow
 def test_exports_ignore_case_and_decomposition_without_tensorflow_text(tmp_path):
     variants = [*TEXTS, *map(str.upper, TEXTS)]
     variants += [unicodedata.normalize("NFD", text.title()) for text in TEXTS]

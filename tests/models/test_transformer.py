@@ -118,6 +118,7 @@ def test_stepwise_logits_equal_teacher_forcing(model):
         np.testing.assert_allclose(logits, expected[:, time], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
     options = DecodeOptions(beam_size=3, n_best=3)
     module = tf.Module()

@@ -59,7 +59,22 @@ def assert_serves(folder, expected):
         assert_alike(outputs, {name: each[row] for name, each in served.items()})
 
 
+# The others are slow. Predicting, which all do, already shows that their weights are found.
+QUICK = ("transformer", "classifier", "tree_lstm", "language_model", "own_regression")
+
+
 @pytest.mark.parametrize("name", CASES)
+def test_a_stored_run_predicts_as_it_did(release, name):
+    expected = runs.record(release / f"{name}.json")
+    options = {"checkpoint": LAST, "trust_code": name == "own_regression"}
+    predictions = tfengine.predict(release / "runs" / name, expected["inputs"], **options)
+    for prediction, outputs in zip(predictions, expected["outputs"], strict=True):
+        assert_alike(prediction, outputs)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[] if n in QUICK else pytest.mark.slow) for n in CASES]
+)
 def test_a_stored_run_opens_whole(release, name, subtests):
     run, expected = release / "runs" / name, runs.record(release / f"{name}.json")
     options = {"checkpoint": LAST, "trust_code": name == "own_regression"}
@@ -67,10 +82,6 @@ def test_a_stored_run_opens_whole(release, name, subtests):
     stored = runs.contents(run)
     with subtests.test("its export serves"):
         assert_serves(release / "exports" / name, expected)
-    with subtests.test("it predicts"):
-        predictions = tfengine.predict(run, expected["inputs"], **options)
-        for prediction, outputs in zip(predictions, expected["outputs"], strict=True):
-            assert_alike(prediction, outputs)
     with subtests.test("it exports"):
         assert_serves(tfengine.export(run, release / "export", **options), expected)
     with subtests.test("it scores"):
@@ -84,7 +95,7 @@ def test_a_stored_run_opens_whole(release, name, subtests):
         assert_trained_alike(run, log, variables)
 
 
-@pytest.mark.parametrize("config", [None, "stopped.yaml"])
+@pytest.mark.parametrize("config", [pytest.param(None, marks=pytest.mark.slow), "stopped.yaml"])
 def test_a_stopped_run_goes_on_with_the_defaults_that_it_began_with(release, config):
     run, left_alone = release / "runs/stopped", release / "runs/left_alone"
     config, ledger = config and release / config, runs.lines(run / "watchers/dev/ledger.jsonl")

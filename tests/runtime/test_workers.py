@@ -164,6 +164,7 @@ def test_sigterm_ends_a_worker_that_waits_for_the_others_to_join(tmp_path):
         assert ends_of(worker) == ([143], [""])
 
 
+@pytest.mark.slow
 def test_sigterm_ends_a_worker_that_prepares_and_one_that_waits_for_it(tmp_path):
     each = [{"MISHAP": "prepares for ever"}, {"MISHAP": "waits for the chief"}]
     with started_workers(tmp_path / "run", runs.config_file(tmp_path), each=each) as workers:
@@ -175,6 +176,7 @@ def test_sigterm_ends_a_worker_that_prepares_and_one_that_waits_for_it(tmp_path)
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.slow
 def test_sigterm_to_another_worker_reaches_the_chief_during_the_last_scoring(tmp_path):
     run, each = tmp_path / "run", [{"MISHAP": "scores until told of a signal"}, {}]
     limit = "--set", "train.max_steps=2"

@@ -24,6 +24,7 @@ def config(folder, trees=TREES, **model):
     return {"model": model, "data": {"train": {"tree": folder / "trees.txt"}}}
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_lone_leaf_a_wide_node_and_a_chain_5000_deep(tmp_path, cli, capsys):
     run, options = tmp_path / "run", config(tmp_path, [*TREES, "", CHAIN])
     (tmp_path / "dev.txt").write_text("\n".join(TREES), "utf-8")

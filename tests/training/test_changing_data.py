@@ -33,6 +33,7 @@ def examples_by_epoch(run):
     return [sum(each["examples"] for each in log if each["epoch"] == epoch) for epoch in (1, 2, 3)]
 
 
+@pytest.mark.slow
 def test_each_epoch_reads_what_the_command_wrote_even_across_crashes(tmp_path):
     options = regenerating(tmp_path)
     tfengine.train(tmp_path / "alone", options)
