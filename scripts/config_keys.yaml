@@ -544,7 +544,7 @@ train:
   allow_padding_leak: Accepts [a model of your own](python.md#your-own-model) whose answers depend on the other examples in a batch.
   max_nonfinite: The run stops after more than this many recent [steps that are not finite](crashes.md#steps-that-are-not-finite).
   max_dumps: The number of steps that are not finite which are saved for replay.
-  precision: The number format for [mixed precision](devices.md#mixed-precision), where `auto` is `bfloat16` for a built-in model on a recent GPU, and otherwise `float32`.
+  precision: The number format for [mixed precision](devices.md#mixed-precision), where `auto` is `bfloat16` for a built-in model on a recent GPU or a CPU with a matrix unit, and otherwise `float32`.
   xla:
     text: Compiles the training step with [XLA](devices.md#xla).
     resume: *new_epoch

@@ -1,11 +1,13 @@
 """python -m benchmarks.trees --data FOLDER"""
 
 import argparse
+import multiprocessing
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from tfengine.runtime.devices import start_tensorflow
+from benchmarks.trees.parts import measure
 
 _PARTS = ("chains", "inference", "treebank")
 
@@ -20,26 +22,12 @@ def main(arguments: Sequence[str]) -> int:
     if not (folder / "train.txt").is_file():
         parser.error(f"{folder} has no train.txt")
 
-    start_tensorflow()
-    from benchmarks.trees import inference, training
-
-    parts = {
-        "chains": (
-            "Training on one chain, 300 units",
-            training.measure_chains(500, 300, given.rounds),
-        ),
-        "inference": (
-            "Inference on 64 random trees of 128 leaves, 1,024 units",
-            inference.measure(128, 1024, 64, given.rounds),
-        ),
-        "treebank": (
-            "Training on SST, 300 units",
-            training.measure_treebank(folder / "train.txt", 300, 64, 20, given.rounds),
-        ),
-    }
-    print(f"Medians of {given.rounds} rounds, with the least and the most.")
-    for title, figures in (parts[name] for name in _PARTS if name in given.parts):
-        print(f"\n{title}", *figures, sep="\n", flush=True)
+    print(f"Medians of {given.rounds} rounds, with the least and the most.", flush=True)
+    for part in (each for each in _PARTS if each in given.parts):
+        # A process cannot change its threads, nor lower its peak memory.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            lines = pool.submit(measure, part, folder / "train.txt", given.rounds).result()
+        print("", *lines, sep="\n", flush=True)
     return 0
 
 

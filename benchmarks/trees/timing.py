@@ -1,11 +1,14 @@
 """Timing rivals in turns, so that a drift of the machine's speed reaches all alike."""
 
+import contextlib
+import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
-import tensorflow as tf
+from tfengine.runtime.devices import start_tensorflow
 
 # Does some work, and returns how much.
 Job = Callable[[], float]
@@ -36,13 +39,17 @@ def ratio(subject: str, above: list[float], below: list[float]) -> Ratio:
     return Ratio(subject, [a / b for a, b in zip(above, below, strict=True)])
 
 
-def matrix_products(times: int = 8) -> Job:
-    """Returns floating-point operations, so its rate is the limit of this machine."""
-    matrix, product = tf.random.normal([_SIDE, _SIDE]), tf.function(tf.matmul)
+@contextlib.contextmanager
+def matrix_products() -> Iterator[Job]:
+    """Gives a job whose rate is this machine's limit in float32, from a process with all cores."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), start_tensorflow) as pool:
+        yield lambda: pool.submit(_multiply).result()
 
-    def job() -> float:
-        for _ in range(times):
-            product(matrix, matrix).numpy()
-        return times * 2 * _SIDE**3
 
-    return job
+def _multiply(times: int = 8) -> float:
+    import tensorflow as tf
+
+    matrix = tf.ones([_SIDE, _SIDE])
+    for _ in range(times):
+        tf.matmul(matrix, matrix)[0, 0].numpy()
+    return times * 2 * _SIDE**3

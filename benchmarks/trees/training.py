@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from benchmarks.trees.timing import Job, Ratio, matrix_products, rates, ratio
+from tfengine.builders.placement import Placement
 from tfengine.builders.preparation import prepare, request
 from tfengine.builders.train_step import build_train_step
 from tfengine.config.schema import ONLY_TASK
 from tfengine.data.batching.loader import CorpusBatch, DataLoader
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
-from tfengine.runtime.devices import choose_device, strategy_for
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.step import StepInfo, TrainStep
 
@@ -27,12 +27,12 @@ _SINGLE_UPDATES = 100
 def measure_treebank(
     trees: Path, width: int, batch: int, updates: int, rounds: int
 ) -> Iterator[Ratio]:
-    train_step, corpus = _train_step({"tree": trees}, width)
+    usual, corpus = _train_step({"tree": trees}, width)
+    exact, _ = _train_step({"tree": trees}, width, "float32")
 
-    def job(size: int, updates: int, bucket: bool = False) -> Job:
-        loader = DataLoader(
-            corpus, corpus.sampler(BatchingOptions(size=size, bucket=bucket, exact=True))
-        )
+    def job(size: int, updates: int, bucket: bool = False, train_step: TrainStep = usual) -> Job:
+        sampler = corpus.sampler(BatchingOptions(size=size, bucket=bucket, exact=True))
+        loader = DataLoader(corpus, sampler, sharding=train_step.sharding)
         loaders.callback(loader.close)
 
         def train() -> float:
@@ -49,13 +49,14 @@ def measure_treebank(
         jobs = {
             "single": job(1, min(_SINGLE_UPDATES, 10 * updates)),
             "random": job(batch, updates),
-            "limit": matrix_products(),
+            "limit": loaders.enter_context(matrix_products()),
             "grouped": job(batch, updates, bucket=True),
+            "random float32": job(batch, updates, train_step=exact),
         }
         speeds = rates(jobs, rounds)
     mean_tree = _operations(corpus, np.arange(len(corpus)), width) / len(corpus)
     yield Ratio("GFLOP/s of a large matrix product", [each / 1e9 for each in speeds["limit"]])
-    for name in ("random", "grouped"):
+    for name in ("random", "grouped", "random float32"):
         rate = [each / mean_tree for each in speeds[name]]
         yield Ratio(f"trees of the mean size a second, in {name} batches of {batch}", rate)
         yield ratio("  against batches of 1", speeds[name], speeds["single"])
@@ -63,7 +64,6 @@ def measure_treebank(
 
 
 def measure_chains(depth: int, width: int, rounds: int) -> Iterator[Ratio]:
-    """Run this first, since a process's peak memory never falls."""
     chains = ["(1 " * each + "(0 a)" + " (0 b))" * each for each in (1, depth, 10 * depth)]
     train_step, corpus = _train_step([{"tree": chain} for chain in chains], width)
 
@@ -89,16 +89,19 @@ def _update(train_step: TrainStep, batches: list[CorpusBatch]) -> StepInfo:
     return next(train_step.read())
 
 
-def _train_step(train: Any, width: int) -> tuple[TrainStep, Corpus]:
+def _train_step(train: Any, width: int, precision: str = "auto") -> tuple[TrainStep, Corpus]:
     config = {
         "model": {"type": "tree_lstm", "width": width, "dropout": 0.25},
         "data": {"train": train},
         "optimizer": "adagrad",
+        "train": {"precision": precision},
     }
     with tempfile.TemporaryDirectory() as folder:
         run = RunDirectory(folder)
-        prepared = prepare(run, request(run, config, (), None))
-    train_step = build_train_step(prepared.builder, strategy_for(choose_device("auto")))
+        asked = request(run, config, (), None)
+        placement = Placement.choose(asked.config, "auto")
+        prepared = prepare(run, asked)
+    train_step = build_train_step(prepared.builder, placement.strategy, placement.lanes)
     return train_step, prepared.datasets[ONLY_TASK].train
 
 

@@ -47,6 +47,7 @@ class Trees(Classification):
     splits_words = False
     defaults = GRAPH_DEFAULTS
     can_truncate = False
+    gains_from_lanes = True
 
     @classmethod
     def from_options(cls, model: Any, data: DataOptions) -> Task:
