@@ -15,12 +15,13 @@ if TYPE_CHECKING:
     from tfengine.graphs.calls import Operation
     from tfengine.graphs.language import GraphLanguage
     from tfengine.inference.export import export
-    from tfengine.inference.predict import predict
+    from tfengine.inference.loaded import LoadedModel, load, predict
 
 __all__ = [
     "DynamicBatcher",
     "Error",
     "GraphLanguage",
+    "LoadedModel",
     "Operation",
     "RunError",
     "UsageError",
@@ -29,6 +30,7 @@ __all__ = [
     "evaluate",
     "export",
     "group_by_batches",
+    "load",
     "predict",
     "train",
     "watch",
@@ -41,13 +43,15 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 _HOMES = {
     "DynamicBatcher": "graphs.batcher",
     "GraphLanguage": "graphs.language",
+    "LoadedModel": "inference.loaded",
     "Operation": "graphs.calls",
     "batches": "data.batching.padding",
     "epochs": "data.batching.grouping",
     "group_by_batches": "data.batching.grouping",
     "evaluate": "api.evaluate",
     "export": "inference.export",
-    "predict": "inference.predict",
+    "load": "inference.loaded",
+    "predict": "inference.loaded",
     "train": "api.train",
     "watch": "api.evaluate",
 }

@@ -87,9 +87,10 @@ class Builder:
             self.config, self.pretrained.architecture, vocabularies
         )
 
-    def schema(self, task: str) -> Schema:
+    def schema(self, task: str, cut_at: int | None = None) -> Schema:
+        """Fields are cut as the config says, or else to `cut_at` tokens."""
         data = self.config.all_tasks[task].data
-        cut_at = data.max_length if data.too_long == "truncate" else None
+        cut_at = data.max_length if data.too_long == "truncate" else cut_at
         return self.config.task(task).schema(self._vocabularies_of(task), cut_at)
 
     def longest_field(self, task: str, alone: bool = False) -> int | None:
@@ -99,9 +100,10 @@ class Builder:
         published = Published(self.pretrained.architecture, self._spec(task).template)
         return longest_field(self.config.task(task), published, alone)
 
-    def served_schema(self, task: str) -> Schema:
+    def served_schema(self, task: str, cut_at: int | None = None) -> Schema:
         """Returns the schema with the inputs of prediction and of an export."""
-        schema, like = self.schema(task), self.config.task(task).served_inputs(self.config.decode)
+        schema = self.schema(task, cut_at)
+        like = self.config.task(task).served_inputs(self.config.decode)
         return dataclasses.replace(
             schema, inputs={n: schema.inputs[each] for n, each in like.items()}
         )

@@ -1,12 +1,13 @@
 """A model's answers, in the order of their inputs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from tfengine.core.batch import Batch
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
@@ -67,14 +68,17 @@ class Predictor:
         by_class: bool = True,
     ) -> Iterator[Prediction]:
         """Yields each example's outputs, without those for every class unless `by_class`."""
-        inputs, left_out = corpus.without_targets(), () if by_class else (CLASSES, PROBABILITIES)
+        inputs, left_out = self._needed(corpus), () if by_class else (CLASSES, PROBABILITIES)
         for start in range(0, len(inputs), self.at_once):
             chunk = inputs.select(np.arange(start, min(start + self.at_once, len(inputs))))
             for columns, row in self._predict(chunk, between_batches, left_out):
-                yield {
-                    name: list(self.classes) if column is None else _plain(column, row)
-                    for name, column in columns.items()
-                }
+                yield row_of(columns, row, self.classes)
+
+    def _run(self, corpus: Corpus, indices: np.ndarray) -> dict[str, tf.Tensor | None]:
+        return self.function(corpus.inputs(indices))
+
+    def _needed(self, corpus: Corpus) -> Corpus:
+        return corpus.without_targets()
 
     def _predict(
         self, corpus: Corpus, between_batches: Callable[[], None], left_out: tuple[str, ...]
@@ -82,11 +86,8 @@ class Predictor:
         """Gives each example's batch and row. Python's numbers would take eight times the room."""
 
         def answer(indices: np.ndarray) -> dict[int, tuple[_Columns, int]]:
-            columns = {
-                name: None if values is None else _decoded(values.numpy())
-                for name, values in self.function(corpus.inputs(indices)).items()
-                if name not in left_out
-            }
+            outputs = self._run(corpus, indices).items()
+            columns = columns_of({name: each for name, each in outputs if name not in left_out})
             return {index: (columns, row) for row, index in enumerate(indices.tolist())}
 
         found: dict[int, tuple[_Columns, int]] = {}
@@ -95,6 +96,37 @@ class Predictor:
             for part in self._splitter(answer, indices, corpus):
                 found |= part
         return [found[index] for index in range(len(corpus))]
+
+
+class BatchPredictor(Predictor):
+    """Runs a function of whole batches, whose examples keep their targets."""
+
+    def __init__(
+        self,
+        compute: Callable[[Batch], dict[str, tf.Tensor]],
+        main: str,
+        schema: Schema,
+        batching: BatchingOptions,
+    ) -> None:
+        self.main, self.classes, self.at_once = main, (), EXAMPLES_AT_ONCE
+        self._batching = batching
+        self._splitter = BatchSplitter()
+        self.function = tf.function(compute, input_signature=[schema.batch_spec()], autograph=False)
+
+    def _run(self, corpus: Corpus, indices: np.ndarray) -> dict[str, tf.Tensor | None]:
+        return self.function(corpus.batch(indices))
+
+    def _needed(self, corpus: Corpus) -> Corpus:
+        return corpus
+
+
+def columns_of(outputs: Mapping[str, tf.Tensor | None]) -> _Columns:
+    return {k: None if each is None else _decoded(each.numpy()) for k, each in outputs.items()}
+
+
+def row_of(columns: _Columns, row: int, classes: Sequence[str] = ()) -> Prediction:
+    """Gives one example's outputs as Python's own values. A column of None holds the classes."""
+    return {k: list(classes) if each is None else _plain(each, row) for k, each in columns.items()}
 
 
 def _decoded(values: np.ndarray) -> np.ndarray:

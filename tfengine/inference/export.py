@@ -1,26 +1,21 @@
 """Exporting a run's model, in any of the formats."""
 
-import contextlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from tfengine.builders.averaging import load_averaged
 from tfengine.builders.builder import choose_task
-from tfengine.builders.stored_run import Which, load_run, opening, stored_config
+from tfengine.builders.stored_run import Which, stored_config
 from tfengine.config.errors import nearest
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
-from tfengine.core.variables import WEIGHTS_PREFIX
 from tfengine.inference import huggingface, saved_model
 from tfengine.inference.output_files import check_outside_runs
 from tfengine.models.pretrained.layers import merge_adapters
 from tfengine.runtime.devices import on_its_device
 from tfengine.runtime.versions import package_versions
 from tfengine.storage import atomic, records
-from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.run_directory import RunDirectory, local_path
 
 # By format: what writes it, and where its description goes.
@@ -51,13 +46,8 @@ def export(
         raise UsageError(f"--format {format} is not offered; {nearest(format, _WRITERS)}")
     if format == "huggingface":
         huggingface.check_exportable(config, task)
-    with contextlib.ExitStack() as stack:
-        model, last = stack.enter_context(load_run(run, config, checkpoint, named))
-        steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
-        chosen = [*(stack.enter_context(opening(run, step)) for step in steps), last]
-        if steps:
-            model.assign(_mean_weights(chosen), last.path)
-    merge_adapters(model.network.models[task])
+    with load_averaged(run, config, checkpoint, named, average) as (model, chosen):
+        merge_adapters(model.network.models[task])
     description = {
         "format_version": records.FORMAT_VERSION,
         "steps": [each.step for each in chosen],
@@ -68,7 +58,7 @@ def export(
         write, description_file = _WRITERS[format]
         write(staging, model, task)
         records.write_record(staging / description_file, description)
-    source = "the mean of steps" if steps else "step"
+    source = "the mean of steps" if average > 1 else "step"
     log.info(f"Exported {source} {', '.join(str(each.step) for each in chosen)} to {output}.")
     return folder
 
@@ -79,29 +69,3 @@ def _empty_folder(output: str | os.PathLike[str]) -> Path:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"--output {output} exists and is not an empty folder. Name a new one.")
     return folder
-
-
-def _steps_before(run: RunDirectory, last: Checkpoint, average: int, prelude: int) -> list[int]:
-    """Up to the `prelude`'s last step, most of the model is untrained."""
-    if average < 1:
-        raise UsageError(f"--average must be 1 or more, not {average}.")
-    earlier, in_run = list(last.lineage.items())[-average:-1], run.checkpoints.lineage()
-    steps = [s for s, id_ in earlier if s in run.checkpoints.steps() and in_run.get(s) == id_]
-    steps = [step for step in steps if step > prelude]
-    if len(steps) + 1 < average:
-        raise UsageError(
-            f"--average {average} needs the last {average} checkpoints up to step {last.step}, and "
-            f"only {len(steps) + 1} survive ({', '.join(map(str, [*steps, last.step]))}). Lower "
-            "it, choose a later --checkpoint, or train with a higher train.keep."
-        )
-    return steps
-
-
-def _mean_weights(checkpoints: Sequence[Checkpoint]) -> dict[str, np.ndarray]:
-    """Counters and other whole numbers stay those of the last."""
-    last = checkpoints[-1].read(WEIGHTS_PREFIX)
-    sums = {name: v.astype(np.float64) for name, v in last.items() if v.dtype.kind == "f"}
-    for checkpoint in checkpoints[:-1]:
-        values = checkpoint.read(WEIGHTS_PREFIX)
-        sums = {name: total + values[name] for name, total in sums.items()}
-    return last | {n: (total / len(checkpoints)).astype(last[n].dtype) for n, total in sums.items()}

@@ -4,15 +4,15 @@ from tfengine.builders.builder import Builder
 from tfengine.data.options import DataOptions
 
 # Inputs somewhat longer than any in training are common, and cost little up to here.
-_ALWAYS_ANSWERED = 2048
+ALWAYS_ANSWERED = 2048
 _ALWAYS_BATCHED = 512
 _UNLIMITED = 2**30
 
 
-def longest_answered(builder: Builder, task: str) -> int:
-    """Gives the most tokens of one field that a model is run on."""
-    most = max(_longest_trained(builder.config.all_tasks[task].data), _ALWAYS_ANSWERED)
-    return min(most, builder.longest_field(task, alone=True) or most)
+def longest_answered(builder: Builder, task: str, alone: bool = True) -> int:
+    """Gives the most tokens of one field that a model is run on, `alone` or with its target."""
+    most = max(_longest_trained(builder.config.all_tasks[task].data), ALWAYS_ANSWERED)
+    return min(most, builder.longest_field(task, alone) or most)
 
 
 def longest_batched(data: DataOptions) -> int:

@@ -1,129 +1,173 @@
 """A trained model's answers to new inputs."""
 
 import functools
-import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from tfengine.builders.builder import Builder, cannot_generate, choose_task
-from tfengine.builders.stored_run import Which, load_run, stored_config
+from tfengine.builders.builder import Builder, cannot_generate
+from tfengine.builders.stored_run import Which
 from tfengine.config.overrides import Overrides
 from tfengine.core.console import log
-from tfengine.core.errors import UsageError
 from tfengine.core.variables import Network
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
-from tfengine.data.readers.in_memory import cell_of
 from tfengine.data.readers.options import SplitOptions
-from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
+from tfengine.data.schema import Schema
+from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
 from tfengine.inference.lengths import longest_answered, longest_batched
-from tfengine.runtime.devices import advanced_on, choose_device, on_its_device
-from tfengine.storage.run_directory import RunDirectory
+from tfengine.inference.runs import Folders, open_runs
+from tfengine.inference.small_requests import SmallRequests, takes_only_text
+from tfengine.runtime.devices import choose_device
 
 Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
 
 ERROR = "error"  # Only an input without an answer has this key, and its outputs are all None.
+NOT_FINITE = (
+    "the model's output for it is not finite. Check the input's numbers, or try another checkpoint."
+)
 
 
 class InferenceModel:
-    """One task of one checkpoint, ready to answer."""
+    """One task of one checkpoint, ready to answer. A subclass asks the model something else."""
+
+    reads_targets = False
 
     def __init__(self, builder: Builder, network: Network, task: str) -> None:
-        self._schema = builder.served_schema(task)
-        if (predictor := builder.predictor(network, task, self._schema)) is None:
-            raise cannot_generate("Prediction")
         self._builder = builder
         self._task = task
-        self._predictor = predictor
         self._data = builder.config.all_tasks[task].data
+        self._batching = builder.config.all_tasks[task].batching
         self._has_told_of_cutting = False
+        self._most = longest_answered(builder, task, alone=not self.reads_targets)
+        self._most_batched = min(self._most, longest_batched(self._data))
         self.config = builder.config
-        self.main = predictor.main
-        self.classes = predictor.classes
         self.task = builder.config.task(task)
-        self.fields = tuple(self._schema.inputs)
+        self._predictor = self._predictor_for(network)
+        self.schema = self._schema_cut_at(None)
+        self.main = self._predictor.main
+        self.classes = self._predictor.classes
+        self.fields = self.task.scored_fields if self.reads_targets else tuple(self.schema.inputs)
         split = self._data.train if isinstance(self._data.train, SplitOptions) else None
         if self.task.pair and split:
             # Pairs were made of one column, and that is where a table has the input.
             split = split.model_copy(update={self.fields[0]: split.fields[self.task.fields[0]]})
         self.training_split = split
-
-    @functools.cached_property
-    def outputs(self) -> list[str]:
-        return self._predictor.outputs
+        self._small: SmallRequests | None = None
+        if takes_only_text(self.schema) and not self.reads_targets:
+            limit = self._data.max_length if self._truncates else self._most_batched
+            schema = self._schema_cut_at(limit)
+            self._small = SmallRequests(self._predictor, schema, self._batching, limit)
 
     @classmethod
     def open(
         cls,
-        model_dir: str | os.PathLike[str],
+        model_dir: Folders,
         overrides: Overrides,
         checkpoint: Which | None,
         task: str | None,
         device: str,
         trust_code: bool = False,
+        average: int = 1,
     ) -> Self:
         choose_device(device)
-        run = RunDirectory(model_dir, trust_code)
-        config = stored_config(run, overrides)
-        name = choose_task(config, task)
-        with load_run(run, config, checkpoint, task) as (model, _):
-            return cls(model.builder, model.network, name)
+        return cls(*open_runs(model_dir, overrides, checkpoint, average, task, trust_code)[:3])
+
+    def _predictor_for(self, network: Network) -> Predictor:
+        predictor = self._builder.predictor(network, self._task, self._schema_cut_at(None))
+        if predictor is None:
+            raise cannot_generate("Prediction")
+        return predictor
+
+    def _schema_cut_at(self, tokens: int | None) -> Schema:
+        return self._builder.served_schema(self._task, tokens)
+
+    @functools.cached_property
+    def outputs(self) -> list[str]:
+        return self._predictor.outputs
+
+    @property
+    def output_tensors(self) -> Mapping[str, Any]:
+        return self._predictor.function.get_concrete_function().structured_outputs
+
+    @property
+    def submission_header(self) -> tuple[str, str] | None:
+        return self.task.submission_header
+
+    @property
+    def _truncates(self) -> bool:
+        return self._data.too_long == "truncate"
+
+    def as_line(self, answer: Prediction) -> str:
+        """Gives what the format `text` shows of an answer."""
+        several = [text.replace("\t", " ") for text in answer.get("texts", ())]
+        return "\t".join(several) if any(several) else str(answer[self.main])
 
     def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
         examples = Examples.of(rows, dict.fromkeys(self.fields, origin))
-        return self._builder.corpus(self._task, examples, self._schema)
+        examples = self.task.derive(examples) if self.reads_targets else examples
+        return self._builder.corpus(self._task, examples, self.schema)
 
     def answer(
         self, rows: Iterable[Row], origin: str, between_batches: Callable[[], None] = lambda: None
     ) -> Iterator[Prediction]:
         """Yields each row's outputs in order. One that cannot be answered costs no other's."""
         for chunk in group_by_batches(rows, EXAMPLES_AT_ONCE):
-            yield from self._answer(self.corpus(chunk, origin), between_batches)
+            between_batches()
+            cells = [each for _, each in chunk]
+            found = self._small(cells, self._has_told_of_cutting) if self._small else None
+            if found is None:
+                yield from self._answer(self.corpus(chunk, origin), between_batches)
+                continue
+            for (line, texts), answer in zip(chunk, found, strict=True):
+                if is_finite(answer):
+                    yield self.task.readable(answer, dict(zip(self.fields, texts, strict=True)))
+                else:
+                    yield no_answer(self.outputs, f"{origin}:{line}", NOT_FINITE)
 
     def _answer(self, corpus: Corpus, between_batches: Callable[[], None]) -> Iterator[Prediction]:
-        lengths = self._lengths_as_run(corpus)
-        most = longest_answered(self._builder, self._task)
-        most_batched = min(most, longest_batched(self._data))
-        batched = corpus.select(np.flatnonzero(lengths <= most_batched))
-        answers = self._predictor(batched, between_batches)
-        for index, length in enumerate(lengths.tolist()):
-            if length > most:
-                yield self._no_answer(
-                    f"{corpus.place(index)}: not answered, since its {length:,} tokens are over "
-                    f"the limit of {most:,}. Split it, or set {self._ways_to_fit(most)}."
-                )
+        lengths, refusals = self._lengths_as_run(corpus), self._refusals(corpus)
+        for index in np.flatnonzero(lengths > self._most).tolist():
+            refusals[index] = (
+                f"its {lengths[index]:,} tokens are over the limit of {self._most:,}. "
+                f"Split it{self._ways_to_fit()}."
+            )
+        is_batched = lengths <= self._most_batched
+        is_batched[list(refusals)] = False
+        answers = self._predictor(corpus.select(np.flatnonzero(is_batched)), between_batches)
+        for index in range(len(corpus)):
+            if index in refusals:
+                yield no_answer(self.outputs, corpus.place(index), refusals[index])
                 continue
-            if length > most_batched:
-                (answer,) = self._predictor(corpus.select(np.array([index])), between_batches)
-            else:
+            if is_batched[index]:
                 answer = next(answers)
-            if not all(map(_is_finite, answer.values())):
-                answer = self._no_answer(
-                    f"{corpus.place(index)}: not answered, since the model's output for it is "
-                    "not finite. Check the input's numbers, or try another checkpoint."
-                )
             else:
+                (answer,) = self._predictor(corpus.select(np.array([index])), between_batches)
+            if is_finite(answer):
                 texts = {name: corpus.examples.text(index, name) for name in self.fields}
-                answer = self.task.readable(answer, texts)
-            yield answer
+                yield self.task.readable(answer, texts)
+            else:
+                yield no_answer(self.outputs, corpus.place(index), NOT_FINITE)
 
-    def _ways_to_fit(self, most: int) -> str:
+    def _refusals(self, corpus: Corpus) -> dict[int, str]:
+        """Gives, by index, the reasons other than length for which examples have no answer."""
+        return {}
+
+    def _ways_to_fit(self) -> str:
         key, ways = f"{self.config.prefix(self._task)}data", []
-        if most != self._builder.longest_field(self._task, alone=True):
+        if self._most != self._builder.longest_field(self._task, alone=not self.reads_targets):
             ways.append(f"{key}.max_length higher")
         if self.task.can_truncate:
             ways.append(f"{key}.too_long to truncate")
-        return ", or ".join(ways)
+        return f", or set {', or '.join(ways)}" if ways else ""
 
     def _lengths_as_run(self, corpus: Corpus) -> np.ndarray:
         """Counts the tokens of each example's longest input, and tells of the first that is cut."""
         lengths = np.max([corpus.columns[name].tokens for name in self.fields], axis=0)
-        if self._data.too_long != "truncate":
+        if not self._truncates:
             return lengths
         most, index = self._data.max_length, int(np.argmax(lengths > self._data.max_length))
         if lengths[index] > most and not self._has_told_of_cutting:
@@ -134,49 +178,19 @@ class InferenceModel:
             )
         return np.minimum(lengths, most)
 
-    def _no_answer(self, reason: str) -> Prediction:
-        log.warning(reason)
-        return dict.fromkeys(self.outputs) | {ERROR: reason}
+
+def no_answer(outputs: Iterable[str], place: str, reason: str) -> Prediction:
+    return failed(outputs, f"{place}: not answered, since {reason}")
 
 
-def _is_finite(output: Any) -> bool:
-    numbers = output if isinstance(output, list) else [output]
-    return not (numbers and isinstance(numbers[0], float)) or math.isfinite(sum(numbers))
+def failed(outputs: Iterable[str], message: str) -> Prediction:
+    log.warning(message)
+    return dict.fromkeys(outputs) | {ERROR: message}
 
 
-@on_its_device
-def predict(
-    model_dir: str | os.PathLike[str],
-    inputs: Iterable[Any],
-    overrides: Overrides = (),
-    *,
-    checkpoint: Which | None = None,
-    task: str | None = None,
-    device: str = "auto",
-    trust_code: bool = False,
-    key_fn: Callable[[Any], Any] | None = None,
-    results_fn: Callable[[Iterator[Any]], Any] = list,
-) -> Any:
-    """Returns a dict of outputs for each input, in order.
-
-    An input is a dict of the model's fields, or just the value if there is one field. With
-    `key_fn`, each result is the pair `(key_fn(input), outputs)`. `results_fn` gets a lazy
-    iterator of the results, and what it returns is returned: by default, their list.
-
-    An input that cannot be answered gets None for every output, and the reason as `error`.
-    """
-    if isinstance(inputs, str | Mapping):
-        raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
-    model = InferenceModel.open(model_dir, overrides, checkpoint, task, device, trust_code)
-    inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
-    rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
-    outputs = advanced_on(choose_device(device), model.answer(rows, "inputs"))
-    return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
-
-
-def _cells_of(example: Any, fields: Sequence[str], number: int) -> list[Cell]:
-    if not isinstance(example, Mapping) and len(fields) == 1:
-        example = {fields[0]: example}
-    if not isinstance(example, Mapping) or not example.keys() >= set(fields):
-        raise UsageError(f"inputs:{number}: expected a dict with {' and '.join(fields)}.")
-    return [cell_of(example[field], field, f"inputs:{number}") for field in fields]
+def is_finite(answer: Prediction) -> bool:
+    for output in answer.values():
+        numbers = output if isinstance(output, list) else [output]
+        if numbers and isinstance(numbers[0], float) and not math.isfinite(sum(numbers)):
+            return False
+    return True

@@ -86,7 +86,7 @@ def columns_in(rows: Iterable[TableRow]) -> list[Column]:
 def _writer(
     model: InferenceModel, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
 ) -> _Writer:
-    if form == "csv" and (header := model.task.submission_header):
+    if form == "csv" and (header := model.submission_header):
         columns: list[Column] = [header[0], ID]
         split = model.training_split
         if given.is_table and split and split.file and ID in split.fields:
@@ -96,7 +96,7 @@ def _writer(
         return TableWriter(file, given.origin, given.columns or (), model.outputs, model.classes)
     if form == "jsonl":
         return lambda row, answer: print(_as_json(row, answer, given.is_table), file=file)
-    return lambda _, answer: print(_as_line(answer, model.main), file=file)
+    return lambda _, answer: print(_as_line(answer, model), file=file)
 
 
 def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:
@@ -105,8 +105,5 @@ def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:
     return records.to_json(own | answer)
 
 
-def _as_line(answer: Prediction, main: str) -> str:
-    if ERROR in answer:
-        return ""
-    several = [text.replace("\t", " ") for text in answer.get("texts", ())]
-    return _LINE_BREAKS.sub(" ", "\t".join(several) if any(several) else str(answer[main]))
+def _as_line(answer: Prediction, model: InferenceModel) -> str:
+    return "" if ERROR in answer else _LINE_BREAKS.sub(" ", model.as_line(answer))

@@ -41,6 +41,10 @@ class Editing(Sequences):
         return (PLAIN_TEXT,) if self.prototypes else super().fields
 
     @property
+    def scored_fields(self) -> tuple[str, ...]:
+        return (*self.inputs, self.target)
+
+    @property
     def pair(self) -> Callable[[Examples, Examples, str], Examples] | None:
         return self._with_prototypes if self.prototypes else None
 

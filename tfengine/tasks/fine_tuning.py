@@ -74,10 +74,15 @@ class PieceTagging(Tagging):
         return outputs
 
     def readable(self, outputs: dict[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
-        if ENTITIES not in outputs:
-            return outputs
-        text, found = texts[self.inputs[0]], json.loads(outputs[ENTITIES])
-        return outputs | {ENTITIES: [{"text": text[e["start"] : e["end"]], **e} for e in found]}
+        return with_entities_parsed(outputs, texts[self.inputs[0]])
+
+
+def with_entities_parsed(outputs: dict[str, Any], text: str) -> dict[str, Any]:
+    """A graph gives a text's entities as JSON, with their offsets alone."""
+    if ENTITIES not in outputs:
+        return outputs
+    found = json.loads(outputs[ENTITIES])
+    return outputs | {ENTITIES: [{"text": text[e["start"] : e["end"]], **e} for e in found]}
 
 
 class DenseRetrieval(Retrieval):

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfengine.core.standardization import Standardization
 from tfengine.data.fields import Field, LabelField, TagField, ValueField
 from tfengine.data.tokenizers.labels import Labels
+from tfengine.decoding.ensemble import Ensemble
 from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.tasks.task import (
@@ -82,6 +83,13 @@ class Regression(Task):
     default_lowercase = True
     objectives = ("squared_error", "custom")
 
+    @property
+    def scored_fields(self) -> tuple[str, ...]:
+        return ()
+
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        return _MeanValue(members)
+
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return ValueField(vocabularies.get(self.target, Standardization()))
 
@@ -98,6 +106,12 @@ class Regression(Task):
             "mse": lambda: class_metrics.mean_error("mse", power=2),
             "mae": lambda: class_metrics.mean_error("mae", power=1),
         }
+
+
+class _MeanValue(Ensemble):
+    def __call__(self, inputs: Tensors, training: bool = False) -> tf.Tensor:
+        values = [member(inputs, training=training) for member in self.members]
+        return tf.reduce_mean([tf.reshape(tf.cast(x, tf.float32), [-1]) for x in values], axis=0)
 
 
 def _class_metrics(pairs: class_metrics.Pairs, spacing_counts: bool) -> MetricMakers:

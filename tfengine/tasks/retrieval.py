@@ -1,7 +1,7 @@
 """Outputs that are found among the training examples, as they are or edited."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
@@ -18,6 +18,7 @@ from tfengine.data.fields import Field, Input, TextField
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.tokens import WordTokenizer
+from tfengine.decoding.ensemble import Ensemble, StepwiseEnsemble
 from tfengine.decoding.loop import IMPOSSIBLE
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import EvalPrediction, Metric
@@ -59,6 +60,11 @@ class _Indexed(Sequences):
         if getattr(settings.objective, "loss", None) == "squared_distance" and not by_distance:
             raise UsageError("objective.loss: squared_distance needs model.similarity: distance.")
 
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        raise UsageError(
+            "Models that retrieve each have their own index, so they make no ensemble."
+        )
+
     def assets(self, run: RunDirectory, examples: Examples | None) -> RetrievalCorpus:
         if examples is None:
             return RetrievalCorpus.load(run.index)
@@ -70,6 +76,10 @@ class Retrieval(_Indexed):
     objectives = ("ranking",)
     decode_methods = ("score",)
     defaults = MappingProxyType({"batching": {"size": 128}})
+
+    @property
+    def scored_fields(self) -> tuple[str, ...]:
+        return ()
 
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), teacher_forced=False)
@@ -156,6 +166,19 @@ class Copying(Sequences):
             return tf.strings.unsorted_segment_join(spelled, rows, ids.nrows(), " ")
 
         return generate(model, given, step, spell) | beside
+
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        if self.remembers_examples:
+            return super().ensemble(members)  # It refuses.
+        if len({each.positions for each in members}) > 1:
+            raise UsageError("The runs of an ensemble must have the same model.copy_positions.")
+        return _CopyingEnsemble(members)
+
+
+class _CopyingEnsemble(StepwiseEnsemble):
+    @property
+    def positions(self) -> int:
+        return self.members[0].positions
 
 
 class RetrievingAndEditing(Copying, _Indexed):

@@ -13,6 +13,7 @@ from tfengine.core.protocols import BoundedModel, StepwiseModel
 from tfengine.data.fields import Field, TextField
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.tokens import CharacterTokenizer
+from tfengine.decoding.ensemble import Ensemble, StepwiseEnsemble
 from tfengine.decoding.search import DecodeOptions, search
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
@@ -60,6 +61,10 @@ class Sequences(Task):
 
     def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
         return generate(model, inputs, step, step.target.decode)
+
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        can_search = all(isinstance(each, StepwiseModel) for each in members)
+        return StepwiseEnsemble(members) if can_search else Ensemble(members)
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         spacing_counts = isinstance(vocabularies[self.target], CharacterTokenizer)

@@ -9,6 +9,8 @@ from typing import Any, ClassVar, NamedTuple
 import keras
 import tensorflow as tf
 
+from tfengine.core.batch import Batch
+from tfengine.core.protocols import PreparingModel
 from tfengine.core.spec import SpecialIds
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.examples import Examples
@@ -16,10 +18,12 @@ from tfengine.data.fields import FeatureField, Field, Input, TemplateField, Text
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
+from tfengine.decoding.ensemble import Ensemble
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
 from tfengine.evaluation.options import EvalOptions
 from tfengine.graphs.layout import CALLS
+from tfengine.objectives.cross_entropy import token_losses
 from tfengine.objectives.penalties import CommonOptions
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.assets import Assets
@@ -86,6 +90,11 @@ class Task(abc.ABC):
     @property
     def needed_fields(self) -> tuple[str, ...]:
         """The fields that every config must name, even one that reads no split."""
+        return self.fields
+
+    @property
+    def scored_fields(self) -> tuple[str, ...]:
+        """The fields of an example whose log-probability is asked for. Empty if it has none."""
         return self.fields
 
     @property
@@ -157,6 +166,23 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def predict(self, model: keras.Model, inputs: Tensors, step: "TaskPredictStep") -> Tensors:
         """Computes what a user gets, in the graph. Each output has one row for each example."""
+
+    def score(self, model: keras.Model, batch: Batch) -> Tensors:
+        """Computes each row's `log_probability` of its targets, and their count as `tokens`."""
+        if isinstance(model, PreparingModel):
+            batch = model.prepare(batch, False)
+        real, count = batch.mask > 0, tf.shape(batch.mask)[0]
+        costs = token_losses(model, batch.inputs, batch.targets, real, False)
+        rows = tf.where(real)[:, 0]
+        return {
+            "log_probability": 0
+            - tf.math.unsorted_segment_sum(costs.negative_log_likelihood, rows, count),
+            "tokens": tf.math.unsorted_segment_sum(tf.ones_like(rows, tf.int32), rows, count),
+        }
+
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        """Joins several runs' models into one that `predict` and `score` can take."""
+        return Ensemble(members)
 
     def readable(self, outputs: dict[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
         """Turns what a graph can give for an example into what Python's users expect."""

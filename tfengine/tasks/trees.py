@@ -16,6 +16,7 @@ from tfengine.data.examples import Examples, is_blank
 from tfengine.data.fields import ClassField, Field, Input, column_of
 from tfengine.data.options import DataOptions
 from tfengine.data.tokenizers.tokens import WordTokenizer
+from tfengine.decoding.ensemble import Ensemble, mixed
 from tfengine.evaluation.class_metrics import mean_of
 from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.evaluation.options import EvalOptions
@@ -96,12 +97,21 @@ class Trees(Classification):
         joined = tf.strings.unsorted_segment_join(names, logits.value_rowids(), tf.size(blank), " ")
         return outputs | {"node_labels": tf.where(blank, "", joined)}
 
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        return _TreeEnsemble(members)
+
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         classes = vocabularies[self.target].names
         offered = dict(super().metrics(vocabularies, options))
         if self.labelled:
             offered["node_accuracy"] = lambda: node_accuracy(TREE)
         return offered | {"binary_accuracy": lambda: binary_accuracy(classes)}
+
+
+class _TreeEnsemble(Ensemble):
+    def node_logits(self, inputs: Tensors) -> tf.RaggedTensor:
+        logits = [member.node_logits(inputs) for member in self.members]
+        return logits[0].with_values(mixed(each.values for each in logits))
 
 
 @dataclass(frozen=True)
