@@ -5,15 +5,19 @@ Measures the memory and time of prediction and scoring, each against a plainer c
 
 import argparse
 import json
+import logging
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import tfengine
 
 _TINY = {"layers": 1, "width": 16, "feed_forward": 16, "heads": 2}
 _WORDS = [f"w{number}" for number in range(500)]
@@ -33,11 +37,68 @@ class Cost(NamedTuple):
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.prediction")
     parser.add_argument("--rows", type=int, default=200_000, help="to predict")
-    rows = parser.parse_args(arguments).rows
+    parser.add_argument("--calls", type=int, default=10_000, help="of a loaded model")
+    parser.add_argument("--only", choices=["loaded", "formats", "long_line", "scoring"])
+    given = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory(prefix="tfengine-prediction-") as name:
-        for figures in (_formats(Path(name), rows), _long_line(Path(name)), _scoring(Path(name))):
-            for line in figures:
+        folder = Path(name)
+        parts = {
+            "formats": _formats(folder, given.rows),
+            "long_line": _long_line(folder),
+            "scoring": _scoring(folder),
+            # Last, since a child's peak memory starts from this process's.
+            "loaded": _loaded(folder, given.calls),
+        }
+        for part in [given.only] if given.only else parts:
+            for line in parts[part]:
                 print(line, flush=True)
+
+
+def _loaded(folder: Path, calls: int) -> Iterator[str]:
+    run, export = folder / "loaded", folder / "export"
+    data = {"train": _labelled(folder / "loaded.tsv", 2000, 77), "tokenizer": "words"}
+    config = {"model": "classifier", "data": data, "train": {"max_steps": 0}}
+    logging.getLogger("tfengine").setLevel(logging.ERROR)
+    tfengine.train(run, config, device="cpu")
+    tfengine.export(run, export, device="cpu")
+    import tensorflow as tf  # Late, so that tfengine has imported it quietly.
+
+    module = tf.saved_model.load(str(export))
+    serve = module.signatures["serving_default"]
+    models = {
+        "run": tfengine.load(run, device="cpu"),
+        "export": tfengine.load(export, device="cpu"),
+    }
+    ways: dict[str, Callable[[list[str]], object]] = {
+        "bare": lambda texts: {k: v.numpy() for k, v in serve(text=tf.constant(texts)).items()},
+        **{name: model.predict for name, model in models.items()},
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in ways}
+    for text in _texts(calls // 10):  # In turns, so that the machine's other work slows all alike.
+        for name in random.sample(list(ways), len(ways)):
+            started = time.perf_counter()
+            ways[name]([text])
+            seconds[name].append(time.perf_counter() - started)
+    bare = statistics.median(seconds["bare"])
+    for name in models:
+        ratio = statistics.median(seconds[name]) / bare
+        yield (
+            f"One text, a loaded {name} against the bare SavedModel ({1000 * bare:.2f} ms): "
+            f"{ratio:.2f} times the time"
+        )
+    before = _resident_megabytes()
+    for text in _texts(calls):
+        models["run"].predict([text])
+    after = _resident_megabytes()
+    yield (
+        f"A loaded run after {calls:,} more calls against before: {after / before:.3f} times the "
+        f"memory ({after - before:+.1f} MB)"
+    )
+
+
+def _resident_megabytes() -> float:
+    kilobytes = subprocess.check_output(["ps", "-o", "rss=", "-p", str(os.getpid())])
+    return int(kilobytes) * 1024 / 1e6
 
 
 def _formats(folder: Path, rows: int) -> Iterator[str]:

@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tfengine.core.errors import Error, RunError, UsageError
+from tfengine.runtime.notices import import_tensorflow_quietly
 
 if TYPE_CHECKING:
     from tfengine.api.evaluate import evaluate, watch
@@ -60,6 +61,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfengine' has no attribute {name!r}")
+    if _HOMES[name] != "data.batching.grouping":  # It alone needs no TensorFlow.
+        import_tensorflow_quietly()
     return getattr(importlib.import_module(f"tfengine.{_HOMES[name]}"), name)
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from tfengine.api.callbacks import Callbacks
 from tfengine.api.reports.scores import ScoreReport, score_text
+from tfengine.builders.averaging import load_averaged
 from tfengine.builders.builder import Builder, choose_task, splits_of
 from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.fingerprints import check_held_out
 from tfengine.builders.stored_run import (
     Which,
     builder_for,
-    load_run,
     stored_config,
     stored_raw_config,
 )
@@ -41,17 +41,22 @@ def evaluate(
     overrides: Overrides = (),
     *,
     checkpoint: Which | None = None,
+    average: int = 1,
     task: str | None = None,
     device: str = "auto",
     trust_code: bool = False,
 ) -> Record:
-    """The score record of one checkpoint: by default the best. Nothing is stored."""
+    """The score record of one checkpoint: by default the best. Nothing is stored.
+
+    With `average`, it is that of the mean of so many checkpoints, which it lists as `averaged`.
+    """
     run = RunDirectory(model_dir, trust_code)
     raw = stored_raw_config(run, overrides)
     config = raw.config()
     name = _task_to_score(config, task)
-    with load_run(run, _scoring(config, name), checkpoint, task) as (model, chosen):
-        return _evaluator(model, name, raw, chosen)(chosen.step).record
+    with load_averaged(run, _scoring(config, name), checkpoint, task, average) as (model, chosen):
+        record = _evaluator(model, name, raw, chosen[-1])(chosen[-1].step).record
+    return record | ({"averaged": [each.step for each in chosen]} if average > 1 else {})
 
 
 @on_its_device

@@ -19,11 +19,15 @@ _SIGNALLED = 128
 class Command:
     """Has flags of its own, so that those of TensorFlow and of other commands stay out."""
 
-    def __init__(self, name: str, summary: str) -> None:
+    def __init__(self, name: str, summary: str, takes_several_runs: bool = False) -> None:
         self._name = name
         self._summary = summary
         self.flags = flags.FlagValues()
-        self.string("model_dir", "The run directory. Required.", required=True)
+        if takes_several_runs:
+            text = "The run directory. Required. Several make an ensemble."
+            self._define(flags.DEFINE_multi_string, "model_dir", None, text, required=True)
+        else:
+            self.string("model_dir", "The run directory. Required.", required=True)
         setting = "KEY=VALUE: a dotted config key and a YAML value, such as train.max_steps=500"
         self._define(flags.DEFINE_multi_string, "set", [], setting)
         self.choice("device", DEVICES, "auto takes a GPU if there is one.", "auto")

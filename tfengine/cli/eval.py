@@ -10,6 +10,9 @@ command = Command(
 command.string("name", "This watcher's name. Each keeps its own ledger and best.", "dev")
 command.switch("once", "Score what is unscored, and exit.")
 command.checkpoint_and_task("Score only this one, print its record and store nothing")
+command.integer(
+    "average", "Likewise score the mean of this many, up to --checkpoint or the best.", 1
+)
 command.switch("latest_only", "At each poll, score only the newest.")
 command.seconds("eval_interval_secs", "Seconds between polls: 1, or 120 with --latest_only.")
 command.seconds("timeout_secs", "Fail after waiting this long for a new checkpoint.")
@@ -21,9 +24,9 @@ def main(given: flags.FlagValues) -> int:
     from tfengine.storage.records import to_json
 
     common = {"task": given.task, "device": given.device, "trust_code": given.trust_code}
-    if given.checkpoint is not None:
+    if given.checkpoint is not None or given["average"].present:
         record = evaluate.evaluate(
-            given.model_dir, given.set, checkpoint=given.checkpoint, **common
+            given.model_dir, given.set, checkpoint=given.checkpoint, average=given.average, **common
         )
         print(to_json(record))
     else:

@@ -11,8 +11,14 @@ from tfengine.data.readers.formats import FORMATS
 
 PARTLY_ANSWERED = 3
 
-command = Command("tfengine_predict", "Writes one output for each input, in order.")
+command = Command(
+    "tfengine_predict", "Writes one output for each input, in order.", takes_several_runs=True
+)
 command.checkpoint_and_task("The weights, by default the best")
+command.integer("average", "Use the mean of this many checkpoints, up to --checkpoint.", 1)
+command.switch("score", "Read inputs with their targets, and write log-probabilities and counts.")
+command.switch("embed", "Write the encoder's vector for each input.")
+flags.mark_bool_flags_as_mutual_exclusive(["score", "embed"], flag_values=command.flags)
 command.string("input", "An example on each line, or a table. Without it, standard input.")
 command.choice(
     "input_format",
@@ -30,12 +36,14 @@ command.choice(
 
 def main(given: flags.FlagValues) -> int:
     # Late, so that --help answers without TensorFlow.
+    from tfengine.inference.embedding import EmbeddingModel
     from tfengine.inference.predict import InferenceModel
     from tfengine.inference.predict_files import predict_file
+    from tfengine.inference.scoring import ScoringModel
 
-    model = InferenceModel.open(
-        given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code
-    )
+    kind = ScoringModel if given.score else EmbeddingModel if given.embed else InferenceModel
+    choices = given.set, given.checkpoint, given.task, given.device, given.trust_code
+    model = kind.open(given.model_dir, *choices, average=given.average)
     files = _file(given.input), _file(given.output)
     if unanswered := predict_file(model, *files, given.format, given.encoding, given.input_format):
         log.error(f"Inputs without an answer: {unanswered:,}. The others' answers are in place.")

@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
+from tfengine.core.imports import wrap_user_errors
 from tfengine.core.spec import SpecialIds
 from tfengine.core.variables import Network
 from tfengine.data.schema import Schema
@@ -25,7 +26,8 @@ class _EmbedStep(NamedTuple):
     main: str = EMBEDDING
 
     def __call__(self, model: keras.Model, inputs: Tensors) -> Tensors:
-        vectors = self.embedder.vectors(inputs)
+        with wrap_user_errors("The model's method embed", "It gets the dict that `call` gets."):
+            vectors = self.embedder.vectors(inputs)
         if not tf.is_tensor(vectors) or vectors.shape.rank != 2:
             raise UsageError("The model's method embed must return a tensor of [batch, width].")
         is_blank = input_lengths(inputs, self.special_ids) == 0
@@ -55,6 +57,9 @@ class EmbeddingModel(InferenceModel):
     @property
     def submission_header(self) -> None:
         return None
+
+    def for_blank(self, answer: Prediction) -> Prediction:
+        return answer
 
     def as_line(self, answer: Prediction) -> str:
         # Nine digits tell any two float32 numbers apart.

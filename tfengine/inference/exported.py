@@ -123,5 +123,6 @@ class ExportedModel:
 
 def _refusal_in(error: tf.errors.OpError) -> str:
     """Finds the message of the graph's own assertion."""
-    _, is_assertion, rest = cause_of(error).partition("assertion failed: [")
-    return rest.removesuffix("]").replace("] [", " ") if is_assertion else cause_of(error)
+    _, is_assertion, rest = (cause := cause_of(error)).partition("assertion failed: [")
+    message = rest.removesuffix("]").replace("] [", " ") if is_assertion else cause
+    return f"the export refuses it: {message}"

@@ -97,7 +97,7 @@ class LoadedModel:
         model = self._model_for(purpose)
         rows = list(_rows_of(inputs, model.fields))
         with confined_to(self._device):
-            return _each_on_its_own_account(model, rows)
+            return _answer_despite_malformed(model, rows)
 
     def _model_for(self, purpose: _Purpose) -> _Model:
         """Traces each kind of graph at its first use, while other threads wait for that one."""
@@ -110,7 +110,7 @@ class LoadedModel:
     def _traced(self, purpose: _Purpose) -> _Model:
         if not isinstance(self._source, ExportedModel):
             model = _KINDS[purpose](*self._source[:3])
-            _ = model.outputs
+            model.trace()
             return model
         if purpose != "predict":
             raise UsageError(f"An export can only predict. To {purpose}, load its run.")
@@ -178,7 +178,7 @@ def predict(
     return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
 
 
-def _each_on_its_own_account(model: _Model, rows: Sequence[Row]) -> list[Prediction]:
+def _answer_despite_malformed(model: _Model, rows: Sequence[Row]) -> list[Prediction]:
     """A malformed row stops the reading of all, so it is found by halving."""
     try:
         return list(model.answer(rows, _INPUTS))
@@ -186,7 +186,7 @@ def _each_on_its_own_account(model: _Model, rows: Sequence[Row]) -> list[Predict
         if len(rows) == 1:
             return [failed(model.outputs, str(error))]
     halves = rows[: len(rows) // 2], rows[len(rows) // 2 :]
-    return [answer for half in halves for answer in _each_on_its_own_account(model, half)]
+    return [answer for half in halves for answer in _answer_despite_malformed(model, half)]
 
 
 def _check_is_a_list(inputs: Iterable[Any]) -> None:

@@ -57,8 +57,8 @@ class InferenceModel:
             split = split.model_copy(update={self.fields[0]: split.fields[self.task.fields[0]]})
         self.training_split = split
         self._small: SmallRequests | None = None
-        if takes_only_text(self.schema) and not self.reads_targets:
-            limit = self._data.max_length if self._truncates else self._most_batched
+        limit = self._data.max_length if self._truncates else self._most_batched
+        if takes_only_text(self.schema) and not self.reads_targets and limit <= self._most:
             schema = self._schema_cut_at(limit)
             self._small = SmallRequests(self._predictor, schema, self._batching, limit)
 
@@ -85,6 +85,10 @@ class InferenceModel:
     def _schema_cut_at(self, tokens: int | None) -> Schema:
         return self._builder.served_schema(self._task, tokens)
 
+    def trace(self) -> None:
+        """Makes every graph now, and not at its first use."""
+        _ = self.outputs, self._small and self._small.graph
+
     @functools.cached_property
     def outputs(self) -> list[str]:
         return self._predictor.outputs
@@ -100,6 +104,10 @@ class InferenceModel:
     @property
     def _truncates(self) -> bool:
         return self._data.too_long == "truncate"
+
+    def for_blank(self, answer: Prediction) -> Prediction:
+        """Gives what a file gets in place of the answer to a blank line."""
+        return answer | {self.main: ""}
 
     def as_line(self, answer: Prediction) -> str:
         """Gives what the format `text` shows of an answer."""

@@ -72,7 +72,7 @@ def write_answers(
             rows, model.answer(texts, given.origin, between_batches), strict=True
         ):
             unanswered += ERROR in answer
-            write(row, answer if any(map(str.strip, row.texts)) else answer | {model.main: ""})
+            write(row, answer if any(map(str.strip, row.texts)) else model.for_blank(answer))
         file.flush()
         rows = next(groups, [])
     return unanswered

@@ -71,6 +71,10 @@ def _traits(model: OpenModel) -> Iterator[tuple[str, Any]]:
         "they do not read the same fields in the same way. Choose runs of one kind of task.",
         ([(n, type(f)) for n, f in schema.fields.items()], schema.teacher_forced),
     )
+    task = builder.config.task(model.task)
+    yield "only one of them retrieves.", task.remembers_examples
+    if not schema.is_padded:
+        yield "their graphs differ in language, width or labels. Give both the same.", task
     vocabularies = builder.vocabularies.of_task(model.task)
     for name, vocabulary in vocabularies.items():
         if isinstance(vocabulary, Tokenizer):

@@ -46,7 +46,7 @@ class ScoringModel(InferenceModel):
             text = corpus.examples.text(index, target)[:40]
             refusals[index] = f"the model was not trained with a class in its {target} {text!r}."
         for name in reversed(corpus.columns):
-            for index in np.flatnonzero(corpus.columns[name].lengths == 0).tolist():
+            for index in np.flatnonzero(corpus.columns[name].tokens == 0).tolist():
                 refusals[index] = f"its {name} is blank."
         for index in list(refusals):  # A blank line gets a blank output, as in prediction.
             if all(is_blank(corpus.examples.texts[name][index]) for name in self.fields):

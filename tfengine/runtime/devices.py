@@ -8,7 +8,6 @@ import gc
 import importlib
 import os
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from tfengine.core.errors import UsageError
 from tfengine.runtime.heap import keep_freed_memory
+from tfengine.runtime.notices import import_tensorflow_quietly, wants_quiet
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -35,10 +35,11 @@ def start_tensorflow() -> None:
     """Imports TensorFlow without its notices, unless the user has asked for a lower log level."""
     # Past this, oneDNN's allocator fails in a way that can be caught. The system would just kill.
     os.environ.setdefault("TF_MKL_ALLOC_MAX_BYTES", str(int(_SHARE_OF_MEMORY * _memory_bytes())))
-    if "tensorflow" in sys.modules or os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+    if "tensorflow" in sys.modules or not wants_quiet():
         return
-    with _standard_error_held_back(), _sparing_the_collector():
-        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+    with _sparing_the_collector():
+        import_tensorflow_quietly()
+    importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
 
 
 def _memory_bytes() -> int:
@@ -154,22 +155,3 @@ def tune_for_lanes() -> None:
         keep_freed_memory()
         with contextlib.suppress(RuntimeError):
             tf.config.threading.set_intra_op_parallelism_threads(1)
-
-
-@contextlib.contextmanager
-def _standard_error_held_back() -> Iterator[None]:
-    """Some notices ignore the log level. What is held back is shown only after a failure."""
-    sys.stderr.flush()
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as held:
-        os.dup2(held.fileno(), 2)
-        try:
-            yield
-        except Exception:
-            held.seek(0)
-            os.write(original, held.read())
-            raise
-        finally:
-            sys.stderr.flush()
-            os.dup2(original, 2)
-            os.close(original)
