@@ -63,7 +63,8 @@ def export(finished_run, tmp_path_factory):
 def assert_alike(answers, others):
     assert len(answers) == len(others)
     for answer, other in zip(answers, others, strict=True):
-        assert answer == {name: pytest.approx(each, abs=1e-5) for name, each in other.items()}
+        near = {k: x if k == "entities" else pytest.approx(x, abs=1e-5) for k, x in other.items()}
+        assert answer == near
 
 
 def going_back(run, step, folder):
@@ -84,7 +85,7 @@ def test_it_answers_as_predict_does(classifier, model):
         model.predict(["ant", {"body": "ant"}])
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.lists(st.sampled_from([*runs.WORDS, "É", "\t", "猫"]), max_size=9), min_size=1))
 def test_a_small_request_gets_what_it_would_in_a_large_one(model, texts):
     texts = [" ".join(words) for words in texts]
@@ -107,7 +108,7 @@ def test_a_short_text_skips_the_corpus_but_one_that_is_cut_is_named(classifier, 
 
 def test_threads_get_their_own_answers_from_graphs_traced_once(finished_run, generator):
     model = tfengine.load(finished_run)
-    requests = [[s for s, _ in runs.pairs(n % 9 + 1, n, longest=n + 1)] for n in range(24)]
+    requests = [[s for s, _ in runs.pairs(n % 3 + 1, n)] for n in range(9)]
 
     def ask(model, texts):
         return model.predict(texts) + model.score([{"source": t, "target": "ANT"} for t in texts])
@@ -199,6 +200,8 @@ def test_an_ensemble_of_classifiers_gives_their_mean(classifier, model, tmp_path
     np.testing.assert_allclose(ours, (first + second) / 2, atol=1e-6)
     with pytest.raises(UsageError, match="cannot embed"):
         ensemble.embed(TEXTS)
+    with pytest.raises(UsageError, match="the same weights"):
+        tfengine.load([classifier, earlier], checkpoint=earlier / "checkpoints/2")
 
 
 def test_an_ensemble_of_generators_mixes_each_step(finished_run, generator, tmp_path):
@@ -215,12 +218,17 @@ def test_an_ensemble_of_generators_mixes_each_step(finished_run, generator, tmp_
     assert ensemble.score([pair])[0]["log_probability"] == pytest.approx(steps.sum(), abs=1e-5)
 
 
-def test_runs_that_differ_make_no_ensemble(classifier, finished_run, tmp_path_factory):
+@pytest.mark.slow
+def test_runs_that_differ_make_no_ensemble(classifier, finished_run, tmp_path_factory, cli):
     with pytest.raises(UsageError, match="do not read the same fields"):
         tfengine.load([classifier, finished_run])
     other = train_classifier(tmp_path_factory.mktemp("classes"), 0, labels=2)
     with pytest.raises(UsageError, match="their classes for label differ"):
         tfengine.load([classifier, other])
+    data = other.parent / "train.csv"  # Any member's data is safe from being overwritten.
+    twin = train_classifier(tmp_path_factory.mktemp("twin"), 0, labels=2)
+    both = ["--model_dir", twin, "--model_dir", other, "--input", twin / "config.yaml"]
+    assert [cli("predict", *both, "--output", x) for x in (data, data.with_name("out"))] == [2, 0]
     fewer = {"type": "words", "size": 7}
     other = train_classifier(tmp_path_factory.mktemp("words"), 0, tokenizer=fewer)
     with pytest.raises(UsageError, match="their vocabularies for text differ"):

@@ -105,10 +105,14 @@ def opening(
         yield checkpoint
 
 
+def is_path(which: Which | None) -> bool:
+    is_step = isinstance(which, int | str) and str(which).isdecimal()
+    return not is_step and which not in (None, "best", "latest")
+
+
 def _path_of(run: RunDirectory, which: Which | None, task: str | None) -> Path:
     if which not in (None, "best", "latest"):
-        is_step = isinstance(which, int | str) and str(which).isdecimal()
-        return run.checkpoints.path(int(str(which))) if is_step else expanded(str(which))
+        return expanded(str(which)) if is_path(which) else run.checkpoints.path(int(str(which)))
     steps = run.checkpoints.steps()
     if not steps:
         raise UsageError(f"{run.path} has no checkpoint yet. Wait for training to save one.")

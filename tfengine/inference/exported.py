@@ -64,7 +64,8 @@ class ExportedModel:
     def answer(self, rows: Iterable[Row], origin: str) -> Iterator[Prediction]:
         """Yields each row's outputs in order. One that cannot be answered costs no other's."""
         for chunk in group_by_batches(rows, EXAMPLES_AT_ONCE):
-            examples, found = Examples.of(chunk, dict.fromkeys(self.fields, origin)), {}
+            examples = Examples.of(chunk, dict.fromkeys(self.fields, origin))
+            found: dict[int, Prediction] = {}
             for indices in self._batches(examples):
                 found |= zip(indices, self._answer(examples, indices), strict=True)
             yield from (found[index] for index in range(len(chunk)))

@@ -109,7 +109,7 @@ class LoadedModel:
 
     def _traced(self, purpose: _Purpose) -> _Model:
         if not isinstance(self._source, ExportedModel):
-            model = _KINDS[purpose](*self._source[:3])
+            model = _KINDS[purpose](self._source.builder, self._source.network, self._source.task)
             model.trace()
             return model
         if purpose != "predict":

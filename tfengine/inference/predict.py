@@ -44,7 +44,7 @@ class InferenceModel:
         self._has_told_of_cutting = False
         self._most = longest_answered(builder, task, alone=not self.reads_targets)
         self._most_batched = min(self._most, longest_batched(self._data))
-        self.config = builder.config
+        self.configs = [builder.config]  # one for each run
         self.task = builder.config.task(task)
         self._predictor = self._predictor_for(network)
         self.schema = self._schema_cut_at(None)
@@ -74,7 +74,10 @@ class InferenceModel:
         average: int = 1,
     ) -> Self:
         choose_device(device)
-        return cls(*open_runs(model_dir, overrides, checkpoint, average, task, trust_code)[:3])
+        opened = open_runs(model_dir, overrides, checkpoint, average, task, trust_code)
+        model = cls(opened.builder, opened.network, opened.task)
+        model.configs += opened.other_configs
+        return model
 
     def _predictor_for(self, network: Network) -> Predictor:
         predictor = self._builder.predictor(network, self._task, self._schema_cut_at(None))
@@ -165,7 +168,7 @@ class InferenceModel:
         return {}
 
     def _ways_to_fit(self) -> str:
-        key, ways = f"{self.config.prefix(self._task)}data", []
+        key, ways = f"{self._builder.config.prefix(self._task)}data", []
         if self._most != self._builder.longest_field(self._task, alone=not self.reads_targets):
             ways.append(f"{key}.max_length higher")
         if self.task.can_truncate:

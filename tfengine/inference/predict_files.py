@@ -36,7 +36,8 @@ def predict_file(
 
     None stands for standard input or output. A format defaults to what its file is named.
     """
-    check_output(output, source, model.config)
+    for config in model.configs:
+        check_output(output, source, config)
     named = format_from_name(output) if output else None
     form = form or (named if named in ("csv", "jsonl") else "text")
 

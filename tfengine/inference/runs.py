@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from tfengine.builders.averaging import load_averaged
 from tfengine.builders.builder import Builder, choose_task
-from tfengine.builders.stored_run import Which, stored_config
+from tfengine.builders.stored_run import Which, is_path, stored_config
 from tfengine.config.overrides import Overrides
+from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import Network
 from tfengine.data.fields import ValueField
@@ -24,6 +25,7 @@ class OpenModel(NamedTuple):
     network: Network
     task: str
     step: int
+    other_configs: tuple[Config, ...] = ()  # those of an ensemble's later runs
 
 
 def listed(folders: Folders) -> list[str | os.PathLike[str]]:
@@ -43,6 +45,11 @@ def open_runs(
 ) -> OpenModel:
     """Each run gets the same `overrides`, `checkpoint`, `average` and `task`."""
     runs, members = [RunDirectory(folder, trust_code) for folder in listed(folders)], []
+    if len(runs) > 1 and is_path(checkpoint):
+        raise UsageError(
+            f"--checkpoint {checkpoint} would give every run of the ensemble the same weights. "
+            "Choose best, latest or a step."
+        )
     for run in runs:
         config = stored_config(run, overrides)
         name = choose_task(config, task)
@@ -55,7 +62,8 @@ def open_runs(
         return first
     models = [each.network.models[each.task] for each in members]
     ensemble = first.builder.config.task(first.task).ensemble(models)
-    return first._replace(network=Network({first.task: ensemble}))
+    others = tuple(each.builder.config for each in members[1:])
+    return first._replace(network=Network({first.task: ensemble}), other_configs=others)
 
 
 def _check_alike(first: OpenModel, other: OpenModel, names: str) -> None:

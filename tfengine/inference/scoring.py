@@ -45,7 +45,7 @@ class ScoringModel(InferenceModel):
         for index in corpus.unseen_labels().tolist():
             text = corpus.examples.text(index, target)[:40]
             refusals[index] = f"the model was not trained with a class in its {target} {text!r}."
-        for name in reversed(corpus.columns):
+        for name in reversed([*corpus.columns]):
             for index in np.flatnonzero(corpus.columns[name].tokens == 0).tolist():
                 refusals[index] = f"its {name} is blank."
         for index in list(refusals):  # A blank line gets a blank output, as in prediction.

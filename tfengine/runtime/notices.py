@@ -62,5 +62,5 @@ def _notices_held_back() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(original, 2)
             held.seek(0)
-            with open(original, "wb") as shown:
+            with os.fdopen(original, "wb") as shown:
                 shown.write(_NOTICE.sub(b"", held.read()) if succeeded else held.read())

@@ -213,7 +213,11 @@ def input_lengths(inputs: Tensors, special_ids: SpecialIds) -> tf.Tensor:
     """Counts the tokens, steps or calls in each row's longest input, as int32 [batch]."""
     lengths = [each[CALLS] for each in inputs.values() if isinstance(each, Mapping)]
     for each in inputs.values():
-        if tf.is_tensor(each) and each.shape.rank == 2 and not each.dtype.is_floating:
+        if (
+            tf.is_tensor(each)
+            and each.shape.rank == 2
+            and (each.dtype.is_integer or each.dtype.is_bool)
+        ):
             real = each if each.dtype == tf.bool else special_ids.is_token(each)
             lengths.append(tf.reduce_sum(tf.cast(real, tf.int32), axis=1))
     return tf.reduce_max(lengths, axis=0)
