@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tfengine
+from tfengine.core.console import log
 
 _TINY = {"layers": 1, "width": 16, "feed_forward": 16, "heads": 2}
 _WORDS = [f"w{number}" for number in range(500)]
@@ -36,7 +37,7 @@ class Cost(NamedTuple):
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.prediction")
-    parser.add_argument("--rows", type=int, default=200_000, help="to predict")
+    parser.add_argument("--rows", type=int, default=100_000, help="to predict")
     parser.add_argument("--calls", type=int, default=10_000, help="of a loaded model")
     parser.add_argument("--only", choices=["loaded", "formats", "long_line", "scoring"])
     given = parser.parse_args(arguments)
@@ -58,7 +59,7 @@ def _loaded(folder: Path, calls: int) -> Iterator[str]:
     run, export = folder / "loaded", folder / "export"
     data = {"train": _labelled(folder / "loaded.tsv", 2000, 77), "tokenizer": "words"}
     config = {"model": "classifier", "data": data, "train": {"max_steps": 0}}
-    logging.getLogger("tfengine").setLevel(logging.ERROR)
+    log.setLevel(logging.ERROR)
     tfengine.train(run, config, device="cpu")
     tfengine.export(run, export, device="cpu")
     import tensorflow as tf  # Late, so that tfengine has imported it quietly.
