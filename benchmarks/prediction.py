@@ -75,7 +75,7 @@ def _loaded(folder: Path, calls: int) -> Iterator[str]:
         **{name: model.predict for name, model in models.items()},
     }
     seconds: dict[str, list[float]] = {name: [] for name in ways}
-    for text in _texts(calls // 10):  # In turns, so that the machine's other work slows all alike.
+    for text in _texts(calls // 20):  # In turns, so that the machine's other work slows all alike.
         for name in random.sample(list(ways), len(ways)):
             started = time.perf_counter()
             ways[name]([text])
