@@ -57,10 +57,6 @@ class InferenceModel:
             split = split.model_copy(update={self.fields[0]: split.fields[self.task.fields[0]]})
         self.training_split = split
         self._small: SmallRequests | None = None
-        limit = self._data.max_length if self._truncates else self._most_batched
-        if takes_only_text(self.schema) and not self.reads_targets and limit <= self._most:
-            schema = self._schema_cut_at(limit)
-            self._small = SmallRequests(self._predictor, schema, self._batching, limit)
 
     @classmethod
     def open(
@@ -89,8 +85,12 @@ class InferenceModel:
         return self._builder.served_schema(self._task, tokens)
 
     def trace(self) -> None:
-        """Makes every graph now, and not at its first use."""
-        _ = self.outputs, self._small and self._small.graph
+        """Prepares for many calls: makes the graph now, and a second one for small requests."""
+        _ = self.outputs
+        limit = self._data.max_length if self._truncates else self._most_batched
+        if takes_only_text(self.schema) and not self.reads_targets and limit <= self._most:
+            schema = self._schema_cut_at(limit)
+            self._small = SmallRequests(self._predictor, schema, self._batching, limit)
 
     @functools.cached_property
     def outputs(self) -> list[str]:
@@ -127,7 +127,6 @@ class InferenceModel:
     ) -> Iterator[Prediction]:
         """Yields each row's outputs in order. One that cannot be answered costs no other's."""
         for chunk in group_by_batches(rows, EXAMPLES_AT_ONCE):
-            between_batches()
             cells = [each for _, each in chunk]
             found = self._small(cells, self._has_told_of_cutting) if self._small else None
             if found is None:

@@ -4,7 +4,6 @@ Outside a graph, each of a tokenizer's ops is a call of its own, and together th
 times as long as a small model does.
 """
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,18 +38,14 @@ class SmallRequests:
             return predictor.function(inputs), tf.reduce_max(tokens)
 
         self.function = tf.function(answer, input_signature=schema.serving_specs(), autograph=False)
-
-    @functools.cached_property
-    def graph(self) -> tf.types.experimental.ConcreteFunction:
-        """Calling it skips the search for a matching trace."""
-        return self.function.get_concrete_function()
+        self._graph = self.function.get_concrete_function()
 
     def __call__(self, rows: Sequence[Sequence[Cell]], may_cut: bool) -> list[Prediction] | None:
         """Returns None if the rows need sorting into batches, or a message about one of them."""
         if not self._fit_one_batch(rows, may_cut):
             return None
         try:
-            outputs, tokens = self.graph(*map(tf.constant, zip(*rows, strict=True)))
+            outputs, tokens = self._graph(*map(tf.constant, zip(*rows, strict=True)))
         except tf.errors.OpError:
             return None
         if not may_cut and tokens.numpy() >= self._limit:
