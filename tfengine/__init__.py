@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tfengine.core.errors import Error, RunError, UsageError
+from tfengine.runtime.notices import import_tensorflow_quietly
 
 if TYPE_CHECKING:
     from tfengine.api.evaluate import evaluate, watch
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
     from tfengine.graphs.calls import Operation
     from tfengine.graphs.language import GraphLanguage
     from tfengine.inference.export import export
-    from tfengine.inference.predict import predict
+    from tfengine.inference.loaded import LoadedModel, load, predict
 
 __all__ = [
     "DynamicBatcher",
     "Error",
     "GraphLanguage",
+    "LoadedModel",
     "Operation",
     "RunError",
     "UsageError",
@@ -29,6 +31,7 @@ __all__ = [
     "evaluate",
     "export",
     "group_by_batches",
+    "load",
     "predict",
     "train",
     "watch",
@@ -41,13 +44,15 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 _HOMES = {
     "DynamicBatcher": "graphs.batcher",
     "GraphLanguage": "graphs.language",
+    "LoadedModel": "inference.loaded",
     "Operation": "graphs.calls",
     "batches": "data.batching.padding",
     "epochs": "data.batching.grouping",
     "group_by_batches": "data.batching.grouping",
     "evaluate": "api.evaluate",
     "export": "inference.export",
-    "predict": "inference.predict",
+    "load": "inference.loaded",
+    "predict": "inference.loaded",
     "train": "api.train",
     "watch": "api.evaluate",
 }
@@ -56,6 +61,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfengine' has no attribute {name!r}")
+    if _HOMES[name] != "data.batching.grouping":  # It alone needs no TensorFlow.
+        import_tensorflow_quietly()
     return getattr(importlib.import_module(f"tfengine.{_HOMES[name]}"), name)
 
 

@@ -36,7 +36,8 @@ def predict_file(
 
     None stands for standard input or output. A format defaults to what its file is named.
     """
-    check_output(output, source, model.config)
+    for config in model.configs:
+        check_output(output, source, config)
     named = format_from_name(output) if output else None
     form = form or (named if named in ("csv", "jsonl") else "text")
 
@@ -72,7 +73,7 @@ def write_answers(
             rows, model.answer(texts, given.origin, between_batches), strict=True
         ):
             unanswered += ERROR in answer
-            write(row, answer if any(map(str.strip, row.texts)) else answer | {model.main: ""})
+            write(row, answer if any(map(str.strip, row.texts)) else model.for_blank(answer))
         file.flush()
         rows = next(groups, [])
     return unanswered
@@ -86,7 +87,7 @@ def columns_in(rows: Iterable[TableRow]) -> list[Column]:
 def _writer(
     model: InferenceModel, given: Inputs, file: TextIO, form: str, numbers: Iterator[int]
 ) -> _Writer:
-    if form == "csv" and (header := model.task.submission_header):
+    if form == "csv" and (header := model.submission_header):
         columns: list[Column] = [header[0], ID]
         split = model.training_split
         if given.is_table and split and split.file and ID in split.fields:
@@ -96,7 +97,7 @@ def _writer(
         return TableWriter(file, given.origin, given.columns or (), model.outputs, model.classes)
     if form == "jsonl":
         return lambda row, answer: print(_as_json(row, answer, given.is_table), file=file)
-    return lambda _, answer: print(_as_line(answer, model.main), file=file)
+    return lambda _, answer: print(_as_line(answer, model), file=file)
 
 
 def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:
@@ -105,8 +106,5 @@ def _as_json(row: TableRow, answer: Prediction, with_cells: bool) -> str:
     return records.to_json(own | answer)
 
 
-def _as_line(answer: Prediction, main: str) -> str:
-    if ERROR in answer:
-        return ""
-    several = [text.replace("\t", " ") for text in answer.get("texts", ())]
-    return _LINE_BREAKS.sub(" ", "\t".join(several) if any(several) else str(answer[main]))
+def _as_line(answer: Prediction, model: InferenceModel) -> str:
+    return "" if ERROR in answer else _LINE_BREAKS.sub(" ", model.as_line(answer))
