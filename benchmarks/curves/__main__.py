@@ -23,7 +23,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, required=True, help="the plot, as .svg or .png")
     parser.add_argument(
         "--peer",
-        choices=[name for name, peer in PEERS.items() if peer.decodes],
+        choices=[name for name, peer in PEERS.items() if peer.decodes and peer.trains],
         default="eole",
         help="the trainer to compare with (default: %(default)s)",
     )

@@ -12,6 +12,7 @@ from benchmarks.speed.corpus import prepare_corpus
 from benchmarks.speed.flops import flops_per_target_token
 from benchmarks.speed.job import Files, read_pieces
 from benchmarks.speed.trainers import Trainer
+from benchmarks.speed.trainers.converted import Converted
 from benchmarks.speed.trainers.engine import Engine
 from benchmarks.speed.trainers.peers import PEERS
 from benchmarks.speed.trainers.rival import Rival
@@ -87,13 +88,19 @@ def _compare(arguments: argparse.Namespace, scratch: Path) -> None:
     yardstick, environments = _yardstick(arguments), environments_of(arguments)
     files = prepare_corpus(arguments.data.resolve(), scratch, yardstick.vocabulary_size)
     trainers: dict[str, Trainer] = {report.OURS: Engine(yardstick, files, scratch / report.OURS)}
+    converted = {}
     for name in arguments.peers:
         peer = peer_of(arguments, name)
-        trainers[name] = Rival(name, peer, environments, yardstick, files, scratch / name)
+        if peer.trains:
+            trainers[name] = Rival(name, peer, environments, yardstick, files, scratch / name)
+        elif yardstick.sentences:
+            converted[name] = Converted(peer, yardstick, files, scratch / name)
     for trainer in trainers.values():
         trainer.prepare()
+    for decoder in converted.values():
+        decoder.prepare(scratch / report.OURS / "run")
 
-    contest = Contest(trainers, yardstick, scratch)
+    contest = Contest(trainers, converted, yardstick, scratch)
     contest.run(arguments.starts)
     flops = _flops(yardstick, files)
     print(f"\n{report.format_summary(contest.results, contest.limits, flops)}\n")

@@ -10,16 +10,18 @@ from benchmarks.speed.limit import Gauge, Limit
 from benchmarks.speed.measurement import Decoding, Measurements, Training
 from benchmarks.speed.processes import Process
 from benchmarks.speed.trainers import Trainer
+from benchmarks.speed.trainers.converted import Converted
 from benchmarks.speed.yardstick import Yardstick
 
 
 class Contest:
     """Prints each figure as it is measured."""
 
-    def __init__(self, trainers: Mapping[str, Trainer], yardstick: Yardstick, folder: Path) -> None:
+    def __init__(self, trainers: Mapping[str, Trainer], converted: Mapping[str, Converted], yardstick: Yardstick, folder: Path) -> None:
         self.results: dict[str, Measurements] = {}
         self.limits: list[Limit] = []  # For each round, over the readings between its turns.
         self._trainers = trainers
+        self._converted = converted
         self._yardstick = yardstick
         self._folder = folder
         self._running: dict[str, tuple[Job, Process]] = {}
@@ -68,6 +70,11 @@ class Contest:
             if decoder := self._trainers[name].decoder(job, process):
                 processes.enter_context(decoder).run_until(job.decoding_log, 1)  # Its warm-up.
                 decoders[name] = job.decoding_log, decoder
+        for name, converted in self._converted.items():
+            decoder, log = processes.enter_context(converted.start()), converted.job.decoding_log
+            decoder.run_until(log, 1)
+            self.results[name] = Measurements(*converted.job.read_facts(), [])
+            decoders[name] = log, decoder
         for number in range(1, self._yardstick.rounds + 1):
             for name, (log, decoder) in decoders.items():
                 decoding = Decoding.of(decoder.run_until(log, 1 + number))

@@ -50,7 +50,7 @@ def format_summary(
     columns = [_column(result, ours, limits, flops_per_token) for result in results.values()]
     rows = [["Median (range)", *results], ["---"] * (1 + len(results))]
     for title in columns[0]:
-        if any(cells := [column[title] for column in columns]):
+        if any(cells := [column.get(title, "") for column in columns]):
             rows.append([title, *(cell or "-" for cell in cells)])
     table = [f"| {' | '.join(row)} |" for row in rows]
     warnings = [line for name, result in results.items() for line in _warnings(name, result, ours)]
@@ -59,6 +59,7 @@ def format_summary(
 
 def _lead_over_fastest(results: Mapping[str, Measurements]) -> list[str]:
     speeds = {name: [t.tokens_per_second for t in each.training] for name, each in results.items()}
+    speeds = {name: each for name, each in speeds.items() if each}
     ours = speeds.pop(OURS)
     if len(speeds) < 2:
         return []
@@ -77,6 +78,13 @@ def _column(
         return [a / b for a, b in zip(above, below, strict=False) if result is not ours]
 
     (training, decoding), (our_training, our_decoding) = speeds(result), speeds(ours)
+    of_decoding = {
+        "Sentences decoded a second": _spread(decoding, ",.1f"),
+        "tfengine's decoding speed over it": _spread(ratios(our_decoding, decoding), ".2f"),
+        "Mean output length": _spread([each.output_length for each in result.decoding], ".1f"),
+    }
+    if not training:
+        return of_decoding
     shares = [
         (rate * flops / limit.flops_per_second, rate * flops / limit.mean_flops_per_second)
         for rate, limit in zip(training, limits, strict=True)
@@ -89,9 +97,7 @@ def _column(
         "Share of the products' mean rate": _spread([usual for _, usual in shares], ".0%"),
         "Seconds to the first step": _spread(result.first_step_seconds, ".1f"),
         "Peak memory, MB": f"{result.peak_bytes / 1e6:,.0f}",
-        "Sentences decoded a second": _spread(decoding, ",.1f"),
-        "tfengine's decoding speed over it": _spread(ratios(our_decoding, decoding), ".2f"),
-        "Mean output length": _spread([each.output_length for each in result.decoding], ".1f"),
+        **of_decoding,
         "Mean real target tokens in an update": f"{_update_size(result):,.0f}",
         "Real share of positions": f"{mean(each.real_share for each in result.training):.1%}",
     }
@@ -99,7 +105,8 @@ def _column(
 
 def _warnings(name: str, theirs: Measurements, ours: Measurements) -> list[str]:
     warnings = []
-    if abs(gap := _update_size(theirs) / _update_size(ours) - 1) > _UPDATE_TOLERANCE:
+    gap = _update_size(theirs) / _update_size(ours) - 1 if theirs.training else 0
+    if abs(gap) > _UPDATE_TOLERANCE:
         warnings.append(f"{name}'s real tokens per update differ from tfengine's by {gap:+.0%}.")
     if theirs.decoding and ours.decoding:
         gap = theirs.decoding[0].output_length / ours.decoding[0].output_length - 1

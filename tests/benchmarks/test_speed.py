@@ -83,6 +83,17 @@ def test_the_lead_is_over_whichever_peer_was_fastest_in_a_round() -> None:
     assert "each round's fastest peer: 1.75 (1.50 to 2.00)." in summary
 
 
+def test_a_peer_that_only_decodes_has_only_those_figures() -> None:
+    decoder = Measurements("cpu", 0, [], decoding=[Decoding(120, 16)])
+    results = {"tfengine": results_at(600, length=16), "a": results_at(300), "b": decoder}
+    lines = report.format_summary(results, [Limit(1, 1, "cpu")], 2).splitlines()
+    assert [line for line in lines[2:] if not line.endswith("| - |")] == [
+        "| Sentences decoded a second | 60.0 | - | 120.0 |",
+        "| tfengine's decoding speed over it | - | - | 0.50 |",
+        "| Mean output length | 16.0 | - | 16.0 |",
+    ]
+
+
 def test_a_mean_rate_is_all_the_work_over_all_the_time() -> None:
     assert Limit.over([Limit(5, 2, "cpu"), Limit(9, 6, "cpu")]) == Limit(9, 3, "cpu")
 

@@ -23,6 +23,9 @@ class Command:
         self._name = name
         self._summary = summary
         self.flags = flags.FlagValues()
+        self._define_common_flags()
+
+    def _define_common_flags(self) -> None:
         self.string("model_dir", "The run directory. Required.", required=True)
         setting = "KEY=VALUE: a dotted config key and a YAML value, such as train.max_steps=500"
         self._define(flags.DEFINE_multi_string, "set", [], setting)
@@ -55,6 +58,13 @@ class Command:
     def _define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:
         define(*arguments, flag_values=self.flags, module_name=self._name, **options)
 
+    def _take_arguments(self, arguments: Sequence[str]) -> None:
+        if arguments:
+            raise flags.Error(f"{arguments[0]!r} belongs to no flag.")
+
+    def _start(self) -> None:
+        start_tensorflow()
+
     def run(self, main: Callable[[flags.FlagValues], int]) -> NoReturn:
         # Bazel starts a target in a folder of its own.
         os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
@@ -68,13 +78,12 @@ class Command:
             return FINISHED
         try:
             self.flags.unparse_flags()
-            if stray := self.flags([self._name, *arguments])[1:]:
-                raise flags.Error(f"{stray[0]!r} belongs to no flag.")
+            self._take_arguments(self.flags([self._name, *arguments])[1:])
         except flags.Error as error:
             log.error(f"{error}\nSee {self._name} --help.")
             return FAILED
         try:
-            start_tensorflow()
+            self._start()
             return main(self.flags)
         except Error as error:
             log.error(str(error))

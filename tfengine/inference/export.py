@@ -8,13 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from tfengine.builders.builder import choose_task
+from tfengine.builders.evaluators import EvalModel
 from tfengine.builders.stored_run import Which, load_run, opening, stored_config
 from tfengine.config.errors import nearest
 from tfengine.config.overrides import Overrides
+from tfengine.config.schema import Config
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import WEIGHTS_PREFIX
-from tfengine.inference import huggingface, saved_model
+from tfengine.inference import huggingface, keras_file, saved_model
+from tfengine.inference.ctranslate2 import folder as ctranslate2_folder
 from tfengine.inference.output_files import check_outside_runs
 from tfengine.models.pretrained.layers import merge_adapters
 from tfengine.runtime.devices import on_its_device
@@ -23,11 +26,7 @@ from tfengine.storage import atomic, records
 from tfengine.storage.checkpoints import Checkpoint
 from tfengine.storage.run_directory import RunDirectory, local_path
 
-# By format: what writes it, and where its description goes.
-_WRITERS = {
-    "savedmodel": (saved_model.write_folder, "assets.extra/tfengine.json"),
-    "huggingface": (huggingface.write_folder, "tfengine.json"),
-}
+_FORMATS = ("savedmodel", "huggingface", "ctranslate2", "keras")
 
 
 @on_its_device
@@ -40,17 +39,17 @@ def export(
     average: int = 1,
     task: str | None = None,
     format: str = "savedmodel",
+    quantize: str | None = None,
     device: str = "auto",
     trust_code: bool = False,
 ) -> Path:
     """Writes `output`, from the mean of the `average` checkpoints that end at `checkpoint`."""
-    run, folder = RunDirectory(model_dir, trust_code), _empty_folder(output)
+    _check_choices(format, quantize)
+    run = RunDirectory(model_dir, trust_code)
+    path = keras_file.new_file(output) if format == "keras" else _empty_folder(output)
     config = stored_config(run, overrides)
     named, task = task, choose_task(config, task)
-    if format not in _WRITERS:
-        raise UsageError(f"--format {format} is not offered; {nearest(format, _WRITERS)}")
-    if format == "huggingface":
-        huggingface.check_exportable(config, task)
+    _check_exportable(format, config, task)
     with contextlib.ExitStack() as stack:
         model, last = stack.enter_context(load_run(run, config, checkpoint, named))
         steps = _steps_before(run, last, average, config.train.prelude_steps or -1)
@@ -64,13 +63,52 @@ def export(
         "decode": config.as_data()["decode"],
         "versions": package_versions(),
     }
-    with atomic.staged_directory(folder) as staging:
-        write, description_file = _WRITERS[format]
-        write(staging, model, task)
-        records.write_record(staging / description_file, description)
+    _write(format, path, model, task, description, quantize)
     source = "the mean of steps" if steps else "step"
     log.info(f"Exported {source} {', '.join(str(each.step) for each in chosen)} to {output}.")
-    return folder
+    return path
+
+
+def _check_choices(format: str, quantize: str | None) -> None:
+    if format not in _FORMATS:
+        raise UsageError(f"--format {format} is not offered; {nearest(format, _FORMATS)}")
+    if quantize is not None and format != "ctranslate2":
+        raise UsageError(f"--quantize is for --format ctranslate2, not {format}. Remove it.")
+    if quantize not in (None, "int8"):
+        raise UsageError(f"--quantize {quantize} is not offered. Choose int8, or remove it.")
+
+
+def _check_exportable(format: str, config: Config, task: str) -> None:
+    if format == "huggingface":
+        huggingface.check_exportable(config, task)
+    elif format == "ctranslate2":
+        ctranslate2_folder.check_exportable(config, task)
+    elif format == "keras":
+        keras_file.check_exportable(config, task)
+
+
+def _write(
+    format: str,
+    path: Path,
+    model: EvalModel,
+    task: str,
+    description: records.Record,
+    quantize: str | None,
+) -> None:
+    if format == "keras":
+        keras_file.write_file(path, model, task, description)
+        return
+    if format == "ctranslate2":
+        ctranslate2_folder.check_lengths(model.builder, task)
+    with atomic.staged_directory(path) as staging:
+        if format == "savedmodel":
+            saved_model.write_folder(staging, model, task)
+        elif format == "huggingface":
+            huggingface.write_folder(staging, model, task)
+        else:
+            ctranslate2_folder.write_folder(staging, model, task, quantize)
+        home = staging / "assets.extra" if format == "savedmodel" else staging
+        records.write_record(home / "tfengine.json", description)
 
 
 def _empty_folder(output: str | os.PathLike[str]) -> Path:

@@ -6,14 +6,17 @@ import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.storage import atomic, locks, records, tensors
 from tfengine.storage.records import DamagedError, Record
 from tfengine.storage.train_state import TrainState
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 STATE_FILE = "state.json"
 
@@ -59,12 +62,12 @@ class Checkpoint:
             f"{self.path} is damaged: its variables are missing, cut short or fail their checksum."
         )
 
-    def restore(self, variables: Mapping[str, tf.Variable], prefix: str = "") -> None:
+    def restore(self, variables: Mapping[str, "tf.Variable"], prefix: str = "") -> None:
         assign(variables, self.read(prefix), self.path)
 
 
 def assign(
-    variables: Mapping[str, tf.Variable], values: Mapping[str, np.ndarray], origin: Path
+    variables: Mapping[str, "tf.Variable"], values: Mapping[str, np.ndarray], origin: Path
 ) -> None:
     """Assigns all the variables, or none if any does not match."""
     for name in sorted(variables.keys() | values.keys()):
@@ -80,7 +83,7 @@ def assign(
 
 
 def write_checkpoint(
-    folder: Path, step: int, variables: Mapping[str, tf.Variable], state: Record, earlier: Lineage
+    folder: Path, step: int, variables: Mapping[str, "tf.Variable"], state: Record, earlier: Lineage
 ) -> Record:
     """Fills a staged folder, and returns the state as stored."""
     tensors.write_tensors(folder, variables)
@@ -128,7 +131,7 @@ class CheckpointFolder:
         return reading(self.path(step))
 
     def commit(
-        self, step: int, variables: Mapping[str, tf.Variable], state: Record, earlier: Lineage
+        self, step: int, variables: Mapping[str, "tf.Variable"], state: Record, earlier: Lineage
     ) -> Checkpoint:
         with atomic.staged_directory(self.path(step)) as staging:
             stored = write_checkpoint(staging, step, variables, state, earlier)

@@ -1,4 +1,7 @@
-"""Named tensors in TensorFlow's checkpoint format, which checksums each one."""
+"""Named tensors in TensorFlow's checkpoint format, which checksums each one.
+
+TensorFlow is imported late, so that a run directory can be read without it.
+"""
 
 import contextlib
 import errno
@@ -7,15 +10,20 @@ import re
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import tensorflow as tf
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 _PREFIX = "variables"
 INDEX_FILE = f"{_PREFIX}.index"
 
 
-def write_tensors(folder: Path, tensors: Mapping[str, tf.Variable | np.ndarray]) -> None:
+def write_tensors(folder: Path, tensors: Mapping[str, "tf.Variable | np.ndarray"]) -> None:
+    import tensorflow as tf
+
     with as_system_errors(), tf.device("/CPU:0"):
         tf.raw_ops.SaveV2(
             prefix=str(folder / _PREFIX),
@@ -27,6 +35,8 @@ def write_tensors(folder: Path, tensors: Mapping[str, tf.Variable | np.ndarray])
 
 def read_tensors(folder: Path, prefix: str = "") -> dict[str, np.ndarray]:
     """The tensors whose names start with `prefix`. Raises ValueError when they are damaged."""
+    import tensorflow as tf
+
     with plain_path(folder) as plain:
         try:
             reader = tf.train.load_checkpoint(str(plain / _PREFIX))
@@ -51,6 +61,8 @@ def plain_path(folder: Path) -> Iterator[Path]:
 @contextlib.contextmanager
 def as_system_errors() -> Iterator[None]:
     """Reports a failed write of TensorFlow's as the OSError behind it."""
+    import tensorflow as tf
+
     try:
         yield
     except tf.errors.OpError as error:

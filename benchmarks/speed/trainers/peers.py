@@ -1,6 +1,7 @@
 """How each peer is installed, and the settings that change its speed and not its arithmetic.
 
 `batch_scale` multiplies tfengine's budget of tokens, so that an update holds as many real ones.
+CTranslate2 shares each batch among `replicas`, which divide the cores. 0 means one for each core.
 
 Tried on two cores, with the Transformer of width 128:
 
@@ -28,6 +29,7 @@ class Peer:
     networks: tuple[str, ...] = ("transformer",)
     prepares: bool = False
     decodes: bool = True
+    trains: bool = True  # Or it only decodes, with tfengine's own weights.
 
 
 _TORCH = "torch==2.13.0"
@@ -84,4 +86,14 @@ PEERS = {
     "keras": Peer(
         "keras_fit", (), {"batch_scale": 1.0, "jit_compile": False}, _KEEP_ONE_HEAP, decodes=False
     ),
+    **{
+        name: Peer(
+            "ctranslate2_export",
+            (),
+            {"quantize": quantize, "replicas": 0, "decoding_batch": 128},
+            _KEEP_ONE_HEAP,
+            trains=False,
+        )
+        for name, quantize in {"ctranslate2": None, "ctranslate2-int8": "int8"}.items()
+    },
 }

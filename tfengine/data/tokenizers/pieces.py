@@ -29,9 +29,10 @@ class SentencePieceTokenizer(Tokenizer):
         proto = ModelProto.FromString(content)
         if cleaning.normalize:
             _keep_symbols_whole(proto, {model.pad_id(), model.bos_id(), model.eos_id()}, cleaning)
+        self.model_as_used = proto.SerializeToString()
         # The op drops leading spaces along with the one that the model adds, so that is added here.
-        self._adds_space = _keeps_indentation(proto, cleaning)
-        if self._adds_space:
+        self.adds_space = _keeps_indentation(proto, cleaning)
+        if self.adds_space:
             proto.normalizer_spec.add_dummy_prefix = False
         model = _opened(proto.SerializeToString(), name)
         theirs = _ids_in_our_order(model)
@@ -60,16 +61,21 @@ class SentencePieceTokenizer(Tokenizer):
     def unknown_ids(self) -> list[int]:
         return [self.special_ids.unknown, *self._bytes]
 
+    def tokens(self) -> list[str]:
+        """Lists the pieces in the order of their ids, which follow the reserved ones."""
+        pieces = ModelProto.FromString(self.model_as_used).pieces
+        return [pieces[their].piece for their in self._theirs.numpy()[RESERVED_IDS:]]
+
     def encode(self, texts: tf.Tensor) -> tf.RaggedTensor:
         texts = self.cleaning(emptied_if_blank(texts))
-        if self._adds_space:
+        if self.adds_space:
             texts = tf.where(tf.equal(texts, ""), texts, " " + texts)
         ids = self._tokenizer.tokenize(texts)
         return ids.with_flat_values(tf.gather(self._ours, ids.flat_values))
 
     def decode(self, ids: tf.RaggedTensor) -> tf.Tensor:
         texts = self._tokenizer.detokenize(ids.with_values(tf.gather(self._theirs, ids.values)))
-        return tf.strings.regex_replace(texts, r"\A ", "") if self._adds_space else texts
+        return tf.strings.regex_replace(texts, r"\A ", "") if self.adds_space else texts
 
 
 def _opened(content: bytes, name: str) -> sentencepiece.SentencePieceProcessor:

@@ -1,0 +1,1 @@
+"""Converting the built-in Transformer for CTranslate2."""
