@@ -17,7 +17,13 @@ from benchmarks.speed.yardstick import Yardstick
 class Contest:
     """Prints each figure as it is measured."""
 
-    def __init__(self, trainers: Mapping[str, Trainer], converted: Mapping[str, Converted], yardstick: Yardstick, folder: Path) -> None:
+    def __init__(
+        self,
+        trainers: Mapping[str, Trainer],
+        converted: Mapping[str, Converted],
+        yardstick: Yardstick,
+        folder: Path,
+    ) -> None:
         self.results: dict[str, Measurements] = {}
         self.limits: list[Limit] = []  # For each round, over the readings between its turns.
         self._trainers = trainers

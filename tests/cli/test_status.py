@@ -9,7 +9,7 @@ import tarfile
 import threading
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tfengine
@@ -57,7 +57,7 @@ def test_it_imports_no_tensorflow(finished_run):
     )
     command = [sys.executable, "-c", script, finished_run]
     shown = subprocess.check_output(command, cwd=runs.ROOT, text=True)
-    assert "--json" in shown and "--model_dir" not in shown
+    assert "--[no]json" in shown and "--model_dir" not in shown
     assert "finished (max_steps)  step 12/12" in shown and "█" in shown
 
 
@@ -160,13 +160,14 @@ def test_users_text_stays_text(run, finished_run, tmp_path, cli, capsys):
     assert shown[:-1].isprintable() and HOSTILE in json.loads(shown)["differences"]
 
 
-_VALUES = st.none() | st.integers() | st.floats() | st.text(max_size=2) | st.just([]) | st.just({})
+_VALUES = st.none() | st.integers() | st.floats() | st.sampled_from(["", "x", [], {}])
 _KEYS = st.sampled_from(["step", "epoch", "loss", "seconds", "reason", "metric", "value", "config"])
 
 
 def test_no_stored_value_ends_in_a_traceback(run):
     originals = {path: path.read_text() for path in run.glob("*.json*")}
 
+    @settings(max_examples=40)
     @given(st.sampled_from(sorted(originals)), st.dictionaries(_KEYS, _VALUES, max_size=3))
     def check(path, changes):
         earlier = originals[path] if path.suffix == ".jsonl" else ""

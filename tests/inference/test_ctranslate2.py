@@ -35,7 +35,9 @@ def disturbed_run(home, **sections):
     """Biases of 0 and gains of 1 would hide a mix-up. The markers often have the best logit."""
     data = {"train": runs.write_pairs(home, "train", PAIRS)} | sections.pop("data", {})
     config = {"model": SIZES, "decode": GREEDY, "train": {"max_steps": 0}}
-    tfengine.train(home / "run", config | ({} if "tasks" in sections else {"data": data}) | sections)
+    tfengine.train(
+        home / "run", config | ({} if "tasks" in sections else {"data": data}) | sections
+    )
     checkpoints, draw = RunDirectory(home / "run").checkpoints, np.random.default_rng(0)
     with checkpoints.reading(0) as start:
         values = start.read()
@@ -43,6 +45,8 @@ def disturbed_run(home, **sections):
             values[name] += draw.normal(0, 0.3, values[name].shape).astype(np.float32)
             if name.endswith("embeddings"):
                 values[name][:4] *= 1.5
+        if "model/decoder/norm/bias" in values:  # Let some outputs end before their limit.
+            values["model/decoder/embedding/embeddings"][3] += 3 * values["model/decoder/norm/bias"]
         checkpoints.commit(1, values, start.state.model_dump(), start.lineage)
     return home / "run"
 
@@ -54,6 +58,12 @@ def assert_predicts_alike(run, export, overrides=(), **options):
     assert [each["score"] for each in theirs] == pytest.approx(scores, rel=1e-4, abs=1e-4)
     assert len(set(scores)) > len(TEXTS) / 2
     return ours
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    """CTranslate2's threads spin while they wait, which is slow beside other tests."""
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +90,13 @@ def test_greedy_outputs_and_scores_are_ours(words):
     assert any("marker>" in text for text in unbanned)
 
 
+@pytest.mark.slow
+def test_pieces_give_our_outputs(pieces):
+    assert_predicts_alike(*pieces)
+
+
 def test_the_manuals_lines_give_our_text(pieces, monkeypatch, capsys):
-    run, export = pieces
-    assert_predicts_alike(run, export)
+    _, export = pieces
     monkeypatch.chdir(export.parent)
     monkeypatch.syspath_prepend(export.parent)
     blocks = code_blocks(ROOT / "docs/export.md")
@@ -105,14 +119,14 @@ def test_the_script_needs_neither_tfengine_nor_tensorflow(words):
 
 
 @pytest.mark.slow
-def test_a_beam_that_holds_every_output_ranks_them_as_we_do(words, tmp_path):
-    """With only one token in an output, the two kinds of beam search cannot differ."""
-    decode = {"decode": {"beam_size": 24, "n_best": 24, "max_length": 1, "length_penalty": 0.6}}
+def test_a_beam_finds_and_ranks_outputs_of_one_token_as_we_do(words, tmp_path):
+    """In a single step, the two kinds of beam search cannot differ."""
+    decode = {"decode": {"beam_size": 5, "n_best": 5, "max_length": 1, "length_penalty": 0.6}}
     export = tfengine.export(words[0], tmp_path, decode, format="ctranslate2")
     ours = tfengine.predict(words[0], TEXTS[:5], decode)
     for mine, theirs in zip(ours, Model(export).predict(TEXTS[:5]), strict=True):
-        assert theirs["texts"][:4] == mine["texts"][:4]
-        assert theirs["scores"][:4] == pytest.approx(mine["scores"][:4], abs=1e-4)
+        assert theirs["texts"] == mine["texts"]
+        assert theirs["scores"] == pytest.approx(mine["scores"], abs=1e-4)
 
 
 @pytest.mark.slow
@@ -179,7 +193,7 @@ def test_the_longest_input_is_read_whole_and_a_longer_one_is_refused(words):
         ({}, {"quantize": "int8", "format": "savedmodel"}, "--quantize is for --format ctrans"),
         ({}, {"format": "ctranslate"}, "ctranslate is not offered.*ctranslate2"),
         ({"data.max_length": 10**6}, {}, "data.max_length allows 1,000,000 tokens"),
-        ({"decode.max_length": 10**6, "decode.max_length_ratio": None}, {}, "decode.max_length"),
+        ({"decode.max_length": 10**6, "decode.max_length_ratio": 99}, {}, "decode.max_length"),
     ],
 )
 def test_a_refusal_writes_nothing(words, tmp_path, changes, options, message):
@@ -203,6 +217,7 @@ def test_a_published_model_takes_the_route_that_its_refusal_names(tmp_path):
     from tests.support import published
 
     _, tokenizer = published.publish(tmp_path / "t5", "t5", "transformer")
+    (tmp_path / "t5/tokenizer_config.json").write_text('{"extra_ids": 0}')  # A real T5 has 100.
     config = {
         "model": {"type": "transformer", "pretrained": str(tmp_path / "t5")},
         "data": {"train": [{"source": text, "target": "a bee"} for text in published.TEXTS]},

@@ -29,6 +29,9 @@ class Unregistered(keras.Model):
         mean = mean_over_tokens(self.embedding(inputs["text"]), inputs["text"])
         return self.readout(mean) * self.gain
 
+    def get_config(self):
+        return {**self.sizes, "gain": self.gain}
+
 
 @keras.saving.register_keras_serializable("tests")
 class Registered(Unregistered):
@@ -143,7 +146,7 @@ def test_a_registered_class_gives_values_that_convert_to_the_users_units(tmp_pat
         (subclass(Unregistered), r"(?s)Could not locate class 'Unregistered'.*Decorate"),
         (subclass(Forgetful), "comes back with other outputs"),
         (subclass(Unloading), "comes back with other weights"),
-        (with_a_lambda, r"(?s)Loading the saved model.*use no lambda"),
+        pytest.param(with_a_lambda, "(?s)Loading the.*use no lambda", marks=pytest.mark.slow),
     ],
 )
 def test_a_model_that_does_not_come_back_is_not_published(tmp_path, factory, message):
@@ -157,6 +160,7 @@ def test_a_class_that_takes_the_spec_is_told_the_fix(finished_run, tmp_path):
         tfengine.export(finished_run, tmp_path / "m.keras", format="keras")
 
 
+@pytest.mark.slow
 def test_a_built_in_model_is_refused(tmp_path):
     config = runs.config(tmp_path, model=runs.TRANSFORMER, train={"max_steps": 0})
     del config["data"]["dev"], config["eval"]

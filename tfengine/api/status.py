@@ -27,7 +27,7 @@ class _Limits(BaseModel):
     max_epochs: _Count | None = None
 
 
-class _Config(BaseModel, extra="allow"):
+class _Config(BaseModel):
     train: _Limits = _Limits()
 
 
@@ -186,7 +186,9 @@ def _curve(log: Sequence[_Logged]) -> list[tuple[int, float]]:
     """The last step and the mean loss of equal stretches of the log."""
     points = [(each.step, each.loss) for each in log if each.loss is not None]
     count = min(len(points), _CURVE_POINTS)
-    parts = [points[len(points) * n // count : len(points) * (n + 1) // count] for n in range(count)]
+    parts = [
+        points[len(points) * n // count : len(points) * (n + 1) // count] for n in range(count)
+    ]
     return [(part[-1][0], fmean(loss for _, loss in part)) for part in parts]
 
 

@@ -32,11 +32,11 @@ from tfengine.tasks.custom import OnlyInput, trial_inputs
 _DESCRIPTION = "tfengine.json"
 _OTHERWISE = "Or export it as a SavedModel, which needs none of this."
 _TO_SAVE = (
-    "Keras saves a class only with plain arguments, such as numbers, or with its own get_config. "
-    f"Let the factory be a function that passes the class what it needs of `spec`. {_OTHERWISE}"
+    "Give the class a get_config that returns its arguments, which must be plain values. Let the "
+    f"factory be a function that passes the class what it needs of `spec`. {_OTHERWISE}"
 )
 _TO_LOAD = (
-    "Decorate each class and function of your own with @keras.saving.register_keras_serializable(), "
+    "Decorate your own classes and functions with @keras.saving.register_keras_serializable(), "
     f"let get_config return all of a class's arguments, and use no lambda. {_OTHERWISE}"
 )
 
