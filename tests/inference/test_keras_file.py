@@ -12,6 +12,9 @@ from tests.docs.pages import ROOT, code_blocks
 from tests.support import runs
 from tests.support.models import mean_over_tokens
 from tfengine import UsageError
+from tfengine.builders.stored_run import stored_config
+from tfengine.inference.keras_file import check_exportable
+from tfengine.storage.run_directory import RunDirectory
 
 pytestmark = pytest.mark.usefixtures("trusted_model")
 
@@ -167,6 +170,14 @@ def test_a_built_in_model_is_refused(tmp_path):
     tfengine.train(tmp_path / "run", config)
     with pytest.raises(UsageError, match=r"model\.type is transformer"):
         tfengine.export(tmp_path / "run", tmp_path / "m.keras", format="keras")
+
+
+@pytest.mark.parametrize("key", ["pretrained", "language"])
+def test_a_model_with_tfengines_layers_is_refused_by_its_key(finished_run, key):
+    config = stored_config(RunDirectory(finished_run), ())
+    config = config.model_copy(update={"model": config.model.model_copy(update={key: "a:b"})})
+    with pytest.raises(UsageError, match=rf"cannot hold a model with model\.{key}"):
+        check_exportable(config, config.first_task)
 
 
 def test_nothing_is_overwritten(classifier, tmp_path, monkeypatch):

@@ -91,7 +91,6 @@ PEERS = {
             "ctranslate2_export",
             (),
             {"quantize": quantize, "replicas": 0, "decoding_batch": 128},
-            _KEEP_ONE_HEAP,
             trains=False,
         )
         for name, quantize in {"ctranslate2": None, "ctranslate2-int8": "int8"}.items()
