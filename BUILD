@@ -20,6 +20,8 @@ py_library(
         "eval",
         "predict",
         "export",
+        "serve",
+        "status",
     ]
 ]
 

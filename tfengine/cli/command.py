@@ -23,7 +23,11 @@ class Command:
         self._name = name
         self._summary = summary
         self.flags = flags.FlagValues()
-        if takes_several_runs:
+        self._takes_several_runs = takes_several_runs
+        self._define_common_flags()
+
+    def _define_common_flags(self) -> None:
+        if self._takes_several_runs:
             text = "The run directory. Required. Several make an ensemble."
             self._define(flags.DEFINE_multi_string, "model_dir", None, text, required=True)
         else:
@@ -59,6 +63,13 @@ class Command:
     def _define(self, define: Callable[..., object], *arguments: object, **options: object) -> None:
         define(*arguments, flag_values=self.flags, module_name=self._name, **options)
 
+    def _take_arguments(self, arguments: Sequence[str]) -> None:
+        if arguments:
+            raise flags.Error(f"{arguments[0]!r} belongs to no flag.")
+
+    def _start(self) -> None:
+        start_tensorflow()
+
     def run(self, main: Callable[[flags.FlagValues], int]) -> NoReturn:
         # Bazel starts a target in a folder of its own.
         os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))
@@ -72,13 +83,12 @@ class Command:
             return FINISHED
         try:
             self.flags.unparse_flags()
-            if stray := self.flags([self._name, *arguments])[1:]:
-                raise flags.Error(f"{stray[0]!r} belongs to no flag.")
+            self._take_arguments(self.flags([self._name, *arguments])[1:])
         except flags.Error as error:
             log.error(f"{error}\nSee {self._name} --help.")
             return FAILED
         try:
-            start_tensorflow()
+            self._start()
             return main(self.flags)
         except Error as error:
             log.error(str(error))
