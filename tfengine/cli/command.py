@@ -42,11 +42,13 @@ class Command:
     ) -> None:
         self._define(flags.DEFINE_enum, name, default, values, text)
 
-    def integer(self, name: str, text: str, least: int | None = None) -> None:
-        self._define(flags.DEFINE_integer, name, least, text, lower_bound=least)
+    def integer(
+        self, name: str, text: str, least: int | None = None, default: int | None = None
+    ) -> None:
+        self._define(flags.DEFINE_integer, name, default or least, text, lower_bound=least)
 
-    def seconds(self, name: str, text: str) -> None:
-        self._define(flags.DEFINE_float, name, None, text, lower_bound=0)
+    def seconds(self, name: str, text: str, default: float | None = None) -> None:
+        self._define(flags.DEFINE_float, name, default, text, lower_bound=0)
 
     def checkpoint_and_task(self, purpose: str) -> None:
         self.string("checkpoint", f"{purpose}: best, latest, a step or a checkpoint's path.")

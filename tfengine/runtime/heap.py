@@ -21,6 +21,12 @@ def keep_freed_memory() -> None:
             libc.mallopt(parameter, value)
 
 
+def release_freed_memory() -> None:
+    """Hands the free pages in the middle of the heap back to the system."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _is_tuned_by_the_user() -> bool:
     tunables = os.environ.get("GLIBC_TUNABLES", "")
     return "glibc.malloc." in tunables or any(name.startswith("MALLOC_") for name in os.environ)

@@ -12,7 +12,7 @@ from tfengine.runtime.process_group import WAIT, ProcessGroup
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # `timeout` and `make` pass one signal on twice, to the process and to its group.
-_ECHO_SECONDS = 0.05
+ECHO_SECONDS = 0.05
 
 
 class Interruptions:
@@ -76,5 +76,5 @@ class Interruptions:
                 first = number, now
                 with contextlib.suppress(OSError):
                     os.write(2, b"\nSaving after this update. A second signal exits at once.\n")
-            elif number != first[0] or now - first[1] > _ECHO_SECONDS:
+            elif number != first[0] or now - first[1] > ECHO_SECONDS:
                 os._exit(128 + number)

@@ -1,0 +1,1 @@
+"""Serving a run or an export over HTTP."""

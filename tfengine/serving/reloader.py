@@ -1,0 +1,81 @@
+"""Follows a folder, and swaps each new version in once it is ready."""
+
+import contextlib
+import gc
+import threading
+import weakref
+from collections.abc import Iterator
+
+from tfengine.core.console import log
+from tfengine.core.errors import Error
+from tfengine.runtime.heap import release_freed_memory
+from tfengine.serving.metrics import Metrics
+from tfengine.serving.servable import Servable, Source
+
+
+class Reloader:
+    def __init__(self, source: Source, metrics: Metrics) -> None:
+        self._source = source
+        self._metrics = metrics
+        self._tried = self._loaded = source.newest()
+        self._last_warning = ""
+        self._former: weakref.ref[Servable] | None = None
+        self.current = source.load(self._loaded)
+
+    @contextlib.contextmanager
+    def polling(self, seconds: float) -> Iterator[None]:
+        """Polls in a thread, unless `seconds` is 0."""
+        stopping = threading.Event()
+
+        def run() -> None:
+            while seconds and not stopping.wait(seconds):
+                self.poll()
+
+        thread = threading.Thread(target=run, name="reloader")
+        thread.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            thread.join()
+
+    def poll(self) -> None:
+        """Loads the newest version if it has changed. A broken one is tried once in each state."""
+        if not self._free_former():
+            return
+        try:
+            candidate = self._source.newest()
+        except Exception as error:
+            self._warn("Could not look for a new version.", error)
+            return
+        self._last_warning = ""
+        tried, self._tried = self._tried, candidate
+        if candidate in (tried, self._loaded):
+            return
+        try:
+            servable = self._source.load(candidate)
+        except Exception as error:
+            self._metrics.reloads.labels("failed").inc()
+            self._warn(f"Could not load version {candidate.version}.", error)
+            return
+        self._former, self.current, self._loaded = weakref.ref(self.current), servable, candidate
+        self._metrics.reloads.labels("loaded").inc()
+        log.info(f"Now serving version {servable.version}.")
+
+    def _free_former(self) -> bool:
+        """Frees the former version, or returns False while requests still wait for it."""
+        if self._former is None:
+            return True
+        gc.collect()  # Models and graphs are full of cycles.
+        if self._former() is not None:
+            return False
+        self._former = None
+        release_freed_memory()
+        return True
+
+    def _warn(self, what: str, error: Exception) -> None:
+        reason = str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        warning = f"{what} Still serving version {self.current.version}. {reason}"
+        if warning != self._last_warning:
+            log.warning(warning)
+        self._last_warning = warning
