@@ -15,7 +15,7 @@ from tests.support import runs
 ENDLESS = ["--set", "train={max_steps: 1000000, log_every: 1}"]
 
 
-@pytest.mark.parametrize("name", ["train", "eval", "predict", "export"])
+@pytest.mark.parametrize("name", ["train", "eval", "predict", "export", "serve"])
 def test_help_needs_no_tensorflow(name):
     script = (
         f"import sys; sys.modules['tensorflow'] = None; import tfengine.cli.{name} as c; c.run()"

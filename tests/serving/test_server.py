@@ -233,7 +233,7 @@ def test_a_waiting_request_is_answered_by_the_version_that_took_it(source):
         hold(source, client)
         pinned = client.send(rows("a"), f"{MODEL}/versions/1:predict")
         until(lambda: client.server._batcher._waiting)
-        source.candidate = Candidate(2, "b")
+        source.candidate = Candidate(2, None, "b")
         client.server.reloader.poll()
         later = client.send(rows("b"))
         client.wait_for_queue(3)
@@ -251,7 +251,7 @@ def test_reloads_under_load_lose_no_request(source, monkeypatch):
             assert status == 200 and content["predictions"][0]["text"] == text.upper()
             versions.append(content["predictions"][0]["version"])
             if number == 0:
-                source.candidate = Candidate(min(versions[-1] + 1, 4), "a")
+                source.candidate = Candidate(min(versions[-1] + 1, 4), None, "a")
         return versions
 
     with serving(source, poll_secs=0.01) as client, ThreadPoolExecutor(4) as pool:

@@ -24,12 +24,16 @@ class Capitals:
 
     def __init__(self, version, gate, calls):
         self.version, self.gate, self.calls = version, gate, calls
+        self.warmed = []
         self.cycle = self  # as real models have
 
     def predict(self, inputs):
         texts = [each["source"] for each in inputs]
-        self.calls.append(texts)
-        assert self.gate.wait(PATIENCE)
+        if threading.current_thread().name.startswith("model"):  # Others only warm it.
+            self.calls.append(texts)
+            assert self.gate.wait(PATIENCE)
+        else:
+            self.warmed += texts
         if "crash" in texts:
             raise RuntimeError("a secret path")
         if "malformed" in texts:
@@ -44,7 +48,7 @@ class Capitals:
 
 class FakeSource:
     def __init__(self):
-        self.candidate, self.is_broken = Candidate(1, "a"), False
+        self.candidate, self.is_broken = Candidate(1, None, "a"), False
         self.gate, self.calls, self.loads = threading.Event(), [], 0
         self.gate.set()
 

@@ -12,7 +12,7 @@ from tfengine.core.console import log
 from tfengine.core.errors import Error, RunError, UsageError
 from tfengine.serving.metrics import Metrics
 from tfengine.serving.rest import PredictRequest
-from tfengine.serving.servable import Model, Prediction
+from tfengine.serving.servable import Example, Model, Prediction
 
 # How long the clients of one batch get to join the next, as a share of its time and at most.
 _WAIT_SHARE, _LONGEST_WAIT = 0.2, 0.05
@@ -37,6 +37,7 @@ class RequestBatcher:
         self._metrics = metrics
         self._waiting = collections.deque[_Waiting]()
         self._arrival = asyncio.Event()
+        self.largest_batch: list[Example] = []  # of those that were answered
 
     async def answer(self, model: Model, request: PredictRequest) -> _Outcome:
         """Waits for the predictions, or for why there are none. Cancelling leaves the queue."""
@@ -88,6 +89,8 @@ class RequestBatcher:
         for waiting, outcome in zip(batch, outcomes, strict=True):
             if not waiting.outcome.cancelled():
                 waiting.outcome.set_result(outcome)
+        if size > len(self.largest_batch) and not any(isinstance(o, Error) for o in outcomes):
+            self.largest_batch = [each for waiting in batch for each in waiting.request.examples]
         return len(batch)
 
 

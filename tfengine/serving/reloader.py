@@ -4,23 +4,27 @@ import contextlib
 import gc
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from tfengine.core.console import log
-from tfengine.core.errors import Error
+from tfengine.core.errors import Error, RunError
 from tfengine.runtime.heap import release_freed_memory
 from tfengine.serving.metrics import Metrics
-from tfengine.serving.servable import Servable, Source
+from tfengine.serving.servable import Candidate, Example, Servable, Source
+from tfengine.serving.warmup import warm_up
 
 
 class Reloader:
-    def __init__(self, source: Source, metrics: Metrics) -> None:
+    def __init__(self, source: Source, metrics: Metrics, real: Callable[[], Sequence[Example]]) -> None:
+        """`real` gives examples from requests, to warm a new version with."""
         self._source = source
+        self._real = real
         self._metrics = metrics
         self._tried = self._loaded = source.newest()
         self._last_warning = ""
         self._former: weakref.ref[Servable] | None = None
         self.current = source.load(self._loaded)
+        self._is_sound = warm_up(self.current) is None
 
     @contextlib.contextmanager
     def polling(self, seconds: float) -> Iterator[None]:
@@ -53,7 +57,7 @@ class Reloader:
         if candidate in (tried, self._loaded):
             return
         try:
-            servable = self._source.load(candidate)
+            servable = self._warmed(candidate)
         except Exception as error:
             self._metrics.reloads.labels("failed").inc()
             self._warn(f"Could not load version {candidate.version}.", error)
@@ -61,6 +65,15 @@ class Reloader:
         self._former, self.current, self._loaded = weakref.ref(self.current), servable, candidate
         self._metrics.reloads.labels("loaded").inc()
         log.info(f"Now serving version {servable.version}.")
+
+    def _warmed(self, candidate: Candidate) -> Servable:
+        servable = self._source.load(candidate)
+        failure = warm_up(servable, self._real())
+        # A user's own model may be sound, and yet fail on the made-up example in every version.
+        if failure and self._is_sound:
+            raise RunError(f"It fails on an example that the former version answers: {failure}")
+        self._is_sound = failure is None
+        return servable
 
     def _free_former(self) -> bool:
         """Frees the former version, or returns False while requests still wait for it."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.serving.options import ServingOptions
-from tfengine.serving.servable import Example, Prediction, Servable, TensorInfo
+from tfengine.serving.servable import Example, Prediction, Servable, TensorInfo, fields_of
 
 SIGNATURE = "serving_default"
 _ROWS, _COLUMNS = "instances", "inputs"
@@ -70,18 +70,12 @@ def metadata_response(name: str, servable: Servable) -> dict[str, Any]:
     }
 
 
-def fields_of(inputs: Mapping[str, TensorInfo]) -> list[str]:
-    """Names the inputs that a request must have, which are all but the masks."""
-    masks = {f"{name}_mask" for name in inputs}
-    return [name for name in inputs if name not in masks]
-
-
 def _tensor(name: str, info: TensorInfo) -> dict[str, Any]:
     # Protocol buffers write 64-bit integers as strings.
-    sizes = [{"size": str(-1 if size is None else size), "name": ""} for size in info.shape]
+    sizes = [{"size": str(-1 if size is None else size), "name": ""} for size in info.shape or ()]
     return {
         "dtype": _DTYPES.get(info.dtype, f"DT_{info.dtype.upper()}"),
-        "tensor_shape": {"dim": sizes, "unknown_rank": False},
+        "tensor_shape": {"dim": sizes, "unknown_rank": info.shape is None},
         "name": f"{name}:0",
     }
 
@@ -142,7 +136,7 @@ def _example(row: Any, inputs: Mapping[str, TensorInfo], place: str, longest: in
             example[name], unit = _text(row[name], where), "characters"
         else:
             mask = row.get(f"{name}_mask")
-            example[name], unit = _frames(row[name], mask, info.shape[-1], where), "frames"
+            example[name], unit = _frames(row[name], mask, info.width, where), "frames"
         if len(example[name]) > longest:
             raise UsageError(
                 f"{where} has {len(example[name]):,} {unit}, and the limit is {longest:,} "
@@ -166,7 +160,7 @@ def _text(value: Any, place: str) -> str:
     return value
 
 
-def _frames(value: Any, mask: Any, width: int | None, place: str) -> np.ndarray:
+def _frames(value: Any, mask: Any, width: int, place: str) -> np.ndarray:
     """Gives the frames that the mask keeps."""
     # NumPy would take strings for numbers, so the types are checked first.
     if not isinstance(value, list) or not all(
@@ -181,4 +175,4 @@ def _frames(value: Any, mask: Any, width: int | None, place: str) -> np.ndarray:
     largest = float(np.finfo(np.float32).max)
     if not all(abs(number) <= largest for frame in value for number in frame):
         raise UsageError(f"{place} has a number that is NaN, infinite or too large for float32.")
-    return np.array(value, np.float32).reshape(len(value), width or 0)
+    return np.array(value, np.float32).reshape(len(value), width)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 Example = dict[str, Any]
@@ -10,7 +11,12 @@ Prediction = dict[str, Any]
 
 class TensorInfo(NamedTuple):
     dtype: str  # TensorFlow's name, such as string or float32
-    shape: tuple[int | None, ...]
+    shape: tuple[int | None, ...] | None  # None if even the rank is unknown
+
+    @property
+    def width(self) -> int:
+        """The last size, which is the number of features in a frame."""
+        return (self.shape[-1] or 0) if self.shape else 0
 
 
 class Model(Protocol):
@@ -28,10 +34,17 @@ class Servable:
     outputs: Mapping[str, TensorInfo]
 
 
+def fields_of(inputs: Mapping[str, TensorInfo]) -> list[str]:
+    """Names the inputs that an example has, which are all but the masks."""
+    masks = {f"{name}_mask" for name in inputs}
+    return [name for name in inputs if name not in masks]
+
+
 class Candidate(NamedTuple):
     """A version on disk."""
 
     version: int
+    path: Path
     stamp: Hashable  # changes when the version's files do
 
 
@@ -40,4 +53,4 @@ class Source(Protocol):
         """Finds the version that should be served. It is called often, so it reads little."""
 
     def load(self, candidate: Candidate) -> Servable:
-        """Loads and warms a version, or raises."""
+        """Loads a version, or raises."""

@@ -7,6 +7,7 @@ import logging
 import os
 import resource
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from types import FrameType
@@ -26,6 +27,8 @@ from tfengine.serving.servable import Source
 
 _BACKLOG = 2048
 _SPARE_FILES = 256  # for loading models
+# Loading a model is mostly Python. By default, each socket call would wait 5 ms for it to yield.
+_SWITCH_SECONDS = 0.0002
 
 
 class ModelServer(uvicorn.Server):
@@ -35,16 +38,15 @@ class ModelServer(uvicorn.Server):
         self._options = options
         self._first_signal: tuple[int, float] | None = None
         self._socket = _listen(options.host, options.port)
-        metrics = Metrics()
+        metrics, self._executor = Metrics(), ThreadPoolExecutor(1, "model")
+        self._batcher = RequestBatcher(options.max_batch_size, self._executor, metrics)
         try:
-            self.reloader = Reloader(source, metrics)
+            self.reloader = Reloader(source, metrics, lambda: self._batcher.largest_batch)
         except BaseException:
             self._socket.close()
             raise
         host, self.port = self._socket.getsockname()[:2]
         self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
-        self._executor = ThreadPoolExecutor(1, "model")
-        self._batcher = RequestBatcher(options.max_batch_size, self._executor, metrics)
         config = uvicorn.Config(
             make_app(lambda: self.reloader.current, self._batcher, metrics, options),
             loop="asyncio",
@@ -65,7 +67,11 @@ class ModelServer(uvicorn.Server):
 
     def run(self, sockets: list[socket.socket] | None = None) -> None:
         _allow_files(self._options.max_connections + _BACKLOG + _SPARE_FILES)
-        with self._executor, self.reloader.polling(self._options.poll_secs):
+        with contextlib.ExitStack() as stack:
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            stack.enter_context(self._executor)
+            stack.enter_context(self.reloader.polling(self._options.poll_secs))
             super().run([self._socket])
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:

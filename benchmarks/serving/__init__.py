@@ -1,0 +1,1 @@
+"""Measures tfengine_serve under load."""
