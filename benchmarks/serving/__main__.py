@@ -20,7 +20,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.serving.clients import LOST, Reply, load, metric, send
+from benchmarks.serving.clients import Reply, load, metric, send
 from benchmarks.serving.comparison import differing
 from tfengine.serving.options import ServingOptions
 
@@ -152,8 +152,8 @@ async def _overload(port: int, sentences: Sequence[str], limit: int, seconds: fl
         f"{_OVERLOAD * limit:,} clients against {limit:,}, which is the queue's limit: "
         f"{first / at_limit:.3f} times the peak memory ({at_limit / 1e6:,.0f} MB) in the first "
         f"half, and {second / at_limit:.3f} times in the second. {_count(replies, 200):,} requests "
-        f"were answered, {_count(replies, LOST):,} were lost, and {len(refused):,} got 503 after a "
-        f"median of {_median_ms(refused):,.0f} ms."
+        f"were answered, {len(refused):,} got 503 after a median of {_median_ms(refused):,.0f} ms, "
+        f"and {len(replies) - len(refused) - _count(replies, 200):,} failed in another way."
     )
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _PATIENCE = 60
-LOST = 0  # the status of a request that got no answer
+_LOST = 0  # the status of a request that got no answer
 
 
 class Reply(NamedTuple):
@@ -42,7 +42,7 @@ class Connection:
                 return int(headers.split()[1]), await reader.readexactly(length)
         except (OSError, EOFError):
             self.close()
-            return LOST, b""
+            return _LOST, b""
 
     def close(self) -> None:
         if self._streams:

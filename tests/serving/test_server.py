@@ -192,7 +192,7 @@ def test_clients_that_vanish_free_their_places_and_cost_no_work(source):
 
 
 def test_stalled_clients_are_dropped_but_one_that_waits_for_the_model_is_not(source):
-    with serving(source, client_timeout_secs=0.5) as client:
+    with serving(source, client_timeout_secs=1) as client:
         patient = hold(source, client)
         silent, in_headers = client.raw(b""), client.raw(b"POST /v1")
         assert answer(client.raw(head("Content-Length: 500") + b"{"))[0] == 408
@@ -211,11 +211,11 @@ def test_a_client_that_does_not_read_is_dropped(source):
 
 def test_a_stalled_body_gives_its_place_to_a_new_request(source, monkeypatch):
     with serving(source, max_queue=1) as client:
-        monkeypatch.setattr("tfengine.serving.admission.SLOW_SECONDS", 1e9)
+        monkeypatch.setattr("tfengine.serving.admission.STALL_SECONDS", 1e9)
         stalled = client.raw(head("Content-Length: 500"))
         client.wait_for_queue(1)
         assert client.ask(rows("a"))[0] == 503
-        monkeypatch.setattr("tfengine.serving.admission.SLOW_SECONDS", 0)
+        monkeypatch.setattr("tfengine.serving.admission.STALL_SECONDS", 0)
         assert client.ask(rows("a")) == capitals("a")
         assert answer(stalled)[0] == 408
 

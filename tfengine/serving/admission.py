@@ -10,21 +10,21 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tfengine.serving.options import ServingOptions
 
-# While the queue is full, a body that has taken this long gives its place to a new request.
-SLOW_SECONDS = 1.0
+# While the queue is full, a body that has stalled this long gives its place to a new request.
+STALL_SECONDS = 3.0
 
 
 class Admission:
     def __init__(self, options: ServingOptions) -> None:
         self.admitted = 0
         self._options = options
-        self._reading: dict[asyncio.Timeout, float] = {}  # with when each began, oldest first
+        self._reading: dict[asyncio.Timeout, float] = {}  # by when data last came, oldest first
 
     @contextlib.contextmanager
     def place(self, request: Request) -> Iterator[None]:
         """Holds a place in the queue, or refuses the request on its headers alone."""
         self._check_size(int(request.headers.get("content-length", 0)))
-        if self.admitted >= self._options.max_queue and not self._evict_slowest():
+        if self.admitted >= self._options.max_queue and not self._evict_stalled():
             raise HTTPException(503, "The queue is full. Try again later.", {"Retry-After": "1"})
         self.admitted += 1
         try:
@@ -36,15 +36,20 @@ class Admission:
         body, deadline = bytearray(), asyncio.timeout(self._options.client_timeout_secs)
         try:
             async with deadline:
-                self._reading[deadline] = asyncio.get_running_loop().time()
+                self._note_progress(deadline)
                 async for chunk in request.stream():
                     self._check_size(len(body) + len(chunk))
                     body += chunk
+                    self._note_progress(deadline)
         except TimeoutError:
             raise HTTPException(408, "The body came too slowly.", {"Connection": "close"}) from None
         finally:
             self._reading.pop(deadline, None)
         return bytes(body)
+
+    def _note_progress(self, deadline: asyncio.Timeout) -> None:
+        self._reading.pop(deadline, None)
+        self._reading[deadline] = asyncio.get_running_loop().time()
 
     def _check_size(self, size: int) -> None:
         if size > (most := self._options.max_body_bytes):
@@ -52,10 +57,10 @@ class Admission:
                 413, f"The body is over the limit of {most:,} bytes (--max_body_bytes). Split it."
             )
 
-    def _evict_slowest(self) -> bool:
+    def _evict_stalled(self) -> bool:
         now = asyncio.get_running_loop().time()
-        deadline, began = next(iter(self._reading.items()), (None, now))
-        if deadline is None or now - began < SLOW_SECONDS:
+        deadline, heard = next(iter(self._reading.items()), (None, now))
+        if deadline is None or now - heard < STALL_SECONDS:
             return False
         del self._reading[deadline]
         if not deadline.expired():

@@ -15,7 +15,9 @@ from tfengine.serving.warmup import warm_up
 
 
 class Reloader:
-    def __init__(self, source: Source, metrics: Metrics, real: Callable[[], Sequence[Example]]) -> None:
+    def __init__(
+        self, source: Source, metrics: Metrics, real: Callable[[], Sequence[Example]]
+    ) -> None:
         """`real` gives examples from requests, to warm a new version with."""
         self._source = source
         self._real = real
@@ -61,10 +63,13 @@ class Reloader:
         except Exception as error:
             self._metrics.reloads.labels("failed").inc()
             self._warn(f"Could not load version {candidate.version}.", error)
+        else:
+            self._former = weakref.ref(self.current)
+            self.current, self._loaded = servable, candidate
+            self._metrics.reloads.labels("loaded").inc()
+            log.info(f"Now serving version {servable.version}.")
             return
-        self._former, self.current, self._loaded = weakref.ref(self.current), servable, candidate
-        self._metrics.reloads.labels("loaded").inc()
-        log.info(f"Now serving version {servable.version}.")
+        gc.collect()  # What was loaded of the broken version.
 
     def _warmed(self, candidate: Candidate) -> Servable:
         servable = self._source.load(candidate)
