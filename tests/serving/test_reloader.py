@@ -1,5 +1,6 @@
 import weakref
 
+import keras
 import pytest
 
 from tests.support.serving import Capitals, FakeSource
@@ -47,6 +48,18 @@ def test_a_version_that_cannot_answer_what_the_former_could_is_broken(
     source.candidate = Candidate(2, None, "a")
     reloader.poll()
     assert reloader.current.version == version
+
+
+def test_each_version_gets_the_same_layer_names(source, reloader, monkeypatch):
+    """TensorFlow never frees what it keeps for each name."""
+    names, load = [], source.load
+    monkeypatch.setattr(
+        source, "load", lambda found: names.append(keras.layers.Dense(1).name) or load(found)
+    )
+    for version in (2, 3):
+        source.candidate = Candidate(version, None, "a")
+        reloader.poll()
+    assert names == ["dense", "dense"]
 
 
 def test_deleting_a_broken_version_loads_nothing(source, reloader):

@@ -5,6 +5,7 @@ import gc
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from tfengine.core.console import log
 from tfengine.core.errors import Error, RunError
@@ -59,7 +60,10 @@ class Reloader:
         if candidate in (tried, self._loaded):
             return
         try:
-            servable = self._warmed(candidate)
+            # Keras numbers its layers anew in each thread. TensorFlow keeps a kernel for every
+            # name of a variable that it meets, so new names would leak megabytes at each reload.
+            with ThreadPoolExecutor(1, "loader") as new_thread:
+                servable = new_thread.submit(self._warmed, candidate).result()
         except Exception as error:
             self._metrics.reloads.labels("failed").inc()
             self._warn(f"Could not load version {candidate.version}.", error)
