@@ -26,7 +26,7 @@ PYTEST := $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist worksteal
 test: .venv/.installed-test
 	$(PYTEST) -m 'not slow'
 
-test-all: .venv/.installed-test
+test-all: .venv/.installed-test-all
 	$(PYTEST)
 
 lint: .venv/.installed-lint

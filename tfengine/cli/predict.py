@@ -19,6 +19,7 @@ command.choice(
     ["text", *FORMATS],
     "The input's, if its name and first lines do not show it.",
 )
+command.string("sheet", "The sheet to read, if the input is a workbook with several.")
 command.string("encoding", "The input's, unless it is UTF-8 or has a byte-order mark.")
 command.string("output", "A file. Without it, standard output.")
 command.choice(
@@ -37,7 +38,8 @@ def main(given: flags.FlagValues) -> int:
         given.model_dir, given.set, given.checkpoint, given.task, given.device, given.trust_code
     )
     files = _file(given.input), _file(given.output)
-    if unanswered := predict_file(model, *files, given.format, given.encoding, given.input_format):
+    options = given.format, given.encoding, given.input_format, given.sheet
+    if unanswered := predict_file(model, *files, *options):
         log.error(f"Inputs without an answer: {unanswered:,}. The others' answers are in place.")
         return PARTLY_ANSWERED
     return FINISHED

@@ -1,4 +1,4 @@
-"""Python objects in a config: functions, examples in memory, and Datasets."""
+"""Python objects in a config: functions, examples and tables in memory, and Datasets."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfengine.config.overrides import Keys
 from tfengine.core.imports import import_path_of
 from tfengine.data.examples import Examples
+from tfengine.data.readers.frames import frame_examples, is_frame
 from tfengine.data.readers.in_memory import FEATURES, examples_from
 
 
@@ -28,6 +29,12 @@ class Objects:
         )
         if is_split and isinstance(value, tf.data.Dataset):
             return self.plain({"stream": value}, keys)
+        # A DatasetDict is a mapping, which as `dev` names several dev sets.
+        if is_split and is_frame(value) and not (keys[-1] == "dev" and isinstance(value, Mapping)):
+            return self._kept(frame_examples(value, {}, ".".join(keys)))
+        if is_split and isinstance(value, Mapping) and is_frame(value.get("file")):
+            options = {name: option for name, option in value.items() if name != "file"}
+            return self._kept(frame_examples(value["file"], options, ".".join(keys)))
         if isinstance(value, Mapping):
             self.has_token_lists |= _streams_tokens(value.get("stream"))
             return {k: self.plain(v, (*keys, k)) for k, v in _with_stream_fields(value).items()}
@@ -48,10 +55,13 @@ class Objects:
         if not rows or not isinstance(rows[0], Mapping):
             return rows  # for validation to refuse
         examples = examples_from(rows, key)
-        self.examples[examples.fingerprint] = examples
         self.has_token_lists |= any(
             name != FEATURES and np.ndim(value) > 0 for name, value in rows[0].items()
         )
+        return self._kept(examples)
+
+    def _kept(self, examples: Examples) -> dict[str, Any]:
+        self.examples[examples.fingerprint] = examples
         return {"given": examples.fingerprint, "fields": list(examples.texts)}
 
 

@@ -38,11 +38,12 @@ def plain_spelling(name: str) -> str:
 
 
 def to_train_on(
-    examples: Examples, field: str, split: SplitOptions, key: str, skipped: Sequence[str] | None
+    examples: Examples, field: str, split: SplitOptions | None, key: str, skipped: Sequence[str] | None
 ) -> Examples:
     """Gives each class one spelling, and refuses what may be no class at all.
 
     `skipped` is `data.skip_labels`. If it is empty, the user has said that every label is a class.
+    A table in memory has no `split`.
     """
     counts = _counts(examples, field)
     if field == "label":
@@ -167,11 +168,13 @@ def _refuse_lists(examples: Examples, counts: Collection[str], key: str) -> None
             )
 
 
-def _refuse_ids(examples: Examples, counts: Counter[str], split: SplitOptions, key: str) -> None:
+def _refuse_ids(examples: Examples, counts: Counter[str], split: SplitOptions | None, key: str) -> None:
     alone = [name for name, count in counts.items() if count == 1]
     if counts.total() < _EXAMPLES_TO_TELL_AN_ID or 2 * len(alone) <= counts.total():
         return
-    column = f"the column {split.fields['label']!r}" if split.file else "this file"
+    column = "this file" if split else "this table"
+    if split and split.file:
+        column = f"the column {split.fields['label']!r}"
     raise UsageError(
         f"{_first_place(examples, 'label', alone[:1])}: {column} has {len(counts):,} different "
         f"labels in {counts.total():,} examples, such as {_listed(alone[:3])}, so it seems to "

@@ -16,6 +16,7 @@ from tfengine.data.examples import Examples
 from tfengine.data.held_out import held_out
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut, TrainSplit
 from tfengine.data.readers.datasets import DatasetOptions, read_cmudict
+from tfengine.data.readers.frames import TableExamples
 from tfengine.data.readers.in_memory import GivenOptions, Stream, StreamOptions
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.readers.regeneration import RegenerateOptions, Regenerator
@@ -113,12 +114,16 @@ class Splits:
         examples = self._without_skipped(self.derive(self._whole(split, key, epoch)), split, key)
         if key != f"{self.key}.train" or not (field := self._class_field(split)):
             return examples
-        assert isinstance(split, SplitOptions)
-        return classes.to_train_on(examples, field, split, key, self.options.skip_labels)
+        files = split if isinstance(split, SplitOptions) else None
+        return classes.to_train_on(examples, field, files, key, self.options.skip_labels)
 
     def _class_field(self, split: TrainSplit) -> str | None:
-        """Names the field of labels or tags, if it is read from files and may be tidied."""
-        if not isinstance(split, SplitOptions) or split.as_written:
+        """Names the field of labels or tags, if it is read from files or a table to be tidied."""
+        if isinstance(split, GivenOptions):
+            is_tidied = isinstance(self.given.get(split.given), TableExamples)
+        else:
+            is_tidied = isinstance(split, SplitOptions) and not split.as_written
+        if not is_tidied:
             return None
         return self.target if self.target in set(self.fields) & {"label", "tags"} else None
 

@@ -18,6 +18,7 @@ from tfengine.core.variables import Network
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
+from tfengine.data.readers.frames import as_records
 from tfengine.data.readers.in_memory import cell_of
 from tfengine.data.readers.options import SplitOptions
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction
@@ -168,6 +169,7 @@ def predict(
     if isinstance(inputs, str | Mapping):
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
     model = InferenceModel.open(model_dir, overrides, checkpoint, task, device, trust_code)
+    inputs = as_records(inputs)
     inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
     rows = ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
     outputs = advanced_on(choose_device(device), model.answer(rows, "inputs"))

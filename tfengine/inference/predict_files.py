@@ -31,6 +31,7 @@ def predict_file(
     form: str | None = None,
     encoding: str | None = None,
     input_form: str | None = None,
+    sheet: str | None = None,
 ) -> int:
     """Writes an output for each input, and returns how many of them hold no answer.
 
@@ -38,10 +39,10 @@ def predict_file(
     """
     check_output(output, source, model.config)
     named = format_from_name(output) if output else None
-    form = form or (named if named in ("csv", "jsonl") else "text")
+    form = form or {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}.get(named or "", "text")
 
     def read() -> Inputs:
-        return read_inputs(source, model.training_split, model.fields, input_form, encoding)
+        return read_inputs(source, model.training_split, model.fields, input_form, encoding, sheet=sheet)
 
     given = read()
     if form == "csv" and given.columns is None and source and not given.is_live:

@@ -49,9 +49,9 @@ def test_a_list_comes_back_from_its_text(items):
 
 @pytest.mark.parametrize("content", [CONLL, "Ann\tB-PER\nsings\tO\n" * 5])
 def test_one_word_on_each_line_is_refused_for_tags(read, content):
-    with pytest.raises(UsageError, match=r"a\.conll:1: .*CoNLL.*data\.train\.as_written"):
-        read("a.conll", content, text=0, tags=1)
-    assert read("a.conll", content, text=0, tags=1, as_written=True)[1] == ("sings", "O")
+    with pytest.raises(UsageError, match=r"a\.tsv:1: .*format to conll.*data\.train\.as_written"):
+        read("a.tsv", content, text=0, tags=1)
+    assert read("a.tsv", content, text=0, tags=1, as_written=True)[1] == ("sings", "O")
 
 
 def test_short_sentences_and_bracketed_tags_are_read(read):
@@ -61,7 +61,7 @@ def test_short_sentences_and_bracketed_tags_are_read(read):
 
 @pytest.mark.parametrize(("indent", "lines"), [(None, [2, 2]), (2, [3, 7])])
 def test_a_json_array_gives_its_records_with_their_lines(tmp_path, indent, lines):
-    path = tmp_path / "a.json"
+    path = tmp_path / "a.jsonl"
     path.write_text("\n" + json.dumps(RECORDS, indent=indent) + "\n")
     split = SplitOptions(file=path, **LABELLED)
     expected = [(each["text"], str(each["label"])) for each in RECORDS]
@@ -82,7 +82,7 @@ def test_a_json_array_gives_its_records_with_their_lines(tmp_path, indent, lines
 )
 def test_other_json_documents_are_refused(read, content, columns, message):
     with pytest.raises(UsageError, match=message):
-        read("a.json", content, **columns)
+        read("a.jsonl", content, **columns)
 
 
 @pytest.mark.parametrize(

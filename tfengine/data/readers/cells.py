@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from tfengine.data.readers.lines import MAX_LINE_CHARACTERS
+from tfengine.data.readers.limits import MAX_LINE_CHARACTERS
 from tfengine.data.readers.names import excerpt
 
 QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+"'
@@ -31,6 +31,17 @@ class Record(NamedTuple):
     @property
     def shown(self) -> str:
         return ", ".join(map(excerpt, self.cells[:6]))
+
+
+class Unusable(str):
+    """The text of a cell that has no usable value. It is refused only if a field reads it."""
+
+    cause: str
+
+    def __new__(cls, text: str, cause: str) -> "Unusable":
+        cell = super().__new__(cls, text)
+        cell.cause = cause
+        return cell
 
 
 class QuoteError(Exception):

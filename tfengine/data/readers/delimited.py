@@ -23,7 +23,10 @@ from tfengine.data.readers.stray_rows import check_rows_above, example_records
 def read_examples(
     lines: Iterator[str], split: SplitOptions, columns: Mapping[str, Column], key: str
 ) -> Table[Row]:
-    head = TableHead(lines, split, key)
+    return examples_in(TableHead(lines, split, key), columns)
+
+
+def examples_in(head: TableHead, columns: Mapping[str, Column]) -> Table[Row]:
     layout = find_layout(head, columns)
     if head.is_checked:
         records = example_records(head, layout, list(columns))
@@ -40,8 +43,14 @@ def read_inputs(
     training: SplitOptions | None,
     later: Iterable[str],
 ) -> Table[TableRow]:
+    return inputs_in(TableHead(lines, split, key=None, later=later), columns, training)
+
+
+def inputs_in(
+    head: TableHead, columns: Mapping[str, Column], training: SplitOptions | None
+) -> Table[TableRow]:
     """Reads the inputs from the columns that training used, or from those of their own names."""
-    head, fields = TableHead(lines, split, key=None, later=later), list(columns)
+    fields = list(columns)
     own_names = {field: field for field in fields}
     if training is None or any(isinstance(column, str) for column in columns.values()):
         layout = layout_by_name(head, columns) or layout_by_name(head, own_names)
@@ -51,7 +60,7 @@ def read_inputs(
         if layout is None and (headed := _names_in_training(training, fields)):
             layout = layout_by_name(head, headed)
         layout = layout or _layout_by_trained_positions(head, fields, training.fields)
-    if layout.header and not split.as_written:
+    if layout.header and not head.split.as_written:
         check_rows_above(head, layout, layout.header, label=None)
     names = _column_names(layout.header) if layout.header else None
     return Table(_rows(head, layout, names), names)
@@ -78,7 +87,7 @@ def _layout_by_trained_positions(
     width = usual_width(head.sampled(head.likeliest_dialect()))
     inputs = [int(trained[field]) for field in fields]
     every = {column for column in trained.values() if isinstance(column, int)}
-    positions = _without_absent_targets(inputs, every, trained.get("id"), width)
+    positions = without_absent_targets(inputs, every, trained.get("id"), width)
     if positions is None:
         raise UsageError(
             f"{head.place(1)}: the rows have fewer columns than in training, so the inputs cannot "
@@ -99,7 +108,7 @@ def _layout_by_trained_positions(
     return layout
 
 
-def _without_absent_targets(
+def without_absent_targets(
     inputs: list[int], every: set[int], id_column: Column | None, width: int
 ) -> list[int] | None:
     """Finds the inputs in a table that has fewer columns than in training, or returns None."""

@@ -15,8 +15,9 @@ from typing import NamedTuple, TextIO
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.arrivals import Arrivals
+from tfengine.data.readers.binary import needs_a_file
 from tfengine.data.readers.cells import Dialect, QuoteError, split_cells
-from tfengine.data.readers.formats import format_from_name, reader_for
+from tfengine.data.readers.formats import BINARY_FORMATS, CONLL_COLUMNS, format_from_name, longest_line, reader_for
 from tfengine.data.readers.head import is_spaced
 from tfengine.data.readers.headers import ENOUGH_ROWS
 from tfengine.data.readers.lines import read_lines, stream_lines
@@ -44,21 +45,29 @@ def read_inputs(
     form: str | None = None,
     encoding: str | None = None,
     option: str | None = "--encoding",
+    sheet: str | None = None,
 ) -> Inputs:
     """Reads the input `fields` of each example, from standard input if there is no `source`."""
     name, status = str(source or _STANDARD_INPUT), status_of(source)
     is_live = status is not None and not stat.S_ISREG(status.st_mode)
-    if source is None:
-        # A thread that still waits in the buffered stream would abort Python's exit.
-        raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
-        lines = stream_lines(raw, name, encoding, option)
-    else:
-        lines = read_lines(source, encoding, option)
-    table = training if training and training.file else None
-    as_written = bool(training and training.as_written)
     named = format_from_name(name)
     if form is None and named != "tsv":  # A file of plain lines is often named .tsv.
         form = named
+    if form in BINARY_FORMATS and source is None:
+        raise needs_a_file(name, form)
+    if sheet is not None and form != "xlsx":
+        raise UsageError(f"--sheet is for a workbook, and {name} is not named .xlsx. Remove it.")
+    is_live &= form not in BINARY_FORMATS  # Its reader says what is wrong with the path.
+    if source is None:
+        # A thread that still waits in the buffered stream would abort Python's exit.
+        raw = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
+        lines = stream_lines(raw, name, encoding, option, longest=longest_line(form))
+    else:
+        lines = read_lines(source, encoding, option, longest=longest_line(form))
+    table = training if training and training.file else None
+    if table and _is_apart(table, form):
+        table = None
+    as_written = bool(training and training.as_written)
     opening: list[str] = []
     if is_live:
         lines = Arrivals(lines, _OPENING_LINES)
@@ -84,10 +93,14 @@ def read_inputs(
         at_hand, later = (
             (iter(opening), lines) if is_live else (itertools.chain(opening, lines), ())
         )
-        split = _split_like_training(name, form, training)
+        split = _split_like_training(name, form, training).model_copy(update={"sheet": sheet})
         wanted = {field: table.fields.get(field, field) if table else field for field in fields}
+        if form in CONLL_COLUMNS and not table:
+            if len(fields) > 1:
+                raise UsageError(f"{name} has one text, and this model reads {', '.join(fields)}.")
+            wanted = dict.fromkeys(fields, CONLL_COLUMNS[form]["text"])
         rows, columns, _ = reader_for(form).read_inputs(at_hand, split, wanted, table, later)
-    if training and "tags" in training.fields and not as_written:
+    if training and "tags" in training.fields and not as_written and form not in CONLL_COLUMNS:
         rows = (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
     return Inputs(rows, name, columns, form != "text", is_live)
 
@@ -99,11 +112,19 @@ def status_of(path: Path | None, stream: TextIO | None = None) -> os.stat_result
     return None
 
 
+def _is_apart(training: SplitOptions, form: str | None) -> bool:
+    """The columns of a CoNLL file say nothing about those of another format, nor the other way."""
+    formats = {training.table_format, form}
+    return len(formats) > 1 and not formats.isdisjoint(CONLL_COLUMNS)
+
+
 def _split_like_training(name: str, form: str, training: SplitOptions | None) -> SplitOptions:
     """Describes the table with training's options, as far as they hold for its format."""
     if training and training.file and training.table_format == form:
         return training.model_copy(update={"file": name, "format": form})
     header, as_written = (training.header, training.as_written) if training else (None, None)
+    if training and training.file and _is_apart(training, form):
+        header = None
     return SplitOptions.model_construct(
         file=name, format=form, header=header, as_written=as_written
     )
@@ -125,8 +146,8 @@ def _format_of(
     if not lines:
         return "text"
     names_the_inputs = functools.partial(_name_the_inputs, training, fields)
-    if like == "jsonl" and names_the_inputs(_keys_in(lines[0])):
-        return like
+    if like in ("jsonl", "json") and names_the_inputs(_keys_in(lines[0])):
+        return "jsonl"
     separators: dict[str, str] = {"\t": "tsv"}
     if training and like in ("csv", "tsv"):
         separators |= dict.fromkeys([training.separator or ("," if like == "csv" else "\t")], like)

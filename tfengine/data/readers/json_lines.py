@@ -41,11 +41,22 @@ def read_inputs(
 def _rows(
     lines: Iterable[str], split: SplitOptions, columns: Mapping[str, Column], key: str | None
 ) -> Iterator[TableRow]:
-    name, as_written, warned = str(split.file), bool(split.as_written), False
+    name, as_written = str(split.file), bool(split.as_written)
     by_key = key is None or any(isinstance(column, str) for column in columns.values())
     records = enumerate(lines, 1) if as_written else _numbered_records(lines, name, by_key)
     if key and not as_written:
         records = _unless_a_whole_table(iter(records), name, columns, key)
+    return rows_of(records, split, columns, key)
+
+
+def rows_of(
+    records: Iterable[tuple[int, str]],
+    split: SplitOptions,
+    columns: Mapping[str, Column],
+    key: str | None,
+) -> Iterator[TableRow]:
+    """Parses the text of each numbered record."""
+    name, warned = str(split.file), False
     for number, line in records:
         if not line.strip():
             continue
@@ -99,13 +110,13 @@ def _constant(name: str) -> float | None:
     return None if name == "NaN" else float(name)
 
 
-_DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_constant, strict=False)
+DECODER = json.JSONDecoder(object_pairs_hook=_unique_keys, parse_constant=_constant, strict=False)
 
 
 def _parse(line: str, key: str | None) -> dict[Any, Any] | list[Any]:
     too_deep = f"nested deeper than the limit of {MAX_JSON_DEPTH} levels; flatten the record"
     try:
-        record = _DECODER.decode(line.strip())
+        record = DECODER.decode(line.strip())
     except json.JSONDecodeError as error:
         if line.strip() in ("[", "{") or line.lstrip().startswith("[{"):
             fix = "put one whole object on each line, as `jq -c` does (`jq -c '.[]'` for an array)"
@@ -149,12 +160,13 @@ def _numbered_records(lines: Iterable[str], name: str, by_key: bool) -> Iterator
     lines = iter(lines)
     for number, line in enumerate(lines, 1):
         if line.strip() == "[" or (by_key and re.match(r"\s*\[\s*\{", line)):
-            yield from _elements("\n".join(chain([line], lines)), number, name)
+            yield from elements_of("\n".join(chain([line], lines)), number, name)
         elif line.strip():
             yield from enumerate(chain([line], lines), number)
 
 
-def _elements(text: str, first_line: int, name: str) -> Iterator[tuple[int, str]]:
+def elements_of(text: str, first_line: int, name: str) -> Iterator[tuple[int, str]]:
+    """Yields the first line and the text of each element of an array."""
     line, counted = first_line, 0
     position = _after_space(text, text.index("[") + 1)
     try:

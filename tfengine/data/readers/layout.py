@@ -184,7 +184,7 @@ def _missing_name(
     header = min(records[: MAX_TITLE_ROWS + 1], key=lambda record: len(missing(record)))
     field = (missing(header) or list(names))[0]
     fix = f"name it in a header{or_set(head.key, field, 'to another name or a position from 0')}"
-    if len(header.cells) == 1:
+    if len(header.cells) == 1 and head.split.table_format != "xlsx":
         fix += or_set(head.key, "separator", "if the row has more columns")
     return UsageError(
         f"{head.place(header.line)}: no column {names[field]!r} "

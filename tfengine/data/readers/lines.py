@@ -14,8 +14,8 @@ from typing import Any
 
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
+from tfengine.data.readers.limits import MAX_LINE_CHARACTERS
 
-MAX_LINE_CHARACTERS = 5_000_000
 SURROGATE = re.compile("[\ud800-\udfff]")
 
 _CHUNK_BYTES = 1 << 16
@@ -24,10 +24,13 @@ _MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8"
 _MARKS = {"\ufeff".encode(name): name for name in _MARKED_ENCODINGS}
 
 _SAVE_AS_TEXT = "save it as CSV, TSV or plain text"
+_AS_A_TABLE = "give it as a table, in a file named"
 _NOT_TEXT = {
-    rb"PK\x03\x04": f"a zip archive or an Office file such as .xlsx; unpack it, or {_SAVE_AS_TEXT}",
-    rb"\xd0\xcf\x11\xe0": f"an Office file such as .xls; {_SAVE_AS_TEXT}",
-    rb"PAR1\x15": f"a Parquet file; {_SAVE_AS_TEXT}",
+    rb"PK\x03\x04": f"a zip archive or an Office file; unpack it, or {_AS_A_TABLE} .xlsx",
+    rb"\xd0\xcf\x11\xe0": "an Office file such as .xls, or one with a password; save it as CSV, or "
+    "as .xlsx without a password",
+    rb"PAR1\x15": f"a Parquet file; {_AS_A_TABLE} .parquet",
+    rb"ARROW1\x00|\xff{4}": f"an Arrow file; {_AS_A_TABLE} .arrow",
     rb"%PDF-\d|\{\\rtf1": f"a PDF or RTF document; {_SAVE_AS_TEXT}",
     rb"BZh\d1AY&SY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf": "compressed, but not by gzip; unpack it",
     rb"\x1f\x8b": "gzip data that is not named .gz, or is compressed twice; rename or unpack it",
@@ -55,15 +58,21 @@ def codec_name(encoding: str) -> str:
     return codecs.lookup(encoding).name
 
 
+def kind_of_binary(opening: bytes) -> str | None:
+    """Says what a file that starts with these bytes is, and what to do, if it is no text."""
+    return next((kind for start, kind in _NOT_TEXT.items() if re.match(start, opening)), None)
+
+
 def read_lines(
     path: Path,
     encoding: str | None = None,
     option: str | None = "encoding",
     errors: str = _MARK_INVALID,
+    longest: int = MAX_LINE_CHARACTERS,
 ) -> Iterator[str]:
     """Yields a file's lines without their endings. `option` is the key that sets `encoding`."""
-    with _open(Path(path)) as stream:
-        yield from stream_lines(stream, str(path), encoding, option, errors)
+    with open_file(Path(path)) as stream:
+        yield from stream_lines(stream, str(path), encoding, option, errors, longest)
 
 
 def stream_lines(
@@ -72,13 +81,14 @@ def stream_lines(
     encoding: str | None = None,
     option: str | None = "encoding",
     errors: str = _MARK_INVALID,
+    longest: int = MAX_LINE_CHARACTERS,
 ) -> Iterator[str]:
     """Yields each line of a binary stream as soon as it has arrived."""
     try:
         codec = codec_name(encoding or "utf-8")
     except ValueError as error:
         raise UsageError(f"{option}: {error}") from None
-    splitter = _Splitter()
+    splitter = _Splitter(longest)
     try:
         for text in _decode(_chunks(stream), name, codec, option, errors):
             yield from splitter.feed(text)
@@ -107,9 +117,8 @@ def _decode(
     head = b""
     while len(head) < 1024 and b"\n" not in head and (chunk := next(chunks, b"")):
         head += chunk
-    for signature, kind in _NOT_TEXT.items():
-        if re.match(signature, head):
-            raise _ReadError(f"this is {kind}")
+    if kind := kind_of_binary(head):
+        raise _ReadError(f"this is {kind}")
     codec = next((marked for mark, marked in _MARKS.items() if head.startswith(mark)), codec)
     chunks = chain([head], chunks)
     if not codec.startswith("utf"):
@@ -142,10 +151,16 @@ def _warn_of_utf8(chunks: Iterator[bytes], doubt: str) -> Iterator[bytes]:
 class _Splitter:
     """Cuts text at line feeds, or at carriage returns if there turn out to be no line feeds."""
 
-    def __init__(self) -> None:
+    def __init__(self, longest: int) -> None:
+        self._longest = longest
         self._ending: str | None = None
-        self._unfinished = ""
+        self._pieces: list[str] = []  # of the unfinished line
+        self._length = 0
         self._count = 0
+
+    @property
+    def _unfinished(self) -> str:
+        return "".join(self._pieces)
 
     def current_line(self) -> int:
         return self._count + 1 + (0 if self._ending else self._unfinished.count("\r"))
@@ -158,15 +173,16 @@ class _Splitter:
                     "save the file with one kind of line ending"
                 )
             self._ending = "\n"
-        self._unfinished += text
-        if len(self._unfinished) <= MAX_LINE_CHARACTERS:
-            return self._cut(self._ending) if self._ending else []
+        self._pieces.append(text)
+        self._length += len(text)
+        if self._length <= self._longest:
+            return self._cut(self._ending) if self._ending and self._ending in text else []
         # Waiting any longer for a line feed would mean holding the whole file.
         self._ending = self._ending or "\r"
         # Chunks are far shorter than the limit, so only the first line can pass it.
-        if self._unfinished.find(self._ending, 0, MAX_LINE_CHARACTERS + 1) < 0:
+        if self._unfinished.find(self._ending, 0, self._longest + 1) < 0:
             raise _ReadError(
-                f"this line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; "
+                f"this line is longer than the limit of {self._longest:,} characters; "
                 "put one example on each line"
             )
         return self._cut(self._ending)
@@ -179,7 +195,8 @@ class _Splitter:
 
     def _cut(self, ending: str) -> list[str]:
         text = self._unfinished
-        *lines, self._unfinished = text.split(ending)
+        *lines, rest = text.split(ending)
+        self._pieces, self._length = [rest], len(rest)
         self._count += len(lines)
         if "\r" in text or "\ufeff" in text:
             # Files joined by `cat` have byte-order marks further down, too.
@@ -187,9 +204,10 @@ class _Splitter:
         return lines
 
 
-def _open(path: Path) -> io.BufferedIOBase:
+def open_file(path: Path, unpack: bool = True) -> io.BufferedIOBase:
+    """Opens a file for its bytes, or explains why that fails."""
     try:
-        return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+        return gzip.open(path) if unpack and path.suffix.lower() == ".gz" else path.open("rb")
     except FileNotFoundError:
         raise UsageError(f"{path}: no such file; {_suggest_file(path)}") from None
     except IsADirectoryError:

@@ -6,14 +6,29 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, field_validator, model_validator
 
-from tfengine.core.options import Options
-from tfengine.data.readers.formats import FORMATS, format_from_name
+from tfengine.core.options import NonNegativeInt, Options
+from tfengine.data.readers.formats import CONLL_COLUMNS, FORMATS, format_from_name
 from tfengine.data.readers.lines import codec_name
 
 Column = int | str
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
-_DELIMITED_KEYS = ("separator", "header", "quoted", "ragged")
+_ONE_FOR_AN_EXAMPLE = {"label", "value", "weight"}
+_TABLE_KEYS = ("separator", "header", "quoted", "ragged", "sheet")
+_DELIMITED_KEYS = ("separator", "header", "quoted", "ragged", "encoding")
+# Each format's name in a message, and the keys that it reads.
+_FORMAT_KEYS = {
+    "tsv": ("TSV", _DELIMITED_KEYS),
+    "csv": ("CSV", _DELIMITED_KEYS),
+    "jsonl": ("JSON Lines", ("encoding",)),
+    "json": ("JSON", ("encoding",)),
+    "parquet": ("Parquet", ()),
+    "arrow": ("Arrow", ()),
+    "tfrecord": ("TFRecord", ()),
+    "xlsx": ("a workbook", ("header", "sheet")),
+    "conll": ("CoNLL", ("header", "ragged", "encoding")),
+    "conllu": ("CoNLL-U", ("encoding",)),
+}
 
 
 def or_set(key: str | None, option: str, how: str = "") -> str:
@@ -40,17 +55,24 @@ class SplitOptions(Options):
     header: bool | None = None
     quoted: bool | None = None
     ragged: bool | None = None
+    sheet: NonNegativeInt | str | None = None
     encoding: str | None = None
     as_written: bool | None = None  # no cell is tidied, and no doubtful row is refused
 
     @property
     def fields(self) -> dict[str, Column]:
         """Maps each field to its path, or to its column if the split is a table."""
-        return dict(self.model_extra or {})
+        named = dict(self.model_extra or {})
+        usual = CONLL_COLUMNS.get(self.table_format, {}) if self.file else {}
+        return usual | named if named.keys() <= usual.keys() else named
 
     @property
     def table_format(self) -> str:
-        return self.format or format_from_name(_listed(self.file or "")[0]) or "tsv"
+        named = format_from_name(_listed(self.file or "")[0])
+        fields = (self.model_extra or {}).keys()
+        # With a label or a separator, each line of a CoNLL file is an example of its own.
+        is_by_line = fields & _ONE_FOR_AN_EXAMPLE or self.separator or self.quoted is not None
+        return self.format or ("tsv" if named == "conll" and fields and is_by_line else named or "tsv")
 
     def origin(self, field: str) -> str:
         """Names the file or files that a field comes from, as the config does."""
@@ -103,11 +125,11 @@ class SplitOptions(Options):
                     f"{field} is {path!r}, but must be a path, a list of paths, or a column of a "
                     f"table named by `file`{self._near_miss()}"
                 )
-        self._refuse(("format", *_DELIMITED_KEYS), "is for a table; name one with `file`")
+        self._refuse(("format", *_TABLE_KEYS), "is for a table; name one with `file`")
 
     def _check_table(self) -> None:
         for field, column in self.fields.items():
-            is_position = type(column) is int and column >= 0
+            is_position = type(column) is int and (column >= 0 or self.table_format == "conll")
             if not is_position and not (isinstance(column, str) and column.strip()):
                 raise ValueError(
                     f"{field} is {column!r}, but must be a column: a position from 0 "
@@ -118,8 +140,13 @@ class SplitOptions(Options):
                     f"{field} names the column {column!r}, but `header` is false; "
                     "give a position from 0, or remove `header`"
                 )
-        if self.table_format == "jsonl":
-            self._refuse(_DELIMITED_KEYS, "does not apply to JSON Lines; remove it")
+            if self.table_format in CONLL_COLUMNS and field in _ONE_FOR_AN_EXAMPLE:
+                raise ValueError(f"CoNLL has a cell for each word, so it holds tags and no {field}")
+            if self.table_format == "tfrecord" and is_position:
+                raise ValueError(f"{field} is {column}, but features have no order; give a name")
+        name, read = _FORMAT_KEYS.get(self.table_format, (self.table_format, ()))
+        unread = tuple(key for key in (*_TABLE_KEYS, "encoding") if key not in read)
+        self._refuse(unread, f"does not apply to {name}; remove it, or set `format`")
         if self.quoted and len(self.separator or ",") > 1:
             raise ValueError("`quoted` needs a separator of one character")
 

@@ -9,7 +9,7 @@ from itertools import chain, islice, pairwise
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.headers import ENOUGH_ROWS
 from tfengine.data.readers.names import excerpt
-from tfengine.data.readers.options import or_as_written
+from tfengine.data.readers.options import or_as_written, or_set
 from tfengine.data.readers.rows import Row
 
 _OPENING_ROWS = 200
@@ -58,7 +58,7 @@ def as_sentences(rows: Iterator[Row], text: int, tags: int, file: str, key: str)
             raise UsageError(
                 f"{file}:{tagged[0].line}: each line has one word and its tag, as in a CoNLL "
                 "file, so every word would be a sentence; put a sentence's words on one line and "
-                f"its tags in one cell, with spaces between them"
+                f"its tags in one cell, with spaces between them{or_set(key, 'format', 'to conll')}"
                 f"{or_as_written(key, 'if the words do stand alone')}"
             )
     yield from chain(opening, joined)

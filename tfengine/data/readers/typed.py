@@ -4,21 +4,53 @@ A reader of a typed format hands over Python's own values. They are spelt here a
 data has the same fingerprint in every such format.
 """
 
+import base64
+import datetime
 import json
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from tfengine.core.errors import UsageError
+from tfengine.data.readers.cells import Unusable
 from tfengine.data.readers.names import excerpt, matching_positions, suggest
 from tfengine.data.readers.options import Column, SplitOptions, or_as_written, or_set
 from tfengine.data.readers.rows import TableRow
 
-_MISSING = object()
+MISSING = object()
 _FIELDS_OF_TOKENS = ("text", "text_pair", "source", "target", "tags")
+_LARGEST_EXACT = 2**53
 
 
 class RecordError(Exception):
     """Gives a cause and its fix. Whoever catches it adds the file and the line."""
+
+
+def plain(value: Any) -> Any:
+    """Converts a library's value to one that JSON has.
+
+    A whole number loses its point, since one blank turns a column of integers into floats.
+    """
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        is_whole = value.is_integer() and abs(value) <= _LARGEST_EXACT
+        return int(value) if is_whole else None if value != value else float(value)
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {str(name): plain(item) for name, item in value.items()}
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return Unusable(base64.b64encode(value).decode(), "holds bytes that are not UTF-8")
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, np.floating):  # So that a float32 0.1 does not become 0.10000000149.
+        return plain(float(str(value)))
+    return plain(np.asarray(value).tolist()) if hasattr(value, "__array__") else str(value)
 
 
 def row_of(
@@ -43,13 +75,16 @@ def _field_text(
     cells: dict[Any, Any], field: str, column: Column, key: str | None, as_written: bool
 ) -> str:
     value = look_up(cells, column)
-    if value is _MISSING and key is None:
+    if value is MISSING and key is None:
         value = look_up(cells, field)
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, Unusable):
+            raise RecordError(f"{column!r} {item.cause}; store text or numbers there")
     if isinstance(value, list) and not as_written:
         value = _tidied(value, field, key)
     if isinstance(value, str):
         return value
-    if value is _MISSING:
+    if value is MISSING:
         raise RecordError(_explain_missing(cells, column, field, key))
     if value is None or value != value:  # NaN is how tables hold a blank.
         return ""
@@ -91,7 +126,7 @@ def look_up(cells: dict[Any, Any], column: Column) -> Any:
     outer, dot, inner = str(column).partition(".")
     if dot and isinstance(nested := look_up(cells, outer), dict):
         return look_up(nested, inner)
-    return _MISSING
+    return MISSING
 
 
 def _explain_missing(cells: dict[Any, Any], column: Column, field: str, key: str | None) -> str:
