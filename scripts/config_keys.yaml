@@ -231,7 +231,7 @@ data.train file:
   file: A table that holds all the fields, or a glob or list of [shards](files.md#shards).
   format:
     text: The table's format.
-    default: "`csv` for `.csv`; `jsonl` for `.jsonl`, `.ndjson` and `.json`; otherwise `tsv`"
+    default: "[from the file's name](files.md#formats); otherwise `tsv`"
   separator:
     text: The text between two cells, such as `";"`, `" ||| "` or `tab`.
     default: a tab in TSV; detected in CSV
@@ -244,6 +244,9 @@ data.train file:
   ragged:
     text: Accepts rows of differing width, as long as they reach the wanted columns.
     default: "`false`"
+  sheet:
+    text: A [workbook's sheet](files.md#excel-workbooks), by name or by position from 0.
+    default: the only one that has the columns
   encoding:
     text: A Python codec name, such as `cp1252`, for all of the split's files.
     default: UTF-8

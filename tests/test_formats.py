@@ -1,6 +1,7 @@
 """Training and prediction from each format, from end to end."""
 
 import random
+import tomllib
 
 import pytest
 
@@ -9,6 +10,13 @@ from tests.support import runs, tables
 from tests.support.tables import LABELLED
 
 QUICK = {"schedule": "constant", "optimizer": {"learning_rate": 0.02}, "eval": {"traces": 0}}
+
+
+def test_the_extra_all_has_every_other_but_gpu():
+    project = tomllib.loads((runs.ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    (named,) = extras["all"]
+    assert set(named.removeprefix("tfengine[")[:-1].split(",")) == extras.keys() - {"all", "gpu"}
 
 
 def test_the_command_predicts_from_parquet_and_from_a_sheet(finished_run, tmp_path, cli):

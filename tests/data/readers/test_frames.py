@@ -72,8 +72,9 @@ def test_whatever_pandas_writes_gives_the_same_rows(frame, tmp_path, index):
     frame.to_feather(tmp_path / "a.feather")
     frame.to_excel(tmp_path / "a.xlsx")
     frame.to_excel(tmp_path / "moved.xlsx", startrow=3, startcol=2)
+    flat = frame.reset_index(drop=not index).convert_dtypes()
     for orient in ("columns", "records", "index", "split", "table"):
-        frame.reset_index().to_json(tmp_path / f"{orient}.json", orient=orient, date_format="iso")
+        flat.to_json(tmp_path / f"{orient}.json", orient=orient, date_format="iso")
     for path in tmp_path.iterdir():
         assert read(path, **LABELLED) == ROWS, path.name
         assert read(path, label="stars") == [("5",), ("1",), ("",), ("4",)], path.name

@@ -33,6 +33,7 @@ def test_lines_arrays_of_cells_and_single_records(read):
     assert read("a.json", json.dumps(RECORDS[0], indent=1), **LABELLED) == ROWS[:1]
     tagged = json.dumps({"text": ["a", "b"], "tags": ["O", "X"]})
     assert read("a.json", tagged, text="text", tags="tags") == [("a b", "O X")]
+    assert read("a.json", '{"text": ["a", "b"], "label": 1}', **LABELLED) == ROWS[:1]
     for nested in ({"pair": {"en": "a"}}, {"pair": {"0": {"en": "a"}}}):
         assert read("a.json", json.dumps(nested), source="pair.en") == [("a",)]
 

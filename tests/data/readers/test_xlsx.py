@@ -145,6 +145,14 @@ def test_a_zip_bomb_is_refused_by_its_declared_size(saved, monkeypatch):
         read(saved([HEADER], {"</row>": "</row>" + " " * 4_000_000}), **LABELLED)
 
 
+def test_a_text_that_fills_many_rows_counts_in_each(saved, monkeypatch):
+    monkeypatch.setattr(limits, "FREELY_UNPACKED_FILE", 1_000_000)
+    book = workbook(Data=[HEADER, ["x" * 30_000, "sad"], *[[None, "sad"]] * 100])
+    book["Data"].merge_cells("A2:A102")
+    with pytest.raises(UsageError, match=r"a\.xlsx:\d+: the file unpacks from"):
+        read(saved(book), **LABELLED)
+
+
 def test_other_office_files_are_told_from_a_workbook(tmp_path):
     with zipfile.ZipFile(path := tmp_path / "a.xlsx", "w") as archive:
         archive.writestr("content.xml", "")

@@ -106,13 +106,14 @@ def _records_in(document: dict[str, Any], columns: Mapping[str, Column]) -> Iter
     names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list):
         return (_with_names(row, names) for row in data)
-    if (first := _first_input(document, columns)) is not MISSING:
-        is_table = isinstance(first, dict) or (isinstance(first, list) and _is_column(first, columns))
+    wanted = {field: _cell_of(document, field, column) for field, column in columns.items()}
+    if (first := next(iter(wanted.values()))) is not MISSING:
+        is_table = isinstance(first, dict) or _are_columns(wanted)
         return _transposed(document, type(first)) if is_table else None
     values = list(document.values())
     if values and all(isinstance(value, dict) for value in values):
         # The keys are the rows' labels, unless they are columns that the config reaches into.
-        is_by_row = _first_input(values[0], columns) is not MISSING
+        is_by_row = _cell_of(values[0], *next(iter(columns.items()))) is not MISSING
         return values if is_by_row else _transposed(document, dict)
     lists = {
         name: value
@@ -127,15 +128,19 @@ def _records_in(document: dict[str, Any], columns: Mapping[str, Column]) -> Iter
     return next(iter(lists.values()), None)
 
 
-def _first_input(record: dict[str, Any], columns: Mapping[str, Column]) -> Any:
-    field, column = next(iter(columns.items()))
+def _cell_of(record: dict[str, Any], field: str, column: Column) -> Any:
     value = look_up(record, column) if isinstance(column, str) else MISSING
     return look_up(record, field) if value is MISSING else value
 
 
-def _is_column(items: list[Any], columns: Mapping[str, Column]) -> bool:
-    """Tells a list of every example's text from the words of a single tagged example."""
-    return "tags" not in columns or any(isinstance(i, list) or " " in str(i) for i in items)
+def _are_columns(wanted: Mapping[str, Any]) -> bool:
+    """Tells lists of every example's cells from a single example's tokens or steps."""
+    if not all(isinstance(cells, list) for cells in wanted.values()):
+        return False
+    if wanted.keys() & {"label", "value"} or wanted.keys() == {"source", "target"}:
+        return True
+    texts = (item for field in wanted.keys() - {"features"} for item in wanted[field])
+    return any(isinstance(item, list) or " " in str(item) for item in texts)
 
 
 def _with_names(row: Any, names: list[Any]) -> Any:

@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 from xml.parsers import expat
 
@@ -13,7 +14,7 @@ from tfengine.core.errors import UsageError
 from tfengine.data.readers.binary import reporting_damage
 from tfengine.data.readers.cells import Record, Unusable
 from tfengine.data.readers.head import MAX_COLUMNS
-from tfengine.data.readers.limits import MAX_LINE_CHARACTERS
+from tfengine.data.readers.limits import MAX_LINE_CHARACTERS, check_file
 from tfengine.data.readers.typed import plain
 
 _LAST_ROW, _LAST_COLUMN = 1_048_576, 16_384  # of any spreadsheet
@@ -28,11 +29,12 @@ def sheet_records(sheet: Any, file: str, awaits_results: bool) -> Iterator[Recor
     # Some libraries store 0 for each formula that they cannot compute.
     uncomputed = survey.zeros if awaits_results and not survey.has_results else set()
     uncomputed |= survey.without_result
+    unpacked, stored = 0, Path(file).stat().st_size
     merged: dict[int, tuple[int, str]] = {}  # by column: the last row, and the text
-    for number, row in _numbered_rows(sheet, file, survey.width):
+    for number, row in _numbered_rows(sheet, file):
         cells = [
             _uncomputed(number, column) if (number, column) in uncomputed else _text_of(cell)
-            for column, cell in enumerate(row, start=1)
+            for column, cell in enumerate(row[: survey.width], start=1)
         ]
         while cells and not (cells[-1].strip() or isinstance(cells[-1], Unusable)):
             cells.pop()
@@ -45,17 +47,19 @@ def sheet_records(sheet: Any, file: str, awaits_results: bool) -> Iterator[Recor
         for column, last in survey.merges.get(number, ()):
             if column <= len(cells):
                 merged[column] = last, cells[column - 1]
-        if sum(map(len, cells)) > MAX_LINE_CHARACTERS:
+        if (length := sum(map(len, cells))) > MAX_LINE_CHARACTERS:
             raise UsageError(
                 f"{file}:{number}: this row is longer than the limit of {MAX_LINE_CHARACTERS:,} "
                 "characters; put one example in each row"
             )
+        # One stored text may stand in every cell.
+        check_file(f"{file}:{number}", unpacked := unpacked + length, stored)
         yield Record(number, cells)
 
 
-def _numbered_rows(sheet: Any, file: str, width: int) -> Iterator[tuple[int, Any]]:
+def _numbered_rows(sheet: Any, file: str) -> Iterator[tuple[int, Any]]:
     sheet.reset_dimensions()  # Some programs store a wrong size.
-    rows = sheet.iter_rows(max_col=width) if width else iter(())
+    rows = iter(sheet.iter_rows())
     for number in itertools.count(1):
         # openpyxl warns of what it would lose in saving, such as data validation.
         with (
