@@ -54,7 +54,9 @@ def test_each_table_format_trains_to_the_weights_of_the_csv(tmp_path):
     dataset.to_parquet(tmp_path / "numbered.parquet")
     names = ["a.json", "a.parquet", "a.arrow", "zstd.arrows", "a.tfrecord.gz", "a.xlsx"]
     files = [tables.WRITERS[name](tmp_path / name, records) for name in names]
-    splits = {path.name: {"file": path, **LABELLED} for path in [*files, tmp_path / "numbered.parquet"]}
+    splits = {
+        path.name: {"file": path, **LABELLED} for path in [*files, tmp_path / "numbered.parquet"]
+    }
     for name, split in (splits | {"frame": frame, "dataset": dataset}).items():
         run = trained(name, split)
         runs.assert_close(runs.last_variables(run), runs.last_variables(reference))

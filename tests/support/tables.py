@@ -95,7 +95,9 @@ WRITERS = {
     "a.json": write_json,
     "indented.json": lambda path, records: write_json(path, {"data": records}, indent=2),
     "a.parquet": write_parquet,
-    "groups.parquet.gzip": lambda *given: write_parquet(*given, row_group_size=2, compression="gzip"),
+    "groups.parquet.gzip": lambda *given: write_parquet(
+        *given, row_group_size=2, compression="gzip"
+    ),
     "a.arrow": write_arrow,
     "lz4.feather": lambda *given: write_arrow(*given, compression="lz4", rows=2),
     "stream.arrow": write_stream,

@@ -38,7 +38,11 @@ def plain_spelling(name: str) -> str:
 
 
 def to_train_on(
-    examples: Examples, field: str, split: SplitOptions | None, key: str, skipped: Sequence[str] | None
+    examples: Examples,
+    field: str,
+    split: SplitOptions | None,
+    key: str,
+    skipped: Sequence[str] | None,
 ) -> Examples:
     """Gives each class one spelling, and refuses what may be no class at all.
 
@@ -168,7 +172,9 @@ def _refuse_lists(examples: Examples, counts: Collection[str], key: str) -> None
             )
 
 
-def _refuse_ids(examples: Examples, counts: Counter[str], split: SplitOptions | None, key: str) -> None:
+def _refuse_ids(
+    examples: Examples, counts: Counter[str], split: SplitOptions | None, key: str
+) -> None:
     alone = [name for name, count in counts.items() if count == 1]
     if counts.total() < _EXAMPLES_TO_TELL_AN_ID or 2 * len(alone) <= counts.total():
         return

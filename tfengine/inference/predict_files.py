@@ -42,7 +42,9 @@ def predict_file(
     form = form or {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}.get(named or "", "text")
 
     def read() -> Inputs:
-        return read_inputs(source, model.training_split, model.fields, input_form, encoding, sheet=sheet)
+        return read_inputs(
+            source, model.training_split, model.fields, input_form, encoding, sheet=sheet
+        )
 
     given = read()
     if form == "csv" and given.columns is None and source and not given.is_live:

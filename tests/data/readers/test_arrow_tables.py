@@ -6,11 +6,13 @@ import json
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from tests.support.tables import LABELLED, inputs, read, write_arrow, write_parquet, write_stream
 from tfengine.core.errors import UsageError
 from tfengine.data.readers import limits
+from tfengine.data.readers.parquet_footer import row_groups
 
 CLASSES = {"_type": "ClassLabel", "names": ["sad", "glad"]}
 WRITERS = {"a.parquet": write_parquet, "a.arrow": write_arrow, "a.arrows": write_stream}
@@ -40,7 +42,10 @@ def saved(request, tmp_path):
         (pa.array(["b", None, "a", "b"]).dictionary_encode(), ["b", "", "a", "b"]),
         (pa.array([5, 3, 5]).dictionary_encode(), ["5", "3", "5"]),
         (pa.array(["é", None], pa.large_string()), ["é", ""]),
-        (pa.array(["a text of more than twelve", None], pa.string_view()), ["a text of more than twelve", ""]),
+        (
+            pa.array(["a text of more than twelve", None], pa.string_view()),
+            ["a text of more than twelve", ""],
+        ),
         (pa.array(["é".encode()]), ["é"]),
         (pa.array([["a", "b"], None, [], ["c"]]), ["a b", "", "", "c"]),
         (pa.array([[1.0, 2.0]], pa.list_(pa.float32(), 2)), ["1 2"]),
@@ -74,7 +79,10 @@ def test_class_labels_have_their_names_and_minus_one_is_no_label(saved):
         more=[{"mood": 0}, {"mood": 1}],
     )
     assert read(path, **LABELLED) == [("a b", "glad"), ("c d", "")]
-    assert read(path, tags="tags", label="more.mood") == [("sad glad", "sad"), ("glad -100", "glad")]
+    assert read(path, tags="tags", label="more.mood") == [
+        ("sad glad", "sad"),
+        ("glad -100", "glad"),
+    ]
     assert read(path, value="label") == [("1",), ("-1",)]
     assert inputs(path)[0].cells["label"] == "glad"
 
@@ -142,6 +150,27 @@ def test_damage_is_placed_in_its_row_group(tmp_path):
     path = write_parquet(tmp_path / "a.parquet", records, row_group_size=3, **options)
     path.write_bytes(path.read_bytes().replace(b"text 5", b"test 5"))
     with pytest.raises(UsageError, match=r"a\.parquet:4: the part that starts .* is damaged"):
+        read(path, text="text")
+
+
+def test_the_footer_is_read_as_pyarrow_reads_it(tmp_path):
+    records = [{f"c{n}": "x" * n * row for n in range(20)} | {"l": [0] * 999} for row in range(40)]
+    path = write_parquet(tmp_path / "a.parquet", records, row_group_size=2, write_page_index=True)
+    metadata = pq.read_metadata(path)
+    groups = row_groups(path.read_bytes()[-8 - metadata.serialized_size : -8])
+    for group, known in zip(groups, metadata.to_dict()["row_groups"], strict=True):
+        assert group.rows == known["num_rows"]
+        for chunk, column in zip(group.chunks, known["columns"], strict=True):
+            size = max(column["total_uncompressed_size"], 4 * column["num_values"])
+            is_text = column["physical_type"] == "BYTE_ARRAY"
+            assert chunk == (column["path_in_schema"].split("."), size, is_text)
+
+
+def test_a_footer_that_would_abort_pyarrow_is_refused(tmp_path):
+    path = write_parquet(tmp_path / "a.parquet", [{"text": ["a"]}], store_schema=False)
+    # The column's repetition, just before its name, goes from optional to required.
+    path.write_bytes(path.read_bytes().replace(b"\x02\x18\x07element", b"\x00\x18\x07element"))
+    with pytest.raises(UsageError, match=r"a\.parquet:1: .* damaged"):
         read(path, text="text")
 
 

@@ -27,7 +27,11 @@ ONE_OF_EACH = ["a.parquet", "a.arrow", "a.tfrecord", "a.xlsx"]
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_format_gives_the_examples_of_the_csv(tmp_path, name):
     path, csv = WRITERS[name](tmp_path / name, RECORDS), write_csv(tmp_path / "a.csv", RECORDS)
-    for columns in (LABELLED, {"text": "text", "label": "stars"}, {"text": "Text", "value": "score"}):
+    for columns in (
+        LABELLED,
+        {"text": "text", "label": "stars"},
+        {"text": "Text", "value": "score"},
+    ):
         assert read(path, **columns) == read(csv, **columns)
     assert len(read(path, **LABELLED)) == len(RECORDS)
 

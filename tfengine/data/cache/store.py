@@ -32,7 +32,15 @@ from tfengine.storage import locks
 _ENTRY_NAME = re.compile(r"[a-z]+-[0-9a-f]{32}\.v\d+")
 # These hold all the code that decides how files become vocabularies and ids.
 _PACKAGES = ("core", "data", "graphs", "tasks")
-_LIBRARIES = ("conllu", "numpy", "openpyxl", "pyarrow", "sentencepiece", "tensorflow", "tensorflow-text")
+_LIBRARIES = (
+    "conllu",
+    "numpy",
+    "openpyxl",
+    "pyarrow",
+    "sentencepiece",
+    "tensorflow",
+    "tensorflow-text",
+)
 
 
 class CacheOptions(Options):

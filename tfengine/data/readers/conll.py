@@ -1,4 +1,4 @@
-"""The reader of CoNLL files: a word and its tags on each line, and a blank line after a sentence."""
+"""The reader of CoNLL files: a word and its tags on each line, in blocks that are sentences."""
 
 import re
 from collections import Counter
@@ -179,7 +179,9 @@ class _Layout:
 
     def _check_width(self, number: int, line: str, width: int) -> None:
         if width < self._needed:
-            cause = f"where {self._needed} are needed; put tabs or spaces between a word and its tags"
+            cause = (
+                f"where {self._needed} are needed; put tabs or spaces between a word and its tags"
+            )
         elif self._width and width != self._width and not self._split.ragged:
             cause = (
                 f"but most lines have {self._width}; mend the line"

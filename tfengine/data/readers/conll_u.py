@@ -50,7 +50,9 @@ def _sentences(
             cells = line.rstrip().split("\t") if "\t" in line else line.split()
             try:
                 if len(cells) != len(names):
-                    raise parser.ParseException(f"{len(names)} columns are needed, not {len(cells)}.")
+                    raise parser.ParseException(
+                        f"{len(names)} columns are needed, not {len(cells)}."
+                    )
                 word = dict(zip(names, map(str.strip, cells), strict=True))
                 word_id = parser.parse_id_value(word.get("ID", str(len(words) + 1)))
             except (parser.ParseException, ValueError) as error:

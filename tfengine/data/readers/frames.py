@@ -56,7 +56,7 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
 
 
 def as_records(inputs: Iterable[Any]) -> Iterable[Any]:
-    """Gives a DataFrame's rows as dicts, since it iterates over its names. Others pass as they are."""
+    """Gives a DataFrame's rows as dicts, since it iterates over its names. Others are unchanged."""
     if not _is_a(inputs, "pandas", "DataFrame"):
         return inputs
     source = _DataFrame(inputs)
@@ -111,7 +111,7 @@ class _Dataset:
         # A stream, or a data set with a transform, shows its columns only in its rows.
         if not _is_a(dataset, "datasets", "Dataset") or dataset.format["type"] == "custom":
             rows = iter(dataset)
-            first = next(rows, {})
+            first: Mapping[str, Any] = next(rows, {})
             self._rows, self.names = chain([first] if first else [], rows), list(first)
 
     def records(self, names: Sequence[str]) -> Iterator[Sequence[Any]]:

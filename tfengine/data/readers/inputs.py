@@ -17,7 +17,13 @@ from tfengine.core.errors import UsageError
 from tfengine.data.readers.arrivals import Arrivals
 from tfengine.data.readers.binary import needs_a_file
 from tfengine.data.readers.cells import Dialect, QuoteError, split_cells
-from tfengine.data.readers.formats import BINARY_FORMATS, CONLL_COLUMNS, format_from_name, longest_line, reader_for
+from tfengine.data.readers.formats import (
+    BINARY_FORMATS,
+    CONLL_COLUMNS,
+    format_from_name,
+    longest_line,
+    reader_for,
+)
 from tfengine.data.readers.head import is_spaced
 from tfengine.data.readers.headers import ENOUGH_ROWS
 from tfengine.data.readers.lines import read_lines, stream_lines

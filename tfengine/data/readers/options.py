@@ -72,7 +72,9 @@ class SplitOptions(Options):
         fields = (self.model_extra or {}).keys()
         # With a label or a separator, each line of a CoNLL file is an example of its own.
         is_by_line = fields & _ONE_FOR_AN_EXAMPLE or self.separator or self.quoted is not None
-        return self.format or ("tsv" if named == "conll" and fields and is_by_line else named or "tsv")
+        return self.format or (
+            "tsv" if named == "conll" and fields and is_by_line else named or "tsv"
+        )
 
     def origin(self, field: str) -> str:
         """Names the file or files that a field comes from, as the config does."""

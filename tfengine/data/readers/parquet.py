@@ -6,9 +6,10 @@ from typing import Any
 from tfengine.data.readers.binary import library, opening_bytes, reporting_damage
 from tfengine.data.readers.limits import check_file, check_part
 from tfengine.data.readers.options import Column, SplitOptions
+from tfengine.data.readers.parquet_footer import RowGroup, row_groups
 from tfengine.data.readers.rows import Row, Table, TableRow
 
-_BYTES_OF_AN_INDEX = 4
+_BYTES_AFTER_THE_FOOTER = 8
 
 
 def read_examples(
@@ -40,49 +41,39 @@ def _read(
     # pyarrow would take a name such as `s3:a.parquet` for an address, so it gets an open file.
     with reporting_damage(name), pa.OSFile(name) as source:
         file = parquet.ParquetFile(source)
-        schema, metadata = file.schema_arrow, file.metadata
+        schema, metadata, size = file.schema_arrow, file.metadata, source.size()
+        length = metadata.serialized_size
+        groups = row_groups(source.read_at(length, size - length - _BYTES_AFTER_THE_FOOTER))
 
     def batches_of(names: Sequence[str]) -> Iterator[Any]:
-        groups = [_chunks(metadata.row_group(n), names) for n in range(metadata.num_row_groups)]
+        wanted = [
+            RowGroup(rows, [chunk for chunk in chunks if chunk.path[0] in names])
+            for rows, chunks in groups
+        ]
+        _check_sizes(name, wanted, size)
         with pa.OSFile(name) as source:
-            _check_sizes(name, metadata, groups, source.size())
-            for number, chunks in enumerate(groups):
+            for number, (rows, chunks) in enumerate(wanted):
+                # These stay dictionaries, since one long text may stand in a million rows.
+                shared = [".".join(chunk.path) for chunk in chunks if chunk.is_dictionary_of_texts]
                 reader = parquet.ParquetFile(
                     source,
                     metadata=metadata,
-                    read_dictionary=[c.path_in_schema for c in chunks if _has_shared_texts(c)],
+                    read_dictionary=shared,
                     page_checksum_verification=True,
                 )
                 group = reader.read_row_group(number, names, use_threads=False)
-                if len(group) != (count := metadata.row_group(number).num_rows):
-                    raise ValueError(f"the row group has {len(group):,} of its {count:,} rows")
+                if len(group) != rows:
+                    raise ValueError(f"the row group has {len(group):,} of its {rows:,} rows")
                 yield from group.to_batches()
 
     return table_of(schema, batches_of, split, columns, key, training)
 
 
-def _chunks(group: Any, names: Sequence[str]) -> list[Any]:
-    """Describes what a row group stores for these columns, with all that is nested in them."""
-    chunks = map(group.column, range(group.num_columns))
-    prefixes = tuple(f"{name}." for name in names)
-    return [chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes)]
-
-
-def _has_shared_texts(chunk: Any) -> bool:
-    """Such a chunk stays a dictionary, since one long text may stand in a million rows."""
-    encodings = " ".join(chunk.encodings)
-    is_dictionary = "DICTIONARY" in encodings and "DELTA" not in encodings
-    return is_dictionary and chunk.physical_type == "BYTE_ARRAY"
-
-
-def _check_sizes(name: str, metadata: Any, groups: Sequence[Sequence[Any]], size: int) -> None:
+def _check_sizes(name: str, groups: Sequence[RowGroup], size: int) -> None:
     first, total = 1, 0
-    for number, chunks in enumerate(groups):
-        unpacked = sum(
-            max(chunk.total_uncompressed_size, _BYTES_OF_AN_INDEX * chunk.num_values)
-            for chunk in chunks
-        )
+    for rows, chunks in groups:
+        unpacked = sum(chunk.unpacked_bytes for chunk in chunks)
         place, fix = f"{name}:{first}", "save the file with a smaller row_group_size"
         check_part(place, "the row group that starts at this record", unpacked, size, fix)
         check_file(place, total := total + unpacked, size)
-        first += metadata.row_group(number).num_rows
+        first += rows

@@ -4,7 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from tfengine.core.errors import UsageError
-from tfengine.data.readers.formats import CONLL_COLUMNS, FORMATS_WITH_NUMBERS, longest_line, reader_for
+from tfengine.data.readers.formats import (
+    CONLL_COLUMNS,
+    FORMATS_WITH_NUMBERS,
+    longest_line,
+    reader_for,
+)
 from tfengine.data.readers.lines import read_lines
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.readers.parallel import read_parallel
