@@ -151,7 +151,7 @@ def _with_names(row: Any, names: list[Any]) -> Any:
 
 def _transposed(document: dict[str, Any], kind: type) -> Iterator[dict[str, Any]]:
     """Makes records of columns, which are all lists or all objects with a key for each row."""
-    table = {name: cells for name, cells in document.items() if type(cells) is kind}
+    table: dict[str, Any] = {k: cells for k, cells in document.items() if type(cells) is kind}
     if kind is list:
         if len(lengths := {len(cells): name for name, cells in table.items()}) > 1:
             counts = " and ".join(f"{excerpt(name)} has {n:,}" for n, name in lengths.items())
