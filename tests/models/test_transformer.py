@@ -118,6 +118,7 @@ def test_stepwise_logits_equal_teacher_forcing(model):
         np.testing.assert_allclose(logits, expected[:, time], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
     options = DecodeOptions(beam_size=3, n_best=3)
     module = tf.Module()
@@ -156,8 +157,8 @@ def test_exported_beam_scores_equal_teacher_forcing(model, tmp_path):
 def test_attention_weights_and_hidden_units_have_a_rate_of_their_own(rates, inner, monkeypatch):
     drawn = {}
 
-    def noting(rate, seeds, shape):
-        drawn.setdefault(rate, set()).add("residual" if tuple(shape[2:]) == (6,) else "inner")
+    def noting(rate, seeds, shape, dtype):
+        drawn.setdefault(rate, set()).add("residual" if tuple(shape[1:]) == (6,) else "inner")
         return tf.ones(shape)
 
     monkeypatch.setattr("tfengine.models.layers.dropout._draw_masks", noting)

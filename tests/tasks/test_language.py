@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import tfengine
 from tests.support import runs
 from tests.support.networks import disturbed
-from tests.support.steps import batch_of, prepared, update
+from tests.support.steps import batch_of, prepared, tensors_of, update
 from tfengine import UsageError
 from tfengine.builders.train_step import build_train_step
 from tfengine.core.carry import CarriedState
@@ -66,7 +66,7 @@ def test_streams_hold_every_token_once_and_in_order(lines, window, size):
 
 def test_with_state_carried_two_half_windows_score_as_one_whole(tmp_path):
     builder = prepared(tmp_path, config(window=4)).builder
-    with seeded_globally(1):
+    with seeded_globally(2):
         network = builder.network()
     disturbed(lambda: network.models["main"])
     scorer, loss = builder.scorer(network, "main"), builder.metrics("main", ["loss"])
@@ -82,7 +82,7 @@ def test_carried_state_goes_by_stream_and_starts_afresh_with_each_epoch():
     carried_state.keep(output, windows.streams(first))
     (resumed := CarriedState()).load(carried_state.state())
     for indices, expected in [(second, [[1.5], [2.5]]), (second[1:], [[2.5]]), (first, [[0], [0]])]:
-        given = resumed.supply(batch_of(windows, indices).tensors, windows.streams(indices))
+        given = resumed.supply(tensors_of(batch_of(windows, indices)), windows.streams(indices))
         assert given.carry.tolist() == expected
 
 

@@ -1,11 +1,10 @@
 """Applying a gradient to the weights, by one of the update rules."""
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
-from tfengine.core.placement import is_on_gpu
 from tfengine.core.variables import WEIGHTS_PREFIX, Network, Role
 from tfengine.training.gradients import LARGE, Gradient, Packing
 from tfengine.training.optimizers import Adam, Part, UpdateRule
@@ -23,6 +22,7 @@ class Optimizer:
         network: Network,
         scales: Mapping[str, float],
         takes_rows: bool = False,
+        precision: str = "float32",
     ) -> None:
         """`scales` slow some weights down, by name, and 0 freezes one."""
         self.rule = rule
@@ -40,9 +40,12 @@ class Optimizer:
         self.packing = Packing(self.weights, sparse, None if rule.scale_updates else scales)
         self._rate_scales = scales if rule.scale_updates else {}
         self._strategy = strategy
+        # In float16, the squares of a normalised matrix would underflow.
+        self._dtype = precision if precision == "bfloat16" else "float32"
         self._constrained = network.constrained()
-        # To take a branch, the host would have to wait for a GPU.
-        self.idles_without_branch = is_on_gpu(strategy) and rule.can_idle and not self._constrained
+        # A branch takes longer to trace, and to take it the host would have to wait for a GPU.
+        moves_seen_rows = isinstance(rule, Adam) and sparse
+        self.idles_without_branch = rule.can_idle and not (self._constrained or moves_seen_rows)
         self._kernels = network.weights(Role.KERNEL).keys()
         decayed = self.weights if rule.weight_decay_on == "all" else network.weights(Role.DECAYED)
         self._decays = {name: rule.decay_of(name in self._kernels) for name in decayed}
@@ -69,12 +72,16 @@ class Optimizer:
         rate: tf.Tensor,
         reached: frozenset[str],
     ) -> None:
-        """Applies the gradient times `factor`, or changes nothing."""
+        """Applies the gradient times `factor`, or changes nothing. It may be distributed."""
+
+        def scaled(multiply: Callable) -> Gradient:
+            return self._strategy.run(lambda own: own.times(factor, multiply), (gradient,))
+
         if not self.idles_without_branch:
-            tf.cond(ok, lambda: self.apply(gradient.times(factor), rate, reached), lambda: None)
+            tf.cond(ok, lambda: self.apply(scaled(tf.multiply), rate, reached), lambda: None)
             return
         factor, rate = (tf.where(ok, each, 0.0) for each in (factor, rate))
-        self.apply(gradient.times(factor, tf.math.multiply_no_nan), rate, reached, ok)
+        self.apply(scaled(tf.math.multiply_no_nan), rate, reached, ok)
 
     def apply(
         self,
@@ -150,6 +157,6 @@ class Optimizer:
                     Part(slots, dense[name], count)
                 )
         for scale, parts in kernels.items():
-            self.rule.update_kernels(parts, rates[scale], ok)
+            self.rule.update_kernels(parts, rates[scale], ok, self._dtype)
         for scale, parts in others.items():
             self.rule.update(parts, rates[scale], ok)

@@ -102,9 +102,10 @@ def read_inputs(
         split = _split_like_training(name, form, training).model_copy(update={"sheet": sheet})
         wanted = {field: table.fields.get(field, field) if table else field for field in fields}
         if form in CONLL_COLUMNS and not table:
-            if len(fields) > 1:
+            if len(set(fields) - {"tags"}) > 1:
                 raise UsageError(f"{name} has one text, and this model reads {', '.join(fields)}.")
-            wanted = dict.fromkeys(fields, CONLL_COLUMNS[form]["text"])
+            usual = CONLL_COLUMNS[form]
+            wanted = {field: usual.get(field, usual["text"]) for field in fields}
         rows, columns, _ = reader_for(form).read_inputs(at_hand, split, wanted, table, later)
     if training and "tags" in training.fields and not as_written and form not in CONLL_COLUMNS:
         rows = (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
