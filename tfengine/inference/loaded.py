@@ -13,6 +13,7 @@ from tfengine.builders.stored_run import Which
 from tfengine.config.overrides import Overrides
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Cell
+from tfengine.data.readers.frames import as_records
 from tfengine.data.readers.in_memory import cell_of
 from tfengine.evaluation.predictor import CLASSES, Prediction
 from tfengine.inference.embedding import EMBEDDING, EmbeddingModel
@@ -173,7 +174,7 @@ def predict(
     choices: dict[str, Any] = {"checkpoint": checkpoint, "average": average, "task": task}
     loaded = load(model_dir, overrides, **choices, device=device, trust_code=trust_code)
     model = loaded._model_for("predict")
-    inputs, keyed = itertools.tee(inputs) if key_fn else (inputs, ())
+    inputs, keyed = itertools.tee(as_records(inputs)) if key_fn else (inputs, ())
     outputs = advanced_on(loaded._device, model.answer(_rows_of(inputs, model.fields), _INPUTS))
     return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
 
@@ -196,7 +197,8 @@ def _check_is_a_list(inputs: Iterable[Any]) -> None:
 
 def _rows_of(inputs: Iterable[Any], fields: Sequence[str]) -> Iterator[Row]:
     _check_is_a_list(inputs)
-    return ((n, _cells_of(each, fields, n)) for n, each in enumerate(inputs, start=1))
+    records = enumerate(as_records(inputs), start=1)
+    return ((n, _cells_of(each, fields, n)) for n, each in records)
 
 
 def _cells_of(example: Any, fields: Sequence[str], number: int) -> list[Cell]:
