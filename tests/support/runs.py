@@ -173,7 +173,7 @@ def train_with_crashes(run, options, updates_between, overrides=()):
 
 
 def start(name, *arguments, **options):
-    """One of the four commands, in a process of its own."""
+    """One of the commands, in a process of its own."""
     words = [sys.executable, "-m", f"tfengine.cli.{name}", *map(str, arguments)]
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     return subprocess.Popen(words, cwd=ROOT, text=True, **pipes | options)

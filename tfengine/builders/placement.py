@@ -8,7 +8,12 @@ import tensorflow as tf
 from tfengine.config.schema import Config
 from tfengine.core.placement import is_on_gpu
 from tfengine.core.processor import has_fast_bfloat16
-from tfengine.runtime.devices import choose_device, compute_capabilities, strategy_for, tune_for_lanes
+from tfengine.runtime.devices import (
+    choose_device,
+    compute_capabilities,
+    strategy_for,
+    tune_for_lanes,
+)
 from tfengine.runtime.process_group import ProcessGroup
 from tfengine.tasks.families import gains_from_bfloat16
 

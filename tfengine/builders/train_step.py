@@ -40,7 +40,9 @@ def build_train_step(
     group = ProcessGroup(strategy)
     # Neither an all-reduce nor XLA takes a number of rows that depends on the data, and the host
     # would wait for a GPU to count them.
-    takes_rows = strategy.num_replicas_in_sync == 1 and not config.train.xla and not is_on_gpu(strategy)
+    takes_rows = (
+        strategy.num_replicas_in_sync == 1 and not config.train.xla and not is_on_gpu(strategy)
+    )
     optimizer = Optimizer(strategy, config.optimizer, network, scales, takes_rows, precision)
     if not optimizer.weights:
         raise UsageError(

@@ -1,4 +1,4 @@
-"""What the four commands share: common flags, help, and exit statuses."""
+"""What the commands share: common flags, help, and exit statuses."""
 
 import os
 import signal

@@ -48,7 +48,9 @@ class ProcessGroup:
 
     def all_reduce(self, by_replica: Sequence[Any]) -> list[Any]:
         """Takes a nest of tensors for each device, and gives each the sum of all workers'."""
-        return list(by_replica if self.strategy.num_replicas_in_sync == 1 else self._sum(by_replica))
+        return list(
+            by_replica if self.strategy.num_replicas_in_sync == 1 else self._sum(by_replica)
+        )
 
     def sum_over_workers(self, tensors: Any) -> Any:
         """Adds up a nest of tensors, without the host reading them."""
@@ -64,9 +66,11 @@ class ProcessGroup:
         )
 
     def map(self, function: Callable[..., Any], *by_replica: Sequence[Any]) -> list[Any]:
-        """Calls `function` for each device, with that device's arguments, and runs its ops there."""
+        """Calls `function` for each device, with that device's arguments, and runs it there."""
         results = []
-        for device, *arguments in zip(self.strategy.extended.worker_devices, *by_replica, strict=True):
+        for device, *arguments in zip(
+            self.strategy.extended.worker_devices, *by_replica, strict=True
+        ):
             with tf.device(device):
                 results.append(function(*arguments))
         return results
@@ -75,7 +79,9 @@ class ProcessGroup:
         """Returns the chief's values of these tensors."""
         if not tensors:
             return []
-        return self.sum_over_workers(tensors if self.is_chief else [tf.zeros_like(x) for x in tensors])
+        return self.sum_over_workers(
+            tensors if self.is_chief else [tf.zeros_like(x) for x in tensors]
+        )
 
     def exchange(self, value: Any) -> list[Any]:
         """Every worker's value, the chief's first. It travels as JSON, from host to host."""
