@@ -107,6 +107,9 @@ model classifier:
 model tagger:
   (introduction): A Transformer encoder that [tags each word](models.md#transformer-classifier-and-tagger).
 
+model ctc:
+  (introduction): An encoder that [transcribes its input](signals.md#ctc).
+
 model sentence_pair:
   (introduction): A BiLSTM that [labels a pair of sentences](models.md#sentence_pair).
   layers: The number of BiLSTM layers.
@@ -199,7 +202,7 @@ data:
     default: none; for `character`, `sentencepiece` in and `characters` out
   max_length:
     text: The most tokens in a field, without the end marker.
-    default: DEFAULT; 1,000 for `character`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
+    default: DEFAULT; 1,000 for `character`; 3,000 frames for a built-in model of `features`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
     resume: &new_epoch starts a new epoch
   too_long:
     text: "`drop` leaves longer examples out of training only, and `truncate` cuts them everywhere, the export included."
@@ -349,7 +352,7 @@ batching:
     key on resume starts a new epoch.
   max_tokens:
     text: The most that a batch's rows times its longest padded sequence may be, end marker included.
-    default: 2,048, unless the family has a default `size`
+    default: 2,048, unless the family has a default `size`; 8,192 frames for a built-in model of `features`
   size:
     text: The number of examples in a batch.
     default: none; 32 for `sentence_pair`, trees and graphs; 128 for `retriever`
@@ -413,6 +416,9 @@ objective ranking:
 objective contrastive:
   (introduction): Ranks the right output above the others in its batch, for a [published retriever](fine_tuning.md#retrieving).
   temperature: Divides the cosines before the softmax.
+
+objective ctc:
+  (introduction): Sums the likelihood over all alignments, for a [`ctc` model](signals.md#ctc).
 
 objective custom:
   (introduction): "[Your own loss](python.md#your-own-metric-objective-or-reward)."
@@ -578,7 +584,7 @@ eval:
   bleu_tokenize:
     text: The name of sacreBLEU's tokenizer.
     default: "`zh` for Chinese; `char` for Japanese, Thai and other scripts without spaces; otherwise `13a`"
-  multiple_references: Counts examples with equal inputs as one with several references, for `bleu`, `sentence_bleu`, `chrf`, `exact_match` and `error_rate`.
+  multiple_references: Counts examples with equal inputs as one with several references, for `bleu`, `sentence_bleu`, `chrf`, `exact_match`, `error_rate`, `wer` and `cer`.
   traces:
     text: The number of examples whose input, reference and output go to TensorBoard, with a picture of the alignment if the model attends.
     default: DEFAULT; 0 for `language_model`
@@ -626,7 +632,7 @@ decode:
     default: "`data.max_length`; 256 with `data.window`"
   max_length_ratio:
     text: An output has at most this many tokens for each token of the input, plus 10.
-    default: at least 2, and enough for every training example; none if `max_length` is set, or for `language_model`
+    default: at least 2, or 0.5 for frames of audio, and enough for every training example; none if `max_length` is set, or for `language_model`
 
 cache:
   enabled: Keeps tokenised data [on disk](files.md#large-corpora-and-the-cache); if false, everything is held in memory, with the same results.

@@ -68,6 +68,11 @@ FAMILIES = {
         {"text": LINES},
         **CONTINUING,
     ),
+    "ctc": Family(
+        {"type": "ctc", "convolutions": 1, **BLOCKS},
+        {"source": SENTENCES, "target": [each.replace("a", "aa")[:-1] for each in SENTENCES]},
+        {"tokenizer": "characters"},
+    ),
     "sentence_pair": Family(
         {"type": "sentence_pair", "layers": 2, "filters": 2, "filter_widths": [3], **SIZES},
         {"text": SENTENCES, "text_pair": SENTENCES[::-1], "label": LABELS},
@@ -106,7 +111,8 @@ class Trained:
             "train": {"max_steps": LAST, "save_every": EARLY, "keep": 20, "lanes": 1}
             | family.train,
         }
-        if family.prompts or ("target" in family.fields and family.model["type"] != "retriever"):
+        searches = "target" in family.fields and family.model["type"] not in ("retriever", "ctc")
+        if family.prompts or searches:
             config["decode"] = {"beam_size": 1, "length_penalty": 0, "max_length": 7}
         if family.model["type"] == "language_model":
             config["decode"]["method"] = "beam"

@@ -85,6 +85,6 @@ def _gains_from_lanes(config: Config) -> bool:
 
 
 def _is_plain(config: Config) -> bool:
-    """Whether built-in models learn by likelihood without XLA, which is what has been timed."""
+    """Whether built-in models learn by likelihood or CTC without XLA, which has been timed."""
     objectives = {config.objective_of(task).type for task in config.all_tasks}
-    return objectives == {"likelihood"} and not (config.runs_users_code or config.train.xla)
+    return objectives <= {"likelihood", "ctc"} and not (config.runs_users_code or config.train.xla)

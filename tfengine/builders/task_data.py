@@ -17,9 +17,13 @@ from tfengine.data.batching.windows import windows_to_train
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.filtering import DatasetStats, check_sampler, for_training
+from tfengine.data.impossible import warn_of_impossible, without_impossible
 from tfengine.data.readers.in_memory import StreamOptions
+from tfengine.data.signals.audio_field import AudioField
 from tfengine.data.splits import Splits
 from tfengine.tasks.sequences import SPARE_TOKENS
+
+_TOKENS_FOR_A_FRAME = 0.5  # No one says 50 characters in a second.
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class TaskData:
     @classmethod
     def prepare(cls, builder: Builder, task: str, splits: Splits) -> "TaskData":
         dev = builder.dev_corpora(task, splits)
+        for name, corpus in dev.items():
+            warn_of_impossible(corpus, builder.config.task(task).impossible(corpus), name)
         return cls(*_batched(builder, task, splits, splits.train), dev, splits)
 
     def batched_by(self, batching: BatchingOptions) -> "TaskData":
@@ -68,7 +74,8 @@ class TaskData:
         if not inputs:
             return None
         ratio = ((target - SPARE_TOKENS) / np.max(inputs, axis=0)).max()
-        return max(2.0, math.ceil(ratio * 10) / 10)
+        is_audio = all(isinstance(each, AudioField) for each in self.train.schema.inputs.values())
+        return max(_TOKENS_FOR_A_FRAME if is_audio else 2.0, math.ceil(ratio * 10) / 10)
 
 
 def compiled_shapes(config: Config, task: str) -> int | None:
@@ -83,6 +90,7 @@ def _batched(
 ) -> tuple[Corpus, DatasetStats, Corpus, BatchSampler]:
     config, options = builder.config, builder.config.all_tasks[task]
     corpus, stats = for_training(builder.corpus(task, examples), options.data, splits.key)
+    corpus = without_impossible(corpus, config.task(task).impossible(corpus), splits.key)
     batched = windows_to_train(corpus, options.batching)
     if isinstance(options.data.train, StreamOptions) and batched is corpus:
         given = GivenSampler(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)

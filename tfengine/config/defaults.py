@@ -9,7 +9,7 @@ from tfengine.core.errors import UsageError
 from tfengine.data.batching.sampler import BATCH_LIMITS
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.schema import ID, WEIGHT
-from tfengine.tasks.families import default_optimizer
+from tfengine.tasks.families import default_optimizer, defaults_for
 from tfengine.tasks.task import TaskSettings
 from tfengine.tasks.validation import check_settings
 from tfengine.training.schedules import Plateau
@@ -45,12 +45,13 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
         task = config.task(name)
         stated = task_sections(written)[name]
         sections["objective"] = sections.get("objective") or {"type": task.objectives[0]}
-        _fill(sections, stated, task.defaults, "data")
+        defaults = defaults_for(config.all_tasks[name].head or config.model, task)
+        _fill(sections, stated, defaults, "data")
         if sections["objective"]["type"] == task.objectives[0]:
             _fill(sections, stated, task.defaults, "objective")
         batching = sections["batching"] = sections.get("batching") or {}
-        if "batching" in task.defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
-            batching |= dict.fromkeys(BATCH_LIMITS) | task.defaults["batching"]
+        if "batching" in defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
+            batching |= dict.fromkeys(BATCH_LIMITS) | defaults["batching"]
         if sections["data"]["train"].get("fields") == []:
             sections["data"]["train"]["fields"] = list(task.fields)
         too_long = task.default_too_long if task.can_truncate else "drop"

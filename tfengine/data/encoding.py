@@ -12,16 +12,18 @@ from tfengine.core.arrays import Arrays, release
 from tfengine.core.errors import UsageError
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
-from tfengine.data.fields import Field, Input
+from tfengine.data.fields import FeatureField, Field, Input
 from tfengine.data.numbers import numbers_of
 from tfengine.data.progress import progress
 from tfengine.data.schema import WEIGHT
+from tfengine.data.signals.cells import names_files
+from tfengine.data.signals.column import SignalColumn
 
 _MOST_THREADS = 8
 
 
 def encoded(field: Input | Field, examples: Examples, name: str) -> Column:
-    if field.identity is None:
+    if field.identity is None or (isinstance(field, FeatureField) and names_files(examples, name)):
         return field.column(examples, name)
 
     def build() -> Iterator[Arrays]:
@@ -36,7 +38,7 @@ def thinned(
     field: Input | Field, examples: Examples, name: str, column: Column, kept: np.ndarray
 ) -> Column:
     """Does `column.select(kept)` through the cache. The indices in `kept` must ascend."""
-    if field.identity is None:
+    if field.identity is None or isinstance(column, SignalColumn):
         return column.select(kept)
 
     def parts() -> Iterator[Column]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tfengine.core.arrays import IN_MEMORY, Arrays, Build, Store, packed, unpacked
 
-Cell = Any  # text, or for features in memory a float32 array
+Cell = Any  # text, or for features a float32 array or a `SignalFile`
 
 _MOST_IN_A_PART = 10_000
 
@@ -20,7 +20,7 @@ def is_blank(cell: Cell) -> bool:
 
 
 def as_text(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else json.dumps(cell.tolist())
+    return json.dumps(cell.tolist()) if isinstance(cell, np.ndarray) else str(cell)
 
 
 class Examples:

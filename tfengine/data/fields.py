@@ -12,7 +12,10 @@ from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
-from tfengine.data.numbers import features_of, numbers_of
+from tfengine.data.numbers import numbers_of
+from tfengine.data.signals.cells import signal_of
+from tfengine.data.signals.column import SignalColumn
+from tfengine.data.signals.files import SignalFile
 from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
 from tfengine.data.tokenizers.labels import Labels
 
@@ -155,8 +158,12 @@ class FeatureField(Input):
         return ["features", self.count, self.cut_at]
 
     def column(self, examples: Examples, name: str) -> Column:
-        arrays = [features_of(examples, name, i, self.count) for i in range(len(examples))]
-        return column_of(arrays, self.cut_at)
+        signals: list[Any] = [
+            signal_of(examples, name, i, self.count) for i in range(len(examples))
+        ]
+        if any(isinstance(each, SignalFile) for each in signals):
+            return SignalColumn.holding(signals, self.count, self.cut_at)
+        return column_of(signals, self.cut_at)
 
     def specs(self, name: str) -> dict[str, Any]:
         mask = tf.TensorSpec([None, None], tf.bool)
@@ -164,6 +171,10 @@ class FeatureField(Input):
 
     def gather(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
         return dict(zip(self.specs(name), column.padded(rows, multiple), strict=True))
+
+    def request(self, name: str, column: Column, rows: np.ndarray, multiple: int) -> dict[str, Any]:
+        """Gathers one batch in the form that an export takes."""
+        return self.gather(name, column, rows, multiple)
 
     def serving_specs(self, name: str) -> dict[str, tf.TensorSpec]:
         return self.specs(name)

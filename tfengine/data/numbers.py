@@ -47,7 +47,7 @@ def features_of(examples: Examples, name: str, index: int, count: int | None = N
     if features is None or features.ndim > 2 or not np.isfinite(features).all():
         raise UsageError(
             f"{place}: {name} must be a list of steps, each with the same number of finite "
-            "numbers, as in [[0.1, 2], [0.3, 4]]."
+            "numbers, as in [[0.1, 2], [0.3, 4]], or the path of a .npy or .wav file."
         )
     features = features.reshape(len(features), -1)
     if count is not None and features.shape[1] != count:

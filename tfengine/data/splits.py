@@ -17,10 +17,11 @@ from tfengine.data.held_out import held_out
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut, TrainSplit
 from tfengine.data.readers.datasets import DatasetOptions, read_cmudict
 from tfengine.data.readers.frames import TableExamples
-from tfengine.data.readers.in_memory import GivenOptions, Stream, StreamOptions
+from tfengine.data.readers.in_memory import FEATURES, GivenOptions, Stream, StreamOptions
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.readers.regeneration import RegenerateOptions, Regenerator
 from tfengine.data.schema import WEIGHT
+from tfengine.data.signals.cells import with_files
 
 
 @dataclass
@@ -112,6 +113,8 @@ class Splits:
 
     def _read(self, split: TrainSplit, key: str, epoch: int = 1) -> Examples:
         examples = self._without_skipped(self.derive(self._whole(split, key, epoch)), split, key)
+        if FEATURES in self.fields:
+            examples = with_files(examples, FEATURES)
         if key != f"{self.key}.train" or not (field := self._class_field(split)):
             return examples
         files = split if isinstance(split, SplitOptions) else None

@@ -14,6 +14,7 @@ from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.examples import Examples
 from tfengine.data.fields import FeatureField
 from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.signals.audio_field import AudioField
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, columns_of, row_of
 from tfengine.inference.lengths import ALWAYS_ANSWERED
 from tfengine.inference.predict import NOT_FINITE, Row, is_finite, no_answer
@@ -50,7 +51,7 @@ class ExportedModel:
         self.outputs = sorted(self.output_tensors)
         self._texts = sorted(n for n, each in self.input_specs.items() if each.dtype == tf.string)
         spec = self.input_specs.get(FEATURES)
-        self._features = None if spec is None else FeatureField(spec.shape[2])
+        self._features = None if spec is None else _field_for(spec)
         self.fields = (*self._texts, *([FEATURES] if self._features else []))
         if self.input_specs.keys() - {*self.fields, f"{FEATURES}_mask"}:
             raise UsageError(
@@ -112,7 +113,7 @@ class ExportedModel:
         inputs: dict[str, Any] = {n: [examples.texts[n][i] for i in indices] for n in self._texts}
         if self._features:
             column = self._features.column(examples.select(np.array(indices)), FEATURES)
-            inputs |= self._features.gather(FEATURES, column, np.arange(len(indices)), 1)
+            inputs |= self._features.request(FEATURES, column, np.arange(len(indices)), 1)
         return {name: tf.constant(each) for name, each in inputs.items()}
 
     def _read(self, answer: Prediction, examples: Examples, index: int) -> Prediction:
@@ -120,6 +121,10 @@ class ExportedModel:
             return no_answer(self.outputs, examples.place(index), NOT_FINITE)
         tagged = "text" if "text" in self.fields else self.fields[0]
         return with_entities_parsed(answer, examples.texts[tagged][index])
+
+
+def _field_for(spec: tf.TensorSpec) -> FeatureField:
+    return AudioField() if spec.shape.rank == 2 else FeatureField(spec.shape[2])
 
 
 def _refusal_in(error: tf.errors.OpError) -> str:

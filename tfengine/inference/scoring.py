@@ -41,7 +41,7 @@ class ScoringModel(InferenceModel):
         """Left in, these would have the log-probability 0, which is the best of all."""
         if corpus.schema.teacher_forced:
             return {}
-        refusals, target = {}, corpus.schema.target_name
+        refusals, target = self.task.impossible(corpus), corpus.schema.target_name
         for index in corpus.unseen_labels().tolist():
             text = corpus.examples.text(index, target)[:40]
             refusals[index] = f"the model was not trained with a class in its {target} {text!r}."

@@ -50,10 +50,9 @@ class Classifier(_OnEncoder):
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         """Returns logits, float32 [batch, classes], from the mean over the real tokens."""
-        ids = inputs["text"]
-        real = tf.cast(self.encoder.embedding.mask(ids), tf.float32)
-        lengths = tf.reduce_sum(real, 1, keepdims=True)
-        mean = summed(self.encoder(ids, training=training), 1) / tf.maximum(lengths, 1)
+        states, real = self.encoder.encode(inputs, "text", training)
+        lengths = tf.reduce_sum(tf.cast(real, tf.float32), 1, keepdims=True)
+        mean = summed(states, 1) / tf.maximum(lengths, 1)
         return self.readout(self.dropout(mean, training=training))
 
 
@@ -69,6 +68,11 @@ class Tagger(_OnEncoder):
 
 
 CLASSIFIER = Family(
-    ClassifierOptions, Classifier, "labelling:Classification", "muon", can_be_head=True
+    ClassifierOptions,
+    Classifier,
+    "labelling:Classification",
+    "muon",
+    can_be_head=True,
+    takes_features=True,
 )
 TAGGER = Family(TaggerOptions, Tagger, "labelling:Tagging", can_be_head=True)

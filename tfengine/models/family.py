@@ -17,5 +17,6 @@ class Family(NamedTuple):
     task: str  # the kind of task, as `module:Class` under `tfengine.tasks`
     optimizer: str = "adam"  # Muon is the default only where it has been measured.
     can_be_head: bool = False  # whether `network` takes a shared `Encoder` as a third argument
+    takes_features: bool = False  # in place of its text
     # From this `width` on, bfloat16 has been measured to be faster on a CPU that has it.
     bfloat16_from: float = math.inf

@@ -9,7 +9,10 @@ from tfengine.core.options import Dropout, Fixed, Options, PositiveInt, Share
 from tfengine.core.spec import ModelSpec
 from tfengine.models.family import Family
 from tfengine.models.layers.embedding import PositionalEmbedding, TextModel
+from tfengine.models.layers.front_end import ConvolutionalEncoder, FrontEnd, SubsampledFrames
 from tfengine.models.layers.stacks import Blocks, Decoder, Encoder, Memory, Past
+
+_SUBSAMPLING, _CONVOLUTIONS = 4, 2  # in front of an encoder of features
 
 
 class TransformerOptions(Options):
@@ -44,11 +47,16 @@ class DecodingState(NamedTuple):
 
 
 def build_encoder(spec: ModelSpec, field: str, options: TransformerOptions) -> Encoder:
+    """Builds an encoder of the text `field`, or of features if the model has those instead."""
+    if spec.feature_count:
+        frames = SubsampledFrames(spec, options.width, _SUBSAMPLING)
+        front_end = FrontEnd(frames, _CONVOLUTIONS, options.dropout)
+        return ConvolutionalEncoder(front_end, options.blocks())
     return Encoder(PositionalEmbedding(spec, field, options.width), options.blocks())
 
 
 class Transformer(TextModel):
-    """Maps `inputs["source"]` and the shifted `inputs["target"]` to logits.
+    """Maps `inputs["source"]` or features, and the shifted `inputs["target"]`, to logits.
 
     It is a `StepwiseModel` and a `ProjectingModel`. Given an `encoder`, it shares that one's
     weights, and with a shared vocabulary its embeddings too.
@@ -68,7 +76,7 @@ class Transformer(TextModel):
             encoder = build_encoder(spec, "source", options)
         shape = (spec.vocabulary_sizes["target"], options.width)
         embedding = encoder.embedding
-        if not spec.shared_vocabulary:
+        if spec.feature_count or not spec.shared_vocabulary:
             embedding = PositionalEmbedding(spec, "target", options.width)
         embedding.tie()
         if tuple(embedding.embeddings.shape) != shape:
@@ -81,20 +89,19 @@ class Transformer(TextModel):
         self.built = True
 
     def output_features(self, inputs: dict[str, tf.Tensor], training: bool) -> tf.Tensor:
-        memory = self._read(inputs["source"], training)
+        memory = self._read(inputs, training)
         return self.decoder(inputs["target"], memory=memory, training=training)
 
     def output_table(self) -> tf.Tensor:
         return self.decoder.embedding.table()
 
     def attention(self, inputs: dict[str, tf.Tensor]) -> tf.Tensor:
-        memory = self._read(inputs["source"], training=False)
+        memory = self._read(inputs, training=False)
         return self.decoder.source_attention(inputs["target"], memory)
 
     def start_decoding(self, inputs: dict[str, tf.Tensor]) -> DecodingState:
-        source = inputs["source"]
-        past = self.decoder.empty_past(tf.shape(source)[0])
-        return DecodingState(self._read(source, training=False), past)
+        memory = self._read(inputs, training=False)
+        return DecodingState(memory, self.decoder.empty_past(tf.shape(memory.bias)[0]))
 
     def decode_step(
         self, tokens: tf.Tensor, state: DecodingState
@@ -102,9 +109,9 @@ class Transformer(TextModel):
         features, past = self.decoder.step(tokens, state.memory, state.past)
         return self.logits(features), DecodingState(state.memory, past)
 
-    def _read(self, source: tf.Tensor, training: bool) -> Memory:
-        mask = self.encoder.embedding.mask(source)
-        return self.decoder.read(mask, self.encoder(source, training=training))
+    def _read(self, inputs: dict[str, tf.Tensor], training: bool) -> Memory:
+        states, mask = self.encoder.encode(inputs, "source", training)
+        return self.decoder.read(mask, states)
 
 
 TRANSFORMER = Family(
@@ -113,5 +120,6 @@ TRANSFORMER = Family(
     "sequences:Sequences",
     "muon",
     can_be_head=True,
+    takes_features=True,
     bfloat16_from=128,
 )

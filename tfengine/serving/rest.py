@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfengine.core.audio import SAMPLE_RATE, frames_in
 from tfengine.core.errors import UsageError
 from tfengine.serving.options import ServingOptions
 from tfengine.serving.servable import Example, Prediction, Servable, TensorInfo, fields_of
@@ -134,12 +135,13 @@ def _example(row: Any, inputs: Mapping[str, TensorInfo], place: str, longest: in
         where, info = f"{place}: {name}", inputs[name]
         if info.dtype == "string":
             example[name], unit = _text(row[name], where), "characters"
-        else:
+        else:  # Only numbers pass, since a model would take a string for the path of a file.
             mask = row.get(f"{name}_mask")
-            example[name], unit = _frames(row[name], mask, info.width, where), "frames"
-        if len(example[name]) > longest:
+            example[name], unit = _features(row[name], mask, info, where), "frames"
+        length = frames_in(len(example[name])) if info.is_audio else len(example[name])
+        if length > longest:
             raise UsageError(
-                f"{where} has {len(example[name]):,} {unit}, and the limit is {longest:,} "
+                f"{where} has {length:,} {unit}, and the limit is {longest:,} "
                 "(--max_length). Split it."
             )
     return example
@@ -158,6 +160,14 @@ def _text(value: Any, place: str) -> str:
     except UnicodeEncodeError as error:
         raise UsageError(f"{place} has a lone surrogate, at character {error.start:,}.") from None
     return value
+
+
+def _features(value: Any, mask: Any, info: TensorInfo, place: str) -> np.ndarray:
+    if not info.is_audio:
+        return _frames(value, mask, info.width, place)
+    if not isinstance(value, list) or not set(map(type, value)) <= {int, float}:
+        raise UsageError(f"{place} must be a list of one channel's samples at {SAMPLE_RATE:,} Hz.")
+    return _frames([[sample] for sample in value], mask, 1, place)[:, 0]
 
 
 def _frames(value: Any, mask: Any, width: int, place: str) -> np.ndarray:

@@ -18,6 +18,11 @@ class TensorInfo(NamedTuple):
         """The last size, which is the number of features in a frame."""
         return (self.shape[-1] or 0) if self.shape else 0
 
+    @property
+    def is_audio(self) -> bool:
+        """Samples are [batch, time], where frames have a third axis."""
+        return self.dtype == "float32" and len(self.shape or ()) == 2
+
 
 class Model(Protocol):
     def predict(self, inputs: Sequence[Example]) -> list[Prediction]:

@@ -19,7 +19,7 @@ def warm_up(servable: Servable, real: Sequence[Example] = ()) -> str | None:
         if (info := servable.inputs[name]).dtype == "string":
             example[name] = "" if name in _STRUCTURED else "a"
         else:
-            example[name] = np.zeros([1, info.width], np.float32)
+            example[name] = np.zeros(1 if info.is_audio else [1, info.width], np.float32)
     try:
         failure = servable.model.predict([example])[0].get("error")
     except Error as error:

@@ -51,7 +51,7 @@ def _vectors_of(model: keras.Model, name: str) -> Callable[[Tensors], tf.Tensor]
             return lambda x: _final_reading(model, x[name])
     match encoder := getattr(model, "encoder", None):
         case Encoder():
-            return lambda x: _mean(encoder(x[name]), encoder.embedding.mask(x[name]))
+            return lambda x: _mean(*encoder.encode(x, name, training=False))
         case encoders.PretrainedEncoder():
             return lambda x: _mean(encoder(x[name]), encoder.mask(x[name]))
     return None

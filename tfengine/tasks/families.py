@@ -1,7 +1,9 @@
 """The registry of model families."""
 
+import dataclasses
 import functools
 import operator
+from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -13,8 +15,10 @@ from tfengine.core.imports import Importer, wrap_user_errors
 from tfengine.core.options import typed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.options import DataOptions
+from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
 from tfengine.models.family import Family
+from tfengine.models.layers.front_end import ConvolutionalEncoder
 from tfengine.models.layers.stacks import Encoder
 from tfengine.models.pretrained.encoders import PretrainedEncoder
 from tfengine.models.pretrained.options import PretrainedOptions
@@ -34,6 +38,7 @@ _REGISTRY = (
     "language_model:LANGUAGE_MODEL",
     "classifier:CLASSIFIER",
     "classifier:TAGGER",
+    "ctc:CTC",
     "sentence_pair:SENTENCE_PAIR",
     "tree_lstm:TREE_LSTM",
     "editor:EDITOR",
@@ -42,6 +47,8 @@ _REGISTRY = (
 )
 _DECLARED: list[Family] = [resolve_name(f"tfengine.models.{path}") for path in _REGISTRY]
 FAMILIES = {family.options.model_fields["type"].default: family for family in _DECLARED}
+# For audio, these are 30 seconds, and after subsampling as many positions as a batch of text has.
+_FRAME_DEFAULTS = {"data": {"max_length": 3000}, "batching": {"max_tokens": 8192}}
 
 
 def _kind_of_model(value: Any) -> str:
@@ -93,7 +100,17 @@ def task_for(
     if is_pretrained:
         return pretrained_task(options.type, data.train.fields, data.window)
     kind: type[Task] = resolve_name(f"tfengine.tasks.{FAMILIES[options.type].task}")
-    return kind.from_options(options, data)
+    task = kind.from_options(options, data)
+    if FAMILIES[options.type].takes_features and FEATURES in data.train.fields:
+        return dataclasses.replace(task, inputs=(FEATURES,))
+    return task
+
+
+def defaults_for(options: ModelOptions, task: Task) -> Mapping[str, Any]:
+    """Returns the task's defaults, with lengths in frames if a built-in model reads features."""
+    if isinstance(options, CustomOptions) or not task.reads_frames:
+        return task.defaults
+    return {**task.defaults, **_FRAME_DEFAULTS}
 
 
 def default_optimizer(options: ModelOptions) -> str:
@@ -138,6 +155,11 @@ def build_model(
         raise UsageError(
             f"{key}: a built-in head is a transformer, a classifier or a tagger, and fits only a "
             "model of those types. Give it a factory."
+        )
+    if isinstance(encoder, ConvolutionalEncoder) != bool(spec.feature_count):
+        raise UsageError(
+            f"{key}: a built-in head reads features if the model does, and cannot share an encoder "
+            "of features or of a ctc model to read text. Give both tasks the same kind of input."
         )
     with wrap_user_errors(f"Putting {key} on the shared encoder", "Give the two the same width."):
         return family.network(spec, options, encoder)

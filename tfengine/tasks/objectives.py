@@ -14,6 +14,7 @@ from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.objectives import rewards
 from tfengine.objectives.contrastive import Contrastive, ContrastiveOptions
+from tfengine.objectives.ctc import CtcLoss, CtcLossOptions
 from tfengine.objectives.elementwise import (
     CustomObjectiveOptions,
     Elementwise,
@@ -33,6 +34,7 @@ ObjectiveOptions = Annotated[
     | PolicyGradientOptions
     | RankingOptions
     | ContrastiveOptions
+    | CtcLossOptions
     | CustomObjectiveOptions,
     Field(discriminator="type"),
     typed("likelihood", custom_if="function"),
@@ -57,6 +59,8 @@ def build_objective(
             objective = Ranking(options, special_ids.pad)
         case ContrastiveOptions():
             objective = Contrastive(options)
+        case CtcLossOptions():
+            objective = CtcLoss()
         case CustomObjectiveOptions():
             function = importer(options.function, "objective.function")
             objective = Elementwise(functools.partial(function, **options.options))

@@ -11,11 +11,12 @@ import tensorflow as tf
 
 from tfengine.core.protocols import BoundedModel, StepwiseModel
 from tfengine.data.fields import Field, TextField
+from tfengine.data.tokenizers.base import Tokenizer
 from tfengine.data.tokenizers.cleaning import Cleaning
 from tfengine.data.tokenizers.tokens import CharacterTokenizer
 from tfengine.decoding.ensemble import Ensemble, StepwiseEnsemble
 from tfengine.decoding.search import DecodeOptions, search
-from tfengine.evaluation import metrics
+from tfengine.evaluation import edit_distance, metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.evaluation.references import suit_bleu
 from tfengine.tasks.task import (
@@ -67,17 +68,24 @@ class Sequences(Task):
         return StepwiseEnsemble(members) if can_search else Ensemble(members)
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
-        spacing_counts = isinstance(vocabularies[self.target], CharacterTokenizer)
-        pooled = options.multiple_references
-        makers: MetricMakers = {
-            "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
-            "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize, pooled),
-            "chrf": lambda: metrics.chrf(pooled),
-            "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
-            "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
-        }
-        cleaning = vocabularies[self.target].cleaning
-        return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
+        return text_metrics(vocabularies[self.target], options)
+
+
+def text_metrics(tokenizer: Tokenizer, options: EvalOptions) -> MetricMakers:
+    """Offers the metrics that compare a text with its references."""
+    spacing_counts = isinstance(tokenizer, CharacterTokenizer)
+    pooled = options.multiple_references
+    makers: MetricMakers = {
+        "bleu": lambda: metrics.bleu(options.bleu_tokenize, pooled),
+        "sentence_bleu": lambda: metrics.sentence_bleu(options.bleu_tokenize, pooled),
+        "chrf": lambda: metrics.chrf(pooled),
+        "exact_match": lambda: metrics.exact_match(spacing_counts, pooled),
+        "error_rate": lambda: metrics.error_rate(spacing_counts, pooled),
+        "wer": lambda: edit_distance.wer(pooled),
+        "cer": lambda: edit_distance.cer(pooled),
+    }
+    cleaning = tokenizer.cleaning
+    return {name: functools.partial(_cleaned, make, cleaning) for name, make in makers.items()}
 
 
 def _cleaned(make: Callable[[], metrics.Metric], cleaning: Cleaning) -> metrics.Metric:

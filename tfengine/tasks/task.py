@@ -13,11 +13,14 @@ from tfengine.core.batch import Batch
 from tfengine.core.protocols import PreparingModel
 from tfengine.core.spec import SpecialIds
 from tfengine.data.batching.sampler import BatchingOptions
+from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import FeatureField, Field, Input, TemplateField, TextField
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
+from tfengine.data.signals.audio_field import AudioField
+from tfengine.data.tokenizers.labels import AudioFrames
 from tfengine.decoding.ensemble import Ensemble
 from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation.metrics import Metric
@@ -107,6 +110,15 @@ class Task(abc.ABC):
     def text_fields(self) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "text")
 
+    @property
+    def reads_frames(self) -> bool:
+        """Whether features are its only input."""
+        return self.inputs == (FEATURES,)
+
+    def impossible(self, corpus: Corpus) -> dict[int, str]:
+        """Gives, by index, the reasons why the model can never produce some examples' targets."""
+        return {}
+
     def validate(self, settings: TaskSettings) -> None:
         """Refuses settings for reasons of its own, beyond those of `check_settings`."""
         return
@@ -150,6 +162,8 @@ class Task(abc.ABC):
         return Schema(inputs, self.target, target, teacher_forced=self.target_kind == "text")
 
     def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
+        if isinstance(vocabularies[name], AudioFrames):
+            return AudioField(cut_at=cut_at)
         if name == FEATURES:
             return FeatureField(vocabularies[name].size, cut_at)
         if vocabularies[name].template.after:

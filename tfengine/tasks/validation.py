@@ -23,7 +23,11 @@ def check_settings(task: Task, settings: TaskSettings) -> None:
     if data.tokenizers and task.needs_shared_vocabulary:
         raise UsageError(f"{key}data.tokenizers: this model has one vocabulary. Set tokenizer.")
     if data.too_long == "truncate" and not task.can_truncate:
-        raise UsageError(f"{key}data.too_long: a tree or graph cannot be cut. Set it to drop.")
+        raise UsageError(
+            f"{key}data.too_long: this model's examples cannot be cut. Set it to drop."
+        )
+    if objective.attention_penalty and task.reads_frames:
+        raise UsageError(f"{key}objective.attention_penalty needs the field source. Remove it.")
     if data.skip_labels and task.target != "label":
         raise UsageError(f"{key}data.skip_labels needs the field label. Remove it.")
     if decode.method not in task.decode_methods:

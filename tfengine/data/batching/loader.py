@@ -121,8 +121,13 @@ class DataLoader:
             self._pipeline = iter(
                 _dataset(self._corpus, self._sampler, self.cursor, self._sharding)
             )
-        ids, tensors, ends_epoch = next(self._pipeline)
         epoch, position = self.cursor
+        try:
+            ids, tensors, ends_epoch = next(self._pipeline)
+        except tf.errors.UnknownError:
+            # tf.data has buried the error, such as a missing file's. This raises it as it was.
+            self._corpus.batch(self._sampler.batches(epoch)[position])
+            raise
         self.cursor = Cursor(epoch + 1) if ends_epoch else Cursor(epoch, position + 1)
         shards = self._sharding.over_lanes(self._sharding.of_worker(len(ids)))
         return CorpusBatch(self._corpus, ids.numpy(), zip(shards, tensors, strict=False))

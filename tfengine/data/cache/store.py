@@ -38,6 +38,7 @@ _LIBRARIES = (
     "openpyxl",
     "pyarrow",
     "sentencepiece",
+    "soundfile",
     "tensorflow",
     "tensorflow-text",
 )

@@ -15,13 +15,17 @@ _OPENING_BYTES = 512
 
 
 def library(name: str, extra: str, split: SplitOptions) -> ModuleType:
-    """Imports an optional library, or says which extra brings it."""
+    return optional_library(name, extra, str(split.file))
+
+
+def optional_library(name: str, extra: str, file: str) -> ModuleType:
+    """Imports the library that reads a file, or says which extra brings it."""
     try:
         return importlib.import_module(name)
     except ImportError as error:
         package = name.partition(".")[0]
         raise UsageError(
-            f"{split.file}: reading it needs the package {package} ({error}). Install it with "
+            f"{file}: reading it needs the package {package} ({error}). Install it with "
             f"`pip install {package}`, or install tfengine with its extra `{extra}`."
         ) from None
 

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ def cell_of(value: Any, field: str, place: str) -> Cell:
     """Converts a value to text, joining a list's tokens with spaces. Features stay numbers."""
     if isinstance(value, tf.Tensor):
         value = value.numpy()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if value is None or isinstance(value, str):

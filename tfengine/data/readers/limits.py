@@ -6,6 +6,8 @@ MAX_LINE_CHARACTERS = 5_000_000
 MAX_RECORD_BYTES = 5_000_000
 MAX_JSON_CHARACTERS = 200_000_000
 MAX_PART_BYTES = 2_000_000_000  # of a part that is unpacked at once, such as a row group
+MAX_SIGNAL_NUMBERS = 50_000_000  # in a .npy or .wav file
+SAMPLE_RATES = (4_000, 384_000)  # the lowest and the highest
 
 # Text shrinks about five times. Small files may shrink any amount, as repeated rows do.
 MAX_COMPRESSION = 200
@@ -18,6 +20,14 @@ def check_record(place: str, size: int) -> None:
         raise UsageError(
             f"{place}: this record has {size:,} bytes, over the limit of {MAX_RECORD_BYTES:,}; "
             "put one example in each record, or copy the file again if it is damaged"
+        )
+
+
+def check_signal(subject: str, numbers: int) -> None:
+    if numbers > MAX_SIGNAL_NUMBERS:
+        raise UsageError(
+            f"{subject} holds {numbers:,} numbers, over the limit of {MAX_SIGNAL_NUMBERS:,}; put "
+            "one example in each file"
         )
 
 

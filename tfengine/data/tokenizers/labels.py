@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tfengine.core.audio import MEL_BANDS
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.shards import natural_order
 from tfengine.data.tokenizers.base import Vocabulary
@@ -49,11 +50,21 @@ class FeatureCount(Vocabulary):
         self.content = f"{size}\n".encode()
 
     @classmethod
-    def parse(cls, content: bytes, name: str) -> Self:
+    def parse(cls, content: bytes, name: str) -> "FeatureCount":
         size = _json_of(content)
+        if size == "audio":
+            return AudioFrames()
         if not isinstance(size, int) or size < 1:
             raise UsageError(f"{name} is damaged: it is not the number of features. Restore it.")
         return cls(size)
+
+
+class AudioFrames(FeatureCount):
+    """Says that the features are the log-mel frames of audio."""
+
+    def __init__(self) -> None:
+        super().__init__(MEL_BANDS)
+        self.content = b'"audio"\n'
 
 
 def _json_of(content: bytes) -> Any:

@@ -12,11 +12,12 @@ from tfengine.core.arrays import IN_MEMORY, Arrays
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.examples import Examples
-from tfengine.data.numbers import features_of
 from tfengine.data.readers.lines import read_lines
+from tfengine.data.signals.cells import signal_of
+from tfengine.data.signals.files import SignalFile
 from tfengine.data.tokenizers.base import TokenizerOptions, Vocabulary
 from tfengine.data.tokenizers.cleaning import Cleaning
-from tfengine.data.tokenizers.labels import FeatureCount, Labels
+from tfengine.data.tokenizers.labels import AudioFrames, FeatureCount, Labels
 from tfengine.data.tokenizers.pieces import SentencePieceTokenizer
 from tfengine.data.tokenizers.published import PretrainedTokenizer
 from tfengine.data.tokenizers.tokens import CharacterTokenizer, ListTokenizer, WordTokenizer
@@ -61,9 +62,7 @@ class VocabularySource:
 
     def _learnt(self, fields: Sequence[tuple[Examples, str]], texts: Iterable[str]) -> Vocabulary:
         if self.kind == "features":
-            examples, name = fields[0]
-            arrays = (features_of(examples, name, index) for index in range(len(examples)))
-            return FeatureCount(next((each.shape[1] for each in arrays if len(each)), 1))
+            return _feature_count(*fields[0])
         if self.kind == "labels":
             return Labels.learn(map(str.strip, texts))
         if self.kind == "tags":
@@ -117,6 +116,15 @@ class VocabularySource:
     def describe(self, size: int) -> str:
         unit = f"ids ({self.tokenizer.type})" if self.kind == "text" else "classes"
         return f"{size:,} {'at each step' if self.kind == 'features' else unit}"
+
+
+def _feature_count(examples: Examples, name: str) -> FeatureCount:
+    """The first example that is not empty decides."""
+    signals = (signal_of(examples, name, index) for index in range(len(examples)))
+    first = next(filter(len, signals), np.zeros([0, 1]))
+    if isinstance(first, SignalFile):
+        return AudioFrames() if first.is_audio else FeatureCount(first.width)
+    return FeatureCount(first.shape[1])
 
 
 def _content_of(path: Path, fix: str) -> bytes:

@@ -41,6 +41,11 @@ def check_exportable(config: Config, task: str) -> None:
             f"--format ctranslate2 is for the type transformer, and {key}.type is {kind}. Export "
             "this one as a SavedModel."
         )
+    if config.task(task).reads_frames:
+        raise UsageError(
+            "--format ctranslate2 is for text, and this model reads features. Export it as a "
+            "SavedModel."
+        )
     if importlib.util.find_spec("ctranslate2") is None:
         raise UsageError(
             "--format ctranslate2 needs the package ctranslate2. Install tfengine with its "

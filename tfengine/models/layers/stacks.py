@@ -1,6 +1,7 @@
 """The Transformer's stacks of blocks, which run over a whole sequence or one token at a time."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import keras
@@ -122,6 +123,12 @@ class Encoder(_Stack):
         """ids: int32 [batch, time]. Returns float32 [batch, time, width], 0 on padding."""
         x, _ = self.read(ids, causal=False, training=training)
         return x * tf.cast(self.embedding.mask(ids), x.dtype)[:, :, None]
+
+    def encode(
+        self, inputs: Mapping[str, tf.Tensor], field: str, training: bool
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the states of one of a model's inputs, and their mask."""
+        return self(inputs[field], training=training), self.embedding.mask(inputs[field])
 
     def read(self, ids: tf.Tensor, causal: bool, training: bool) -> tuple[tf.Tensor, Past]:
         """Returns the states, which are meaningless on padding, and outside training the past."""

@@ -1,0 +1,1 @@
+"""Features that are read from files, and audio as log-mel frames."""
