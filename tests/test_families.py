@@ -236,7 +236,7 @@ def assert_alike(prediction, other):
 # loop answers with it too.
 MARKS = dict.fromkeys(["recurrent", "lstm streams", "tree_lstm"], pytest.mark.optimised)
 MARKS |= dict.fromkeys(
-    ["transformer sentences", "character", "planning", "editor", "retrieve_and_edit"],
+    ["transformer sentences", "character", "planning", "ctc", "editor", "retrieve_and_edit"],
     pytest.mark.slow,
 )
 

@@ -154,7 +154,8 @@ def test_no_padding_leaks_through_the_front_end(tmp_path, kind):
     options = config(tmp_path / "table.csv", kind)
     if kind == "transformer":
         options["data"]["tokenizer"] = "characters"
-    run = prepared(tmp_path, options)
+    run = prepared(tmp_path, options | {"batching": {"pad_to_multiple": 1}})
+    assert run.config.batching.pad_to_multiple == 1
     assert (run.config.data.max_length, run.config.batching.max_tokens) == (3000, 8192)
     network = run.builder.network()
     for weight in network.weights().values():  # Biases of 0 would hide a leak.

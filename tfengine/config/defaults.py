@@ -49,9 +49,8 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
         _fill(sections, stated, defaults, "data")
         if sections["objective"]["type"] == task.objectives[0]:
             _fill(sections, stated, task.defaults, "objective")
-        batching = sections["batching"] = sections.get("batching") or {}
-        if "batching" in defaults and _keys(stated.get("batching")).isdisjoint(BATCH_LIMITS):
-            batching |= dict.fromkeys(BATCH_LIMITS) | defaults["batching"]
+        sections["batching"] = sections.get("batching") or {}
+        _fill_batching(sections["batching"], _keys(stated.get("batching")), defaults)
         if sections["data"]["train"].get("fields") == []:
             sections["data"]["train"]["fields"] = list(task.fields)
         too_long = task.default_too_long if task.can_truncate else "drop"
@@ -88,6 +87,15 @@ def _fill(
 ) -> None:
     stated = _keys(written.get(section))
     data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
+
+
+def _fill_batching(batching: dict[str, Any], stated: set[str], defaults: Mapping[str, Any]) -> None:
+    """One stated limit takes the place of every default limit."""
+    if "batching" not in defaults:
+        return
+    kept = stated if stated.isdisjoint(BATCH_LIMITS) else stated | set(BATCH_LIMITS)
+    usual = dict.fromkeys(BATCH_LIMITS) | defaults["batching"]
+    batching |= {key: value for key, value in usual.items() if key not in kept}
 
 
 def _lowercase(data: dict[str, Any], stated: Mapping[str, Any]) -> None:

@@ -47,8 +47,12 @@ _REGISTRY = (
 )
 _DECLARED: list[Family] = [resolve_name(f"tfengine.models.{path}") for path in _REGISTRY]
 FAMILIES = {family.options.model_fields["type"].default: family for family in _DECLARED}
-# For audio, these are 30 seconds, and after subsampling as many positions as a batch of text has.
-_FRAME_DEFAULTS = {"data": {"max_length": 3000}, "batching": {"max_tokens": 8192}}
+_FRAME_DEFAULTS = {
+    "data": {"max_length": 3000},  # 30 seconds of audio
+    # After subsampling, a batch has as many positions as one of text. Frames come in hundreds of
+    # lengths, and oneDNN keeps a kernel in memory for each shape that it meets.
+    "batching": {"max_tokens": 8192, "pad_to_multiple": 16},
+}
 
 
 def _kind_of_model(value: Any) -> str:
