@@ -370,7 +370,9 @@ batching:
   descending: Sorts the longest first, which shows when `shuffle` is false.
   repack: Forms new batches for each epoch; if false, only the order of the batches is shuffled.
   autobatch: Runs the batches of one update as a single batch.
-  pad_to_multiple: Rounds each sequence's padded length up to a multiple of this.
+  pad_to_multiple:
+    text: Rounds each sequence's padded length up to a multiple of this.
+    default: DEFAULT; 16 for a built-in model of `features`
 
 objective:
   (introduction): >-

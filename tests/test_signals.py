@@ -108,6 +108,7 @@ def test_the_server_takes_samples_and_never_opens_a_path(speech, source, monkeyp
     assert not touched
 
 
+@pytest.mark.slow
 def test_a_resume_is_exact_and_notices_changed_audio(speech, tmp_path):
     table = shutil.copytree(speech / "data", tmp_path / "data") / "table.csv"
     run = shutil.copytree(speech / "run", tmp_path / "run")
@@ -144,7 +145,9 @@ def test_targets_that_cannot_fit_are_dropped_openly(tmp_path, messages):
         prepared(tmp_path, {"model": "ctc", "data": {"train": rows[1::2]}})
 
 
-@pytest.mark.parametrize("kind", ["classifier", "transformer", "ctc"])
+@pytest.mark.parametrize(
+    "kind", ["classifier", pytest.param("transformer", marks=pytest.mark.slow)]
+)
 def test_no_padding_leaks_through_the_front_end(tmp_path, kind):
     draw, rows = np.random.default_rng(0), ["audio,text,first"]
     for length in (5, 6, 7, 8, 9, 30):

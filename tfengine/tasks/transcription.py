@@ -43,7 +43,7 @@ class Transcription(Task):
     target = "target"
     target_kind = "text"
     default_metrics = ("cer", "wer", "loss")
-    default_epochs = 6
+    default_epochs = 5
     gains_from_lanes = True
     can_truncate = False
     tokenizers = ("characters", "sentencepiece", "words")
@@ -94,8 +94,9 @@ class Transcription(Task):
         return {"text": step.target.decode(ids), "score": scores}
 
     def score(self, model: keras.Model, batch: Batch) -> Tensors:
+        logits, real = model(batch.inputs, training=False)
         is_token = batch.mask > 0
-        losses, _ = ctc_losses(*model(batch.inputs, training=False), batch.targets, is_token)
+        losses, _ = ctc_losses(logits, real, batch.targets, is_token)
         tokens = tf.reduce_sum(tf.cast(is_token, tf.int32), axis=1)
         return {"log_probability": 0 - losses, "tokens": tokens}
 

@@ -95,5 +95,5 @@ def _decoded(path: str, subject: str) -> tuple[np.ndarray, int | None]:
 
 def _digest(values: np.ndarray, rate: int | None) -> str:
     digest = hashlib.sha256(f"{values.shape} {rate}".encode())
-    digest.update(values)
+    digest.update(values.data)
     return digest.hexdigest()[:32]
