@@ -83,13 +83,9 @@ def to_train_on(
 
 def to_score(examples: Examples, field: str, classes: Sequence[str], key: str) -> Examples:
     """Spells each class as the model does, and refuses examples that have no label to score."""
-    known, counts = set(classes), _counts(examples, field)
-    alike = defaultdict(list)
-    for name in classes:
-        alike[plain_spelling(name).casefold()].append(name)
-    matches = {name: alike[plain_spelling(name).casefold()] for name in counts.keys() - known}
-    spellings = {name: found[0] for name, found in matches.items() if len(found) == 1}
-    unseen = [name for name in counts if name in matches and name not in spellings]
+    counts = _counts(examples, field)
+    spellings = _spellings(counts, classes)
+    unseen = [name for name in counts if name not in spellings]
     markers = [name for name in unseen if _is_marker(plain_spelling(name), among_numbers=False)]
     if markers or not counts:
         raise _unlabelled(examples, field, markers, len(markers) == len(counts), key, False)
@@ -105,6 +101,21 @@ def to_score(examples: Examples, field: str, classes: Sequence[str], key: str) -
         return examples
     log.info(f"{key}: skipped {len(examples) - len(labelled):,} examples that have no label.")
     return examples.select(labelled)
+
+
+def spelt_as(examples: Examples, field: str, classes: Sequence[str]) -> Examples:
+    """Spells each class as the model does, and leaves those that it lacks as they are."""
+    return _respelt(examples, field, _spellings(_counts(examples, field), classes))
+
+
+def _spellings(names: Collection[str], classes: Sequence[str]) -> dict[str, str]:
+    """Finds the class that each name stands for, if there is just one."""
+    alike = defaultdict(list)
+    for name in classes:
+        alike[plain_spelling(name).casefold()].append(name)
+    matches = {name: alike[plain_spelling(name).casefold()] for name in names}
+    spellings = {name: found[0] for name, found in matches.items() if len(found) == 1}
+    return spellings | {name: name for name in classes if name in matches}
 
 
 def _markers_among(names: Collection[str]) -> list[str]:

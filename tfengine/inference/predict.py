@@ -119,8 +119,10 @@ class InferenceModel:
 
     def corpus(self, rows: Iterable[Row], origin: str) -> Corpus:
         examples = Examples.of(rows, dict.fromkeys(self.fields, origin))
-        examples = self.task.derive(examples) if self.reads_targets else examples
-        return self._builder.corpus(self._task, examples, self.schema)
+        return self._builder.corpus(self._task, self._completed(examples), self.schema)
+
+    def _completed(self, examples: Examples) -> Examples:
+        return examples
 
     def answer(
         self, rows: Iterable[Row], origin: str, between_batches: Callable[[], None] = lambda: None

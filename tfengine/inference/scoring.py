@@ -6,8 +6,10 @@ import numpy as np
 
 from tfengine.core.errors import UsageError
 from tfengine.core.variables import Network
+from tfengine.data.classes import spelt_as
 from tfengine.data.corpus import Corpus
-from tfengine.data.examples import is_blank
+from tfengine.data.examples import Examples, is_blank
+from tfengine.data.fields import ClassField
 from tfengine.data.schema import Schema
 from tfengine.evaluation.predictor import BatchPredictor, Prediction, Predictor
 from tfengine.inference.predict import InferenceModel
@@ -29,6 +31,12 @@ class ScoringModel(InferenceModel):
 
     def _schema_cut_at(self, tokens: int | None) -> Schema:
         return self._builder.schema(self._task, tokens)
+
+    def _completed(self, examples: Examples) -> Examples:
+        name, target = self.schema.target_name, self.schema.target
+        if isinstance(target, ClassField) and name in self.fields:
+            examples = spelt_as(examples, name, target.labels.names)
+        return self.task.derive(examples)
 
     @property
     def submission_header(self) -> None:
