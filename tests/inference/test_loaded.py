@@ -176,6 +176,29 @@ def test_a_label_scores_its_probability_and_an_unknown_one_has_no_score(model):
     assert "text is blank" in blank["error"]
 
 
+def test_a_scored_label_takes_the_models_spelling(model):
+    plain, *others = model.score([{"text": "ant", "label": x} for x in ("ant", "ANT", " Ant ")])
+    assert "error" not in plain
+    assert_alike(others, [plain, plain])
+
+
+@pytest.mark.slow
+def test_a_table_in_memory_is_read_as_in_training(classifier, model):
+    pd, datasets = pytest.importorskip("pandas"), pytest.importorskip("datasets")
+    frame, scores, answers = pd.DataFrame(DEV), model.score(DEV), model.predict(DEV)
+    classes = datasets.ClassLabel(names=sorted(set(frame.label), reverse=True))
+    for table in (
+        frame.rename(columns=str.title),
+        frame.set_axis(["body", "kind"], axis=1),  # the columns of the training file
+        datasets.Dataset.from_list(DEV).cast_column("label", classes),
+    ):
+        assert (model.score(table), model.predict(table)) == (scores, answers)
+    keyed = tfengine.predict(classifier, frame, key_fn=lambda row: row["label"])
+    assert keyed == list(zip(frame.label, answers, strict=True))
+    with pytest.raises(UsageError, match="inputs: no column 'body' among 'label'"):
+        model.predict(frame[["label"]])
+
+
 def test_an_embedding_is_what_the_classifier_reads(classifier, model, generator):
     vectors, weights = model.embed(TEXTS), runs.last_variables(classifier, "model/")
     assert (vectors.shape, vectors.dtype, model.embed([]).shape) == ((5, 16), np.float32, (0, 16))

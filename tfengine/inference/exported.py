@@ -32,6 +32,8 @@ def is_export(folder: Path) -> bool:
 
 
 class ExportedModel:
+    training_split = None  # An export does not record it.
+
     def __init__(self, folder: Path) -> None:
         description = records.read_record(folder / _DESCRIPTION, "Export the run again.")
         if description is None:

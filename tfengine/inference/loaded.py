@@ -13,7 +13,7 @@ from tfengine.builders.stored_run import Which
 from tfengine.config.overrides import Overrides
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Cell
-from tfengine.data.readers.frames import as_records
+from tfengine.data.readers.frames import as_records, frame_inputs, is_frame
 from tfengine.data.readers.in_memory import cell_of
 from tfengine.evaluation.predictor import CLASSES, Prediction
 from tfengine.inference.embedding import EMBEDDING, EmbeddingModel
@@ -86,7 +86,7 @@ class LoadedModel:
         """Returns the encoder's vector for each input, as float32 [inputs, width]."""
         model, vectors = self._model_for("embed"), []
         with confined_to(self._device):
-            for answer in model.answer(_rows_of(inputs, model.fields), _INPUTS):
+            for answer in model.answer(_rows_of(inputs, model), _INPUTS):
                 if ERROR in answer:
                     raise UsageError(answer[ERROR])
                 vectors.append(np.array(answer[EMBEDDING], np.float32))
@@ -96,7 +96,7 @@ class LoadedModel:
 
     def _answers(self, purpose: _Purpose, inputs: Iterable[Any]) -> list[Prediction]:
         model = self._model_for(purpose)
-        rows = list(_rows_of(inputs, model.fields))
+        rows = list(_rows_of(inputs, model))
         with confined_to(self._device):
             return _answer_despite_malformed(model, rows)
 
@@ -174,8 +174,10 @@ def predict(
     choices: dict[str, Any] = {"checkpoint": checkpoint, "average": average, "task": task}
     loaded = load(model_dir, overrides, **choices, device=device, trust_code=trust_code)
     model = loaded._model_for("predict")
-    inputs, keyed = itertools.tee(as_records(inputs)) if key_fn else (inputs, ())
-    outputs = advanced_on(loaded._device, model.answer(_rows_of(inputs, model.fields), _INPUTS))
+    keyed = as_records(inputs)
+    if key_fn and not is_frame(inputs):
+        inputs, keyed = itertools.tee(inputs)
+    outputs = advanced_on(loaded._device, model.answer(_rows_of(inputs, model), _INPUTS))
     return results_fn(zip(map(key_fn, keyed), outputs, strict=True) if key_fn else outputs)
 
 
@@ -195,10 +197,11 @@ def _check_is_a_list(inputs: Iterable[Any]) -> None:
         raise UsageError("`inputs` is a list of examples. For a single one, pass [example].")
 
 
-def _rows_of(inputs: Iterable[Any], fields: Sequence[str]) -> Iterator[Row]:
+def _rows_of(inputs: Iterable[Any], model: _Model) -> Iterator[Row]:
     _check_is_a_list(inputs)
-    records = enumerate(as_records(inputs), start=1)
-    return ((n, _cells_of(each, fields, n)) for n, each in records)
+    if is_frame(inputs):
+        return frame_inputs(inputs, model.fields, model.training_split, _INPUTS)
+    return ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
 
 
 def _cells_of(example: Any, fields: Sequence[str], number: int) -> list[Cell]:

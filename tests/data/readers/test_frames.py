@@ -59,6 +59,12 @@ def test_a_dataframe_gives_its_fields_and_says_what_it_leaves_out(frame, notices
     ]
 
 
+def test_a_dataframe_without_a_usual_target_is_told_how_to_name_one(frame, notices):
+    rows = rows_of(frame[["text", "label"]].set_axis(["Text", "category"], axis=1))
+    assert rows == ROWS
+    assert "taking for fields 'category'. To choose the columns, pass the table" in notices.text
+
+
 def test_cells_may_be_arrays_and_lists(pd):
     steps = np.arange(4).reshape(2, 2) / 2
     frame = pd.DataFrame({"text": [np.array(["a", "b"])], "tags": [[0, 3]], "features": [steps]})

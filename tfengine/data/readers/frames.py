@@ -37,22 +37,29 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
             f"{key} is a DatasetDict of {', '.join(map(str, frame))}. Pass one of its splits."
         )
     columns = {name: column for name, column in options.items() if name != "as_written"}
-    for name in columns.keys() & SplitOptions.model_fields.keys():
-        raise UsageError(f"{key}.{name} is for a file, and this table is in memory. Remove it.")
-    source = _DataFrame(frame) if _is_a(frame, "pandas", "DataFrame") else _Dataset(frame)
+    for name in columns:
+        if name in SplitOptions.model_fields:
+            raise UsageError(f"{key}.{name} is for a file, and this table is in memory. Remove it.")
+    source = _source_of(frame)
     columns = columns or _own_columns(source.names, key)
     split = SplitOptions.model_construct(file=key, as_written=options.get("as_written"))
-    table = TypedTable(source.names, source.features, split, columns, key)
-    rows: Iterator[Row] = (
-        Row(row.line, tuple(text.encode(errors="replace").decode() for text in row.texts))
-        for row in table.rows(source.records(table.wanted))
-    )
+    rows = _rows(source, split, columns, key)
     if not split.as_written:
         rows = tidied(rows, dict.fromkeys(columns, key), key, has_numbers=True)
     read = Examples.of(rows, dict.fromkeys(columns, key))
     if not len(read):
         raise UsageError(f"{key} is empty. Pass a table that has rows and columns.")
     return read if split.as_written else TableExamples(read.texts, read.lines, read.origins)
+
+
+def frame_inputs(
+    frame: Any, fields: Sequence[str], training: SplitOptions | None, origin: str
+) -> Iterator[Row]:
+    """Reads a model's `fields` from the columns that training named, or else from their own."""
+    trained = training.fields if training and training.file else {}
+    names = {field: name for field, name in trained.items() if isinstance(name, str)}
+    split = SplitOptions.model_construct(file=origin, as_written=training and training.as_written)
+    return _rows(_source_of(frame), split, {field: names.get(field, field) for field in fields})
 
 
 def as_records(inputs: Iterable[Any]) -> Iterable[Any]:
@@ -64,6 +71,21 @@ def as_records(inputs: Iterable[Any]) -> Iterable[Any]:
     return (dict(zip(source.names, map(plain, row), strict=True)) for row in rows)
 
 
+def _source_of(frame: Any) -> "_DataFrame | _Dataset":
+    return _DataFrame(frame) if _is_a(frame, "pandas", "DataFrame") else _Dataset(frame)
+
+
+def _rows(
+    source: "_DataFrame | _Dataset",
+    split: SplitOptions,
+    columns: Mapping[str, Column],
+    key: str | None = None,
+) -> Iterator[Row]:
+    table = TypedTable(source.names, source.features, split, columns, key)
+    for row in table.rows(source.records(table.wanted)):
+        yield Row(row.line, tuple(text.encode(errors="replace").decode() for text in row.texts))
+
+
 def _is_a(value: Any, library: str, *names: str) -> bool:
     module = sys.modules.get(library)
     return isinstance(value, tuple(getattr(module, n) for n in names if hasattr(module, n)))
@@ -73,14 +95,15 @@ def _own_columns(names: Sequence[str], key: str) -> dict[str, Column]:
     """Takes every column for a field, unless some are named like an input and a target."""
     usual = (*_USUAL_INPUTS, *_USUAL_TARGETS, "weight")
     found = {field: names[at[0]] for field in usual if (at := matching_positions(field, names))}
-    if not (found.keys() & _USUAL_INPUTS and found.keys() & _USUAL_TARGETS):
-        return {name: name for name in names}
-    if others := [name for name in names if name not in found.values()]:
+    others = [name for name in names if name not in found.values()]
+    is_complete = found.keys() & _USUAL_INPUTS and found.keys() & _USUAL_TARGETS
+    if others:
         log.info(
-            f"{key}: leaving out {', '.join(map(excerpt, others[:12]))}. To choose the columns, "
-            "pass the table as `file`, beside a column for each field."
+            f"{key}: {'leaving out' if is_complete else 'taking for fields'} "
+            f"{', '.join(map(excerpt, others[:12]))}. To choose the columns, pass the table as "
+            "`file`, beside a column for each field."
         )
-    return dict(found)
+    return dict(found) if is_complete else {**found, **{name: name for name in others}}
 
 
 class _DataFrame:

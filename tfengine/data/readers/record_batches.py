@@ -35,7 +35,9 @@ def table_of(
     """Reads a file whose batches, with at least the given columns, come from `batches_of`."""
     with reporting_damage(str(split.file), "the schema"):
         names = [name for name in schema.names if not _UNNAMED_INDEX.fullmatch(name)]
-        table = TypedTable(names, features_in(schema.metadata), split, columns, key, training)
+        features = features_in(schema.metadata)
+        # A prediction is written beside all of its row.
+        table = TypedTable(names, features, split, columns, key, training, whole_rows=key is None)
     records = _records(batches_of(table.wanted), table.wanted, Path(str(split.file)))
     return Table(table.rows(records), table.wanted)
 

@@ -28,6 +28,7 @@ class TypedTable:
         columns: Mapping[str, Column],
         key: str | None,
         training: SplitOptions | None = None,
+        whole_rows: bool = False,
     ) -> None:
         self._names = names
         self._split = split
@@ -36,8 +37,8 @@ class TypedTable:
             columns = self._input_columns(columns, training)
         found = {field: self._find(field, column) for field, column in columns.items()}
         self._columns = {field: name + inner for field, (name, inner) in found.items()}
-        # The columns to read. A prediction is written beside all of its row.
-        self.wanted = list(dict.fromkeys((name for name, _ in found.values()) if key else names))
+        used = (name for name, _ in found.values())
+        self.wanted = list(dict.fromkeys(names if whole_rows else used))  # the columns to read
         numeric = {name for field, (name, _) in found.items() if field in _FIELDS_OF_NUMBERS}
         self._namers = {
             name: namer
