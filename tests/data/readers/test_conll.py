@@ -89,6 +89,7 @@ def test_a_word_with_spaces_keeps_its_one_tag(read, notices):
         (PLAIN, {"tags": 3}, ":1: .*where 4 are needed"),
         (PLAIN, {"tags": "ner"}, ": no column 'ner' in a file that has no header"),
         ("Ann sings\tB-PER O\n", {}, ":1: expected one tag.*format to tsv"),
+        ("O\tsee\nB-PER\tAnn\n", {}, ":1: the first column holds tags.*train.tags to 0"),
         (TREEBANK, {}, ":3: the first column numbers the words.*format to conllu"),
         (f"{'x' * 100_000} O\n" * 51, {}, ":1: this sentence is longer than the limit"),
     ],
@@ -97,6 +98,12 @@ def test_a_word_with_spaces_keeps_its_one_tag(read, notices):
 def test_faults_are_named_with_their_line(read, content, options, message):
     with pytest.raises(UsageError, match=rf"a\.conll{message}"):
         read("a.conll", content, **options)
+
+
+def test_the_tags_may_come_first_if_the_config_says_so(read, tmp_path):
+    assert read("a.conll", "O\tsee\nB-PER\tAnn\n", text=1, tags=0) == [("see Ann", "O B-PER")]
+    training = {"file": "train.conll", "text": 1, "tags": 0}
+    assert [row.texts for row in tables.inputs(tmp_path / "a.conll", training)] == [("see Ann",)]
 
 
 @pytest.mark.parametrize("column", ["upos", "xpos", "deprel", "lemma"])

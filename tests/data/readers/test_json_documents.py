@@ -38,6 +38,18 @@ def test_lines_arrays_of_cells_and_single_records(read):
         assert read("a.json", json.dumps(nested), source="pair.en") == [("a",)]
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("training", [None, {"file": "a.tsv", "text": 1, "label": 0}])
+def test_an_array_of_texts_has_an_input_for_each(tmp_path, indent, training):
+    path = write_json(tmp_path / "a.json", ["a b", "", "c"], indent=indent)
+    assert [row.texts for row in inputs(path, training)] == [("a b",), ("",), ("c",)]
+
+
+def test_a_remark_that_is_named_like_a_field_does_not_hide_the_records(read):
+    content = json.dumps({"source": "a crawl", "pairs": [{"source": "a", "target": "b"}]})
+    assert read("a.json", content, source="source", target="target") == [("a", "b")]
+
+
 def test_a_document_on_one_line_may_be_longer_than_a_line_of_text(tmp_path):
     path = write_json(tmp_path / "a.json", [{"text": "x" * 100_000}] * 60)
     assert [row.line for row in inputs(path)] == list(range(1, 61))

@@ -129,6 +129,7 @@ class _Layout:
             self._positions, self._needed = [0], 1
         elif 0 in self._positions and "text" not in (split.model_extra or {}):
             self._refuse_numbers(rows)
+            self._refuse_tags_first(rows)
 
     def words_in(self, block: list[tuple[int, str]]) -> list[Record]:
         words: list[Record] = []
@@ -191,6 +192,17 @@ class _Layout:
             return
         columns = "1 column" if width == 1 else f"{width} columns"
         raise UsageError(f"{self._split.file}:{number}: {excerpt(line)} has {columns}, {cause}")
+
+    def _refuse_tags_first(self, rows: Sequence[Record]) -> None:
+        """Refuses to take the tags for the words, in a file that starts each line with them."""
+        firsts = {row.cells[0] for row in rows}
+        if "O" in firsts and len(firsts) > 1 and all(map(_SPAN_TAG.fullmatch, firsts - {"O"})):
+            fix = "put the words first"
+            if key := self._key:
+                fix = f"set {key}.text to the words' position, and {key}.tags to 0"
+            raise UsageError(
+                f"{self._split.file}:{rows[0].line}: the first column holds tags; {fix}"
+            )
 
     def _refuse_numbers(self, rows: Sequence[Record]) -> None:
         """Refuses to take the words' numbers for the words, as in CoNLL-U under another name."""

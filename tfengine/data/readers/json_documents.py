@@ -85,7 +85,7 @@ def _document_records(
         return
     try:
         document = DECODER.decode(text)
-        records = _records_in(document, columns) if isinstance(document, dict) else None
+        records = _records_in(document, columns)
         if records is None:
             yield whole
             return
@@ -101,13 +101,21 @@ def _document_records(
         yield whole  # Reading it as one record says what is wrong.
 
 
-def _records_in(document: dict[str, Any], columns: Mapping[str, Column]) -> Iterable[Any] | None:
+def _records_in(document: Any, columns: Mapping[str, Column]) -> Iterable[Any] | None:
     """Finds the records in any layout that pandas writes, or gives None if this is one record."""
+    if isinstance(document, list) and len(columns) == 1 and set(map(type, document)) == {str}:
+        (column,) = columns.values()
+        return ({str(column): text} for text in document)
+    if not isinstance(document, dict):
+        return None
     names, data = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(data, list):
         return (_with_names(row, names) for row in data)
     wanted = {field: _cell_of(document, field, column) for field, column in columns.items()}
-    if (first := next(iter(wanted.values()))) is not MISSING:
+    first = next(iter(wanted.values()))
+    # Beside the records, a key such as `source` may only describe them.
+    is_remark = isinstance(first, str) and MISSING in wanted.values()
+    if first is not MISSING and not is_remark:
         is_table = isinstance(first, dict) or _are_columns(wanted)
         return _transposed(document, type(first)) if is_table else None
     values = list(document.values())
