@@ -31,6 +31,12 @@ def test_a_bad_flag_is_status_1(cli, arguments):
     assert cli("train", *arguments) == 1
 
 
+@pytest.mark.parametrize("name", ["train", "eval", "serve"])
+def test_a_command_of_one_run_refuses_an_ensemble(cli, messages, name):
+    assert cli(name, "--model_dir=a", "--model_dir=b") == 1
+    assert "Give one --model_dir" in messages[0]
+
+
 def test_train_watch_and_predict_are_quiet_and_keep_results_apart(tmp_path, finished_run):
     run = tmp_path / "run"
     watcher = runs.start("eval", "--model_dir", run, "--timeout_secs", 300)

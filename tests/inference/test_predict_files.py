@@ -206,6 +206,14 @@ def test_a_private_output_stays_private_and_a_read_only_one_is_refused(model, la
     assert (stat.S_IMODE(output.stat().st_mode), output.read_text()) == (0o600, f"{labels[0]}\n")
 
 
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet", "out.tfrecord.gz", "vectors.NPY"])
+def test_text_is_not_written_under_the_name_of_a_binary_format(model, tmp_path, name):
+    (source := tmp_path / "in").write_text("ant\n")
+    with pytest.raises(UsageError, match=f"{name} names a binary format"):
+        predict_file(model, source, tmp_path / name)
+    assert not (tmp_path / name).exists()
+
+
 def test_a_descriptor_is_appended_to(model, labels, tmp_path):
     (source := tmp_path / "in").write_text("ant\n")
     (log := tmp_path / "log").write_text("earlier\n")

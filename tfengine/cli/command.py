@@ -68,6 +68,8 @@ class Command:
     def _take_arguments(self, arguments: Sequence[str]) -> None:
         if arguments:
             raise flags.Error(f"{arguments[0]!r} belongs to no flag.")
+        if self.flags["model_dir"].present > 1 and not self._takes_several_runs:
+            raise flags.Error("Give one --model_dir. Only tfengine_predict takes an ensemble.")
 
     def _start(self) -> None:
         start_tensorflow()

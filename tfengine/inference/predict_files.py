@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
+from tfengine.core.errors import UsageError
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.readers.arrivals import Arrivals
-from tfengine.data.readers.formats import format_from_name
+from tfengine.data.readers.formats import BINARY_FORMATS, format_from_name
 from tfengine.data.readers.inputs import Inputs, read_inputs
 from tfengine.data.readers.options import Column
 from tfengine.data.readers.rows import TableRow
@@ -40,6 +41,11 @@ def predict_file(
     for config in model.configs:
         check_output(output, source, config)
     named = format_from_name(output) if output else None
+    if output and (named in BINARY_FORMATS or output.suffix.lower() in (".npy", ".npz", ".xls")):
+        raise UsageError(
+            f"--output {output} names a binary format, and this command writes only text. End the "
+            "name in .csv, .jsonl or .txt."
+        )
     form = form or {"csv": "csv", "jsonl": "jsonl", "json": "jsonl"}.get(named or "", "text")
 
     def read() -> Inputs:
