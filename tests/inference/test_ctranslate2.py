@@ -206,7 +206,7 @@ def test_another_model_and_a_missing_extra_are_named(words, finished_run, tmp_pa
     with pytest.raises(UsageError, match=r"model\.type is custom"):
         tfengine.export(finished_run, tmp_path, format="ctranslate2")
     monkeypatch.setitem(sys.modules, "ctranslate2", None)
-    with pytest.raises(UsageError, match=r"tfengine\[ctranslate2\]"):
+    with pytest.raises(UsageError, match=r"pip install ctranslate2.*extra `ctranslate2`"):
         tfengine.export(words[0], tmp_path, format="ctranslate2")
 
 

@@ -58,7 +58,8 @@ def frame_inputs(
     """Reads a model's `fields` from the columns that training named, or else from their own."""
     trained = training.fields if training and training.file else {}
     names = {field: name for field, name in trained.items() if isinstance(name, str)}
-    split = SplitOptions.model_construct(file=origin, as_written=training and training.as_written)
+    as_written = training.as_written if training else None
+    split = SplitOptions.model_construct(file=origin, as_written=as_written)
     return _rows(_source_of(frame), split, {field: names.get(field, field) for field in fields})
 
 

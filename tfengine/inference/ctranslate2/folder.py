@@ -43,8 +43,8 @@ def check_exportable(config: Config, task: str) -> None:
         )
     if importlib.util.find_spec("ctranslate2") is None:
         raise UsageError(
-            "--format ctranslate2 needs the package ctranslate2. Install tfengine with its "
-            "`ctranslate2` extra: pip install 'tfengine[ctranslate2]'"
+            "--format ctranslate2 needs the package ctranslate2. Install it with `pip install "
+            "ctranslate2`, or install tfengine with its extra `ctranslate2`."
         )
 
 
