@@ -171,14 +171,17 @@ def test_no_padding_leaks_through_the_front_end(tmp_path, kind):
 @pytest.mark.parametrize("kind", ["classifier", "transformer"])
 def test_the_text_families_learn_from_audio(tmp_path, kind):
     options = config(sounds.write_table(tmp_path / "data", TEXTS), kind)
-    options["train"]["max_steps"] = 200
+    options["model"] |= {"width": 32, "dropout": 0}
+    options["optimizer"]["learning_rate"] = 0.005
+    options["train"] = {"max_steps": 200, "lanes": 1}
+    options["eval"] = {"every": 200}
     if kind == "transformer":
         options["data"]["tokenizer"] = "characters"
-        options["eval"] = {"metrics": ["cer", "wer"]}
+        options["eval"]["metrics"] = ["cer", "wer"]
     options["data"]["dev"] = options["data"]["train"]
     tfengine.train(run := tmp_path / "run", options)
     key, wanted = ("text", TEXTS) if kind == "transformer" else ("label", [t[0] for t in TEXTS])
     for source in (run, tfengine.export(run, tmp_path / "export")):
         assert [each[key] for each in tfengine.predict(source, clips(tmp_path))] == wanted
-    assert tfengine.load(run).embed(clips(tmp_path)).shape == (len(TEXTS), 16)
+    assert tfengine.load(run).embed(clips(tmp_path)).shape == (len(TEXTS), 32)
     assert json.loads((run / "vocabulary/features.json").read_text()) == "audio"

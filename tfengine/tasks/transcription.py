@@ -1,7 +1,7 @@
 """Text that follows the order of its input, learnt by connectionist temporal classification."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ from tfengine.core.batch import Batch
 from tfengine.core.errors import UsageError
 from tfengine.data.columns import Column
 from tfengine.data.corpus import Corpus
-from tfengine.data.fields import Field, TextField
+from tfengine.data.fields import Field, Input, TextField
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
@@ -65,11 +65,12 @@ class Transcription(Task):
             raise UsageError("train.xla cannot compile the CTC loss. Turn it off.")
 
     def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
-        (name,) = self.inputs
-        field = self.input_field(name, vocabularies, cut_at)
-        if not self.reads_frames:  # It needs no end marker.
-            field = TextField(vocabularies[name], False, cut_at)
-        return Schema({name: field}, self.target, self.target_field(vocabularies, cut_at))
+        return replace(super().schema(vocabularies, cut_at), teacher_forced=False)
+
+    def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:
+        if name == FEATURES:
+            return super().input_field(name, vocabularies, cut_at)
+        return TextField(vocabularies[name], False, cut_at)
 
     def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
         return TextField(vocabularies[self.target], False, cut_at)
