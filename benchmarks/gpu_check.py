@@ -27,6 +27,7 @@ _FIELDS = {
     "language_model": ("text",),
     "classifier": ("text", "label"),
     "tagger": ("text", "tags"),
+    "ctc": _PAIR,
     "sentence_pair": ("text", "text_pair", "label"),
     "tree_lstm": ("tree",),
     "editor": _PAIR,
