@@ -31,19 +31,17 @@ class SubsampledFrames(LeafLayer):
 
 
 class RepeatedTokens(LeafLayer):
-    """Gives `factor` vectors for every token, each of which knows its place among them."""
+    """Gives `factor` vectors for every token."""
 
     def __init__(self, spec: ModelSpec, width: int, factor: int) -> None:
         super().__init__()
         self.width = width
         self.factor = factor
-        self.embedding = Embedding(spec, "source", factor * width, deviation=1.0)
+        self.embedding = Embedding(spec, "source", width, deviation=1.0)
 
     def call(self, inputs: Inputs) -> tuple[tf.Tensor, tf.Tensor]:
-        ids = inputs["source"]
-        batch, time = tf.unstack(tf.shape(ids), 2)
-        x = tf.reshape(self.embedding(ids), [batch, time * self.factor, self.width])
-        return x, tf.repeat(self.embedding.mask(ids), self.factor, axis=1)
+        ids = tf.repeat(inputs["source"], self.factor, axis=1)
+        return self.embedding(ids), self.embedding.mask(ids)
 
 
 class FrontEnd(BuiltLayer):
