@@ -198,7 +198,7 @@ data:
     text: "A tokenizer for each field, as in `{source: characters, target: words}`."
     default: none; for `character`, `sentencepiece` in and `characters` out
   max_length:
-    text: The most tokens in a field, without the end marker.
+    text: "The most tokens in a field, without the end marker. A mapping such as `{source: 50, target: 500}` gives [each field its own](configuration.md#long-examples)."
     default: DEFAULT; 1,000 for `character`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
     resume: &new_epoch starts a new epoch
   too_long:
@@ -623,7 +623,7 @@ decode:
     default: whether most spans in the training data do
   max_length:
     text: The most tokens in an output.
-    default: "`data.max_length`; 256 with `data.window`"
+    default: "the target's `data.max_length`; 256 with `data.window`"
   max_length_ratio:
     text: An output has at most this many tokens for each token of the input, plus 10.
     default: at least 2, and enough for every training example; none if `max_length` is set, or for `language_model`

@@ -18,6 +18,7 @@ from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.batching.loader import CorpusBatch
 from tfengine.data.corpus import Corpus
+from tfengine.data.lengths import limit_of
 from tfengine.evaluation.metrics import row_key
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.training.step import TrainStep
@@ -89,8 +90,9 @@ def _data_report(prepared: PreparedRun, task: str) -> Iterator[str]:
             least, median, high, most = np.percentile(column.tokens, [0, 50, 95, 100])
             figures = f"{least:7.0f}{median:7.0f}{column.tokens.mean():7.1f}{high:7.0f}{most:7.0f}"
             if name in with_unknowns:
-                read = np.minimum(column.tokens, prepared.config.all_tasks[task].data.max_length)
-                whole = prepared.config.all_tasks[task].data.too_long != "truncate"
+                data = prepared.config.all_tasks[task].data
+                read = np.minimum(column.tokens, limit_of(data.max_length, name))
+                whole = data.too_long != "truncate"
                 tokens = (column.tokens if whole else read).sum()
                 unknowns = column.unknowns(corpus.schema.special_ids.unknown)
                 figures += f"{unknowns / max(1, tokens):9.2%}"

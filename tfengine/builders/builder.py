@@ -25,6 +25,7 @@ from tfengine.data.cache.store import store_for
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.fields import ClassField
+from tfengine.data.lengths import MaxLength, as_written, limit_of
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
 from tfengine.data.splits import Splits
@@ -87,20 +88,21 @@ class Builder:
             self.config, self.pretrained.architecture, vocabularies
         )
 
-    def schema(self, task: str, cut_at: int | None = None) -> Schema:
+    def schema(self, task: str, cut_at: MaxLength | None = None) -> Schema:
         """Fields are cut as the config says, or else to `cut_at` tokens."""
         data = self.config.all_tasks[task].data
         cut_at = data.max_length if data.too_long == "truncate" else cut_at
         return self.config.task(task).schema(self._vocabularies_of(task), cut_at)
 
-    def longest_field(self, task: str, alone: bool = False) -> int | None:
+    def longest_field(self, task: str, alone: bool = False) -> MaxLength | None:
         """A published model may have only so many positions."""
         if self.pretrained is None:
             return None
         published = Published(self.pretrained.architecture, self._spec(task).template)
-        return longest_field(self.config.task(task), published, alone)
+        limits = self.config.all_tasks[task].data.max_length
+        return longest_field(self.config.task(task), published, limits, alone)
 
-    def served_schema(self, task: str, cut_at: int | None = None) -> Schema:
+    def served_schema(self, task: str, cut_at: MaxLength | None = None) -> Schema:
         """Returns the schema with the inputs of prediction and of an export."""
         schema = self.schema(task, cut_at)
         like = self.config.task(task).served_inputs(self.config.decode)
@@ -125,12 +127,13 @@ class Builder:
         data = self.config.all_tasks[task].data
         if most is None or data.window or data.too_long == "truncate":
             return corpus
-        long = np.flatnonzero(np.max([each.tokens for each in corpus.columns.values()], 0) > most)
+        over = [each.tokens > limit_of(most, name) for name, each in corpus.columns.items()]
+        long = np.flatnonzero(np.any(over, axis=0))
         if not len(long):
             return corpus
         log.warning(
-            f"The model has positions for {most:,} tokens in a field, so {len(long):,} longer dev "
-            f"examples are cut. The first is at {corpus.place(int(long[0]))}."
+            f"The model has positions for {as_written(most)} tokens in a field, so {len(long):,} "
+            f"longer dev examples are cut. The first is at {corpus.place(int(long[0]))}."
         )
         return self.corpus(
             task, examples, self.config.task(task).schema(self._vocabularies_of(task), most)

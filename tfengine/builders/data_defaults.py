@@ -13,6 +13,7 @@ from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
 from tfengine.data.batching.sampler import BatchingOptions
+from tfengine.data.lengths import limit_of
 from tfengine.data.numbers import numbers_of
 from tfengine.data.splits import Splits
 from tfengine.evaluation.references import bleu_tokenizer, sample_references
@@ -210,9 +211,9 @@ def decoding_limits(config: Config, datasets: Mapping[str, TaskData]) -> Changes
     """A limit that the user has chosen is not to be undercut by one that they have not."""
     if config.decode.max_length is not None:
         return {}
-    changes: Changes = {
-        "decode.max_length": max(task.data.max_length for task in config.all_tasks.values())
-    }
+    tasks = config.all_tasks.items()
+    limits = (limit_of(each.data.max_length, config.task(name).target) for name, each in tasks)
+    changes: Changes = {"decode.max_length": max(limits)}
     if config.decode.max_length_ratio is None:
         ratios = filter(None, (task_data.length_ratio() for task_data in datasets.values()))
         changes["decode.max_length_ratio"] = max(ratios, default=None)

@@ -15,6 +15,7 @@ from tfengine.config.compatibility import config_of
 from tfengine.config.schema import Config
 from tfengine.core.console import log
 from tfengine.data.batching.loader import DataLoader
+from tfengine.data.lengths import limit_of
 from tfengine.evaluation.evaluator import Evaluation
 from tfengine.storage.run_directory import RunDirectory
 from tfengine.tasks.assets import ModelHooks
@@ -118,7 +119,7 @@ def _batching_options(config: Config, task: str) -> tuple[object, ...]:
         batching,
         compiled_shapes(config, task),
         data.sample,
-        data.max_length,
+        [limit_of(data.max_length, field) for field in config.task(task).limited_fields],
         data.too_long,
         data.window,
         data.skip_labels,

@@ -7,10 +7,12 @@ from tfengine.config.errors import nearest
 from tfengine.config.schema import Config, task_sections
 from tfengine.core.errors import UsageError
 from tfengine.data.batching.sampler import BATCH_LIMITS
+from tfengine.data.lengths import limit_of
+from tfengine.data.options import DEFAULT_MAX_LENGTH
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.schema import ID, WEIGHT
 from tfengine.tasks.families import default_optimizer
-from tfengine.tasks.task import TaskSettings
+from tfengine.tasks.task import Task, TaskSettings
 from tfengine.tasks.validation import check_settings
 from tfengine.training.schedules import Plateau
 
@@ -46,6 +48,7 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
         stated = task_sections(written)[name]
         sections["objective"] = sections.get("objective") or {"type": task.objectives[0]}
         _fill(sections, stated, task.defaults, "data")
+        _fill_max_length(sections["data"], task, f"{config.prefix(name)}data.max_length")
         if sections["objective"]["type"] == task.objectives[0]:
             _fill(sections, stated, task.defaults, "objective")
         batching = sections["batching"] = sections.get("batching") or {}
@@ -87,6 +90,23 @@ def _fill(
 ) -> None:
     stated = _keys(written.get(section))
     data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
+
+
+def _fill_max_length(data: dict[str, Any], task: Task, key: str) -> None:
+    """A field that a mapping leaves out keeps its default."""
+    stated, fields = data["max_length"], task.limited_fields
+    if not isinstance(stated, dict):
+        return
+    for name in stated:
+        if name == task.target and name not in fields:
+            raise UsageError(
+                f"{key}.{name}: this field has no limit of its own. Set that of "
+                f"{' or '.join(fields)}."
+            )
+        if name not in fields:
+            raise UsageError(f"{key}.{name}: this model has no such field; {nearest(name, fields)}")
+    default = task.defaults.get("data", {}).get("max_length", DEFAULT_MAX_LENGTH)
+    data["max_length"] = {name: stated.get(name, limit_of(default, name)) for name in fields}
 
 
 def _lowercase(data: dict[str, Any], stated: Mapping[str, Any]) -> None:

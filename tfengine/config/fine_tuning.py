@@ -7,6 +7,7 @@ from tfengine.config.schema import Config, task_sections
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import Template
 from tfengine.data.batching.sampler import BATCH_LIMITS
+from tfengine.data.lengths import MaxLength, as_written, highest, key_of, limit_of
 from tfengine.data.options import DataOptions
 from tfengine.models.pretrained.architecture import Architecture
 from tfengine.tasks.task import Task
@@ -58,35 +59,74 @@ def check_fits(config: Config, published: Published) -> None:
     if "gate" in (getattr(config.model.lora, "targets", None) or ()) and not architecture.gated:
         raise UsageError(f"model.lora.targets: {name} has no gate. Remove that target.")
     for task, options in config.all_tasks.items():
-        key = "window" if options.data.window else "max_length"
-        most = longest_field(config.task(task), published)
-        if most is not None and getattr(options.data, key) > most:
+        _check_lengths(config.task(task), options.data, published, config.prefix(task), name)
+
+
+def _check_lengths(
+    task: Task, data: DataOptions, published: Published, prefix: str, model: str
+) -> None:
+    limits = data.window or data.max_length
+    if (most := longest_field(task, published, limits)) is None:
+        return
+    room, sharing = _room(task, published)
+    for field in task.limited_fields:
+        if (limit := limit_of(limits, field)) <= limit_of(most, field):
+            continue
+        if field in sharing and not isinstance(limits, int):
             raise UsageError(
-                f"{config.prefix(task)}data.{key} is {getattr(options.data, key)}, but {name} "
-                f"has positions for at most {most} tokens in a field. Lower it."
+                f"{prefix}data.max_length is {as_written(limits)}, but {model} has positions for "
+                f"at most {room} tokens in {' and '.join(sharing)} together. Lower one of them."
             )
+        key = "window" if data.window else key_of(limits, field)
+        raise UsageError(
+            f"{prefix}data.{key} is {limit}, but {model} has positions for at most "
+            f"{limit_of(most, field)} tokens in a field. Lower it."
+        )
 
 
-def longest_field(task: Task, published: Published, alone: bool = False) -> int | None:
+def longest_field(
+    task: Task, published: Published, limits: MaxLength, alone: bool = False
+) -> MaxLength | None:
     """The most tokens that each field may have, if the model limits them.
 
+    Two fields that are read as one sequence each get their own limit, and half of what is left.
     A prompt that comes `alone`, without its target, may take that one's positions too.
     """
-    architecture, template = published
-    if architecture.positions is None:
-        return None
-    if architecture.encoder is None:
+    room, sharing = _room(task, published)
+    if room is None or not sharing or (alone and task.target in sharing):
+        return room
+    if isinstance(limits, int):
+        return room // 2
+    spare = room - sum(limit_of(limits, field) for field in sharing)
+    shares = {field: limit_of(limits, field) + spare // 2 for field in sharing}
+    return dict.fromkeys(task.limited_fields, room // 2) | shares
+
+
+def _room(task: Task, published: Published) -> tuple[int | None, tuple[str, ...]]:
+    """Counts the tokens that fit in a sequence, and names the two fields that share it, if any."""
+    positions, template = published.architecture.positions, published.template
+    if positions is None:
+        return None, ()
+    if published.architecture.encoder is None:
         if len(task.fields) == 1:
-            return architecture.positions - 1
-        shared = architecture.positions - min(_LONGEST_SEPARATOR, architecture.positions // 4)
-        return shared if alone else shared // 2
+            return positions - 1, ()
+        return positions - min(_LONGEST_SEPARATOR, positions // 4), task.fields
     if "text_pair" in task.inputs:
-        return (
-            architecture.positions
-            - template.markers
-            - len(template.pair_before + template.pair_after)
-        ) // 2
-    return architecture.positions - template.markers
+        markers = template.markers + len(template.pair_before + template.pair_after)
+        return positions - markers, ("text", "text_pair")
+    return positions - template.markers, ()
+
+
+def _max_length(task: Task, published: Published, stated: MaxLength | None) -> MaxLength:
+    """Fills in what is not stated. Of two fields in a sequence, one gets what the other leaves."""
+    room, sharing = _room(task, published)
+    usual = min(_USUAL_LENGTH, room // (len(sharing) or 1)) if room else _USUAL_LENGTH
+    if not isinstance(stated, Mapping):
+        return stated or usual
+    limits = dict.fromkeys(task.limited_fields, usual)
+    if room and (taken := sum(stated.get(field, 0) for field in sharing)):
+        limits |= dict.fromkeys(sharing, min(_USUAL_LENGTH, max(1, room - taken)))
+    return limits | dict(stated)
 
 
 def _fill_task(
@@ -96,11 +136,13 @@ def _fill_task(
     data = sections["data"] = dict(sections["data"])
     if not (options.data.tokenizer or options.data.tokenizers):
         data["tokenizer"] = "pretrained"
-    if published and "max_length" not in data and not options.data.window:
-        data["max_length"] = min(_USUAL_LENGTH, longest_field(task, published) or _USUAL_LENGTH)
+    if published and not options.data.window:
+        stated = options.data.max_length if "max_length" in data else None
+        data["max_length"] = _max_length(task, published, stated)
     batching = _section(sections.get("batching"), "")
     if all(batching.get(key) is None for key in BATCH_LIMITS):
-        sections["batching"] = batching | _limits(task, options.data, data.get("max_length", 0))
+        longest = highest(data["max_length"]) if published and not options.data.window else 0
+        sections["batching"] = batching | _limits(task, options.data, longest)
     objective = _section(sections.get("objective"), "type")
     kind = options.objective.type if options.objective else task.objectives[0]
     if kind == "likelihood" and task.target_kind != "labels":

@@ -10,6 +10,7 @@ from tfengine.core.errors import UsageError
 from tfengine.data.batching.sampler import BatchSampler
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import ClassField
+from tfengine.data.lengths import MaxLength, as_written, limit_of
 from tfengine.data.options import DataOptions
 
 
@@ -20,21 +21,24 @@ class DatasetStats:
     read: int
     blank: np.ndarray  # bool [examples]: a field has no tokens
     long: np.ndarray  # bool [examples]: not blank, and a field is over the limit
-    longest: int  # tokens in one field
+    longest_field: str  # the one that goes furthest over its limit, or comes nearest to it
+    longest: int  # tokens in that field
     longest_place: str
 
     @classmethod
-    def of(cls, corpus: Corpus, max_length: int) -> "DatasetStats":
+    def of(cls, corpus: Corpus, max_length: MaxLength) -> "DatasetStats":
         blank, long = corpus.examples.blank.copy(), np.zeros(len(corpus), bool)
-        peaks = []
-        for field, column in enumerate(corpus.columns.values()):
+        room = {}  # by field: the tokens that its longest example has to spare, and that example
+        for name, column in corpus.columns.items():
+            limit = limit_of(max_length, name)
             blank |= column.tokens == 0
-            long |= column.tokens > max_length
-            peaks.append((-int(column.tokens.max()), int(column.tokens.argmax()), field))
+            long |= column.tokens > limit
+            room[name] = (limit - int(column.tokens.max()), int(column.tokens.argmax()))
             release(column.tokens)
-        longest, index, field = min(peaks)
-        place = corpus.examples.place(index, list(corpus.columns)[field])
-        return cls(len(corpus), blank, long & ~blank, -longest, place)
+        name = min(room, key=room.__getitem__)
+        _, index = room[name]
+        longest, place = corpus.columns[name].tokens[index], corpus.examples.place(index, name)
+        return cls(len(corpus), blank, long & ~blank, name, int(longest), place)
 
 
 def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus, DatasetStats]:
@@ -72,11 +76,12 @@ def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus
     return dataclasses.replace(corpus, class_weights=weights.astype(np.float32))
 
 
-def nothing_left(key: str, read: int, blank: int, max_length: int) -> UsageError:
+def nothing_left(key: str, read: int, blank: int, max_length: MaxLength) -> UsageError:
     fix = "Check the files." if blank == read else f"Raise it, or set {key}.too_long to truncate."
     return UsageError(
         f"Nothing is left of {key}.train: {read} examples read and {read} dropped, {blank} with "
-        f"an empty field and {read - blank} longer than {key}.max_length={max_length}. {fix}"
+        f"an empty field and {read - blank} longer than {key}.max_length="
+        f"{as_written(max_length)}. {fix}"
     )
 
 

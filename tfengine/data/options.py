@@ -20,6 +20,7 @@ from tfengine.data.readers.regeneration import RegenerateOptions
 from tfengine.data.tokenizers.base import TokenizerOptions
 
 UNNAMED_DEV = "dev"
+DEFAULT_MAX_LENGTH = 256
 
 
 class HeldOut(Options):
@@ -93,6 +94,13 @@ DevSplits = Annotated[
 ]
 
 
+MaxLengthOption = Annotated[
+    Annotated[PositiveInt, Tag("<every field>")]
+    | Annotated[dict[str, PositiveInt], Field(min_length=1), Tag("<by field>")],
+    Discriminator(lambda value: "<by field>" if isinstance(value, dict) else "<every field>"),
+]
+
+
 class PrototypeOptions(Options):
     max_distance: Annotated[PositiveFloat, Field(le=1)] = 0.5
     per_text: PositiveInt = 1
@@ -103,7 +111,7 @@ class DataOptions(Options):
     dev: DevSplits | None = None
     tokenizer: TokenizerOptions | None = None
     tokenizers: dict[str, TokenizerOptions] | None = None
-    max_length: PositiveInt = 256
+    max_length: MaxLengthOption = DEFAULT_MAX_LENGTH
     too_long: Literal["drop", "truncate"] | None = None
     first: Annotated[PositiveInt | None, Fixed.ON_RESUME] = None
     sample: PositiveInt | None = None

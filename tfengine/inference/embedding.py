@@ -10,6 +10,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.imports import wrap_user_errors
 from tfengine.core.spec import SpecialIds
 from tfengine.core.variables import Network
+from tfengine.data.lengths import MaxLength
 from tfengine.data.schema import Schema
 from tfengine.decoding.ensemble import Ensemble
 from tfengine.evaluation.predictor import Prediction, Predictor
@@ -50,7 +51,7 @@ class EmbeddingModel(InferenceModel):
         schema = self._schema_cut_at(None)
         return Predictor(model, _EmbedStep(embedder, schema.special_ids), schema, self._batching)
 
-    def _schema_cut_at(self, tokens: int | None) -> Schema:
+    def _schema_cut_at(self, tokens: MaxLength | None) -> Schema:
         schema = self._builder.schema(self._task, tokens)
         return dataclasses.replace(schema, inputs={n: schema.inputs[n] for n in self._read})
 

@@ -15,6 +15,7 @@ from tfengine.core.variables import Network
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
+from tfengine.data.lengths import MaxLength, key_of, limit_of
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.schema import Schema
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
@@ -42,8 +43,6 @@ class InferenceModel:
         self._data = builder.config.all_tasks[task].data
         self._batching = builder.config.all_tasks[task].batching
         self._has_told_of_cutting = False
-        self._most = longest_answered(builder, task, alone=not self.reads_targets)
-        self._most_batched = min(self._most, longest_batched(self._data))
         self.configs = [builder.config]  # one for each run
         self.task = builder.config.task(task)
         self._predictor = self._predictor_for(network)
@@ -51,6 +50,17 @@ class InferenceModel:
         self.main = self._predictor.main
         self.classes = self._predictor.classes
         self.fields = self.task.scored_fields if self.reads_targets else tuple(self.schema.inputs)
+        served = self.task.served_inputs(builder.config.decode)
+        # By field: the one whose limit it has, and the most tokens that are answered and batched.
+        self._like = {name: served.get(name, name) for name in self.fields}
+        self._most = {
+            name: longest_answered(builder, task, name, alone=not self.reads_targets)
+            for name in self.fields
+        }
+        self._most_batched = {
+            name: min(self._most[name], longest_batched(self._data, like))
+            for name, like in self._like.items()
+        }
         split = self._data.train if isinstance(self._data.train, SplitOptions) else None
         if self.task.pair and split:
             # Pairs were made of one column, and that is where a table has the input.
@@ -81,16 +91,17 @@ class InferenceModel:
             raise cannot_generate("Prediction")
         return predictor
 
-    def _schema_cut_at(self, tokens: int | None) -> Schema:
+    def _schema_cut_at(self, tokens: MaxLength | None) -> Schema:
         return self._builder.served_schema(self._task, tokens)
 
     def trace(self) -> None:
         """Prepares for many calls: makes the graph now, and a second one for small requests."""
         _ = self.outputs
-        limit = self._data.max_length if self._truncates else self._most_batched
-        if takes_only_text(self.schema) and not self.reads_targets and limit <= self._most:
-            schema = self._schema_cut_at(limit)
-            self._small = SmallRequests(self._predictor, schema, self._batching, limit)
+        limits = self._max_lengths if self._truncates else self._most_batched
+        fit = all(limits[name] <= self._most[name] for name in self.fields)
+        if takes_only_text(self.schema) and not self.reads_targets and fit:
+            schema = self._schema_cut_at(limits)
+            self._small = SmallRequests(self._predictor, schema, self._batching, limits)
 
     @functools.cached_property
     def outputs(self) -> list[str]:
@@ -107,6 +118,10 @@ class InferenceModel:
     @property
     def _truncates(self) -> bool:
         return self._data.too_long == "truncate"
+
+    @property
+    def _max_lengths(self) -> dict[str, int]:
+        return {name: limit_of(self._data.max_length, like) for name, like in self._like.items()}
 
     def for_blank(self, answer: Prediction) -> Prediction:
         """Gives what a file gets in place of the answer to a blank line."""
@@ -139,13 +154,15 @@ class InferenceModel:
                     yield no_answer(self.outputs, f"{origin}:{line}", NOT_FINITE)
 
     def _answer(self, corpus: Corpus, between_batches: Callable[[], None]) -> Iterator[Prediction]:
-        lengths, refusals = self._lengths_as_run(corpus), self._refusals(corpus)
-        for index in np.flatnonzero(lengths > self._most).tolist():
-            refusals[index] = (
-                f"its {lengths[index]:,} tokens are over the limit of {self._most:,}. "
-                f"Split it{self._ways_to_fit()}."
-            )
-        is_batched = lengths <= self._most_batched
+        refusals, is_batched = self._refusals(corpus), np.ones(len(corpus), bool)
+        for name in self.fields:
+            lengths = self._lengths_as_run(corpus, name)
+            for index in np.flatnonzero(lengths > self._most[name]).tolist():
+                refusals[index] = (
+                    f"its {self._tokens(lengths[index], name)} are over the limit of "
+                    f"{self._most[name]:,}. Split it{self._ways_to_fit(name)}."
+                )
+            is_batched &= lengths <= self._most_batched[name]
         is_batched[list(refusals)] = False
         answers = self._predictor(corpus.select(np.flatnonzero(is_batched)), between_batches)
         for index in range(len(corpus)):
@@ -166,25 +183,31 @@ class InferenceModel:
         """Gives, by index, the reasons other than length for which examples have no answer."""
         return {}
 
-    def _ways_to_fit(self) -> str:
+    def _tokens(self, count: int, name: str) -> str:
+        return f"{count:,} tokens" + (f" of {name}" if len(self.fields) > 1 else "")
+
+    def _ways_to_fit(self, name: str) -> str:
         key, ways = f"{self._builder.config.prefix(self._task)}data", []
-        if self._most != self._builder.longest_field(self._task, alone=not self.reads_targets):
-            ways.append(f"{key}.max_length higher")
+        positions = self._builder.longest_field(self._task, alone=not self.reads_targets)
+        if positions is None or self._most[name] != limit_of(positions, name):
+            ways.append(f"{key}.{key_of(self._data.max_length, self._like[name])} higher")
         if self.task.can_truncate:
             ways.append(f"{key}.too_long to truncate")
         return f", or set {', or '.join(ways)}" if ways else ""
 
-    def _lengths_as_run(self, corpus: Corpus) -> np.ndarray:
-        """Counts the tokens of each example's longest input, and tells of the first that is cut."""
-        lengths = np.max([corpus.columns[name].tokens for name in self.fields], axis=0)
+    def _lengths_as_run(self, corpus: Corpus, name: str) -> np.ndarray:
+        """Counts each example's tokens in a field, and tells of the first that is cut."""
+        lengths = corpus.columns[name].tokens
         if not self._truncates:
             return lengths
-        most, index = self._data.max_length, int(np.argmax(lengths > self._data.max_length))
+        most = self._max_lengths[name]
+        index = int(np.argmax(lengths > most))
         if lengths[index] > most and not self._has_told_of_cutting:
             self._has_told_of_cutting = True
             log.info(
-                f"{corpus.place(index)}: reading the first {most:,} of its {lengths[index]:,} "
-                "tokens, as data.max_length says. Later inputs are cut likewise."
+                f"{corpus.place(index)}: reading the first {most:,} of its "
+                f"{self._tokens(lengths[index], name)}, as data.max_length says. Later inputs are "
+                "cut likewise."
             )
         return np.minimum(lengths, most)
 

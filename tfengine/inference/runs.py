@@ -98,5 +98,5 @@ def _traits(model: OpenModel) -> Iterator[tuple[str, Any]]:
         yield f"they standardise the value differently. {fix}", schema.target.identity
     yield (
         "their published models have different numbers of positions. Choose runs of one model.",
-        builder.longest_field(model.task),
+        builder.pretrained and builder.pretrained.architecture.positions,
     )

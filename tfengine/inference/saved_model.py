@@ -25,7 +25,7 @@ def _serving_module(loaded: EvalModel, task: str) -> tf.Module:
     predict_step, signature = builder.predict_step(network, task), schema.serving_specs()
     if predict_step is None:
         raise cannot_generate("An export")
-    most = longest_answered(builder, task)
+    most = {name: longest_answered(builder, task, name) for name in schema.inputs}
 
     def serve(*given: tf.Tensor) -> dict[str, tf.Tensor]:
         by_name = {spec.name: each for spec, each in zip(signature, given, strict=True)}
@@ -53,12 +53,12 @@ def _with_a_row(tensor: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.concat([tensor, tf.zeros(shape, tensor.dtype)], 0), tensor.shape)
 
 
-def _bounded(inputs: dict[str, Any], schema: Schema, most: int) -> dict[str, Any]:
+def _bounded(inputs: dict[str, Any], schema: Schema, most: dict[str, int]) -> dict[str, Any]:
     """Fails a request with too long an input, before the model takes the server's memory."""
     checks = []
     for name, field in schema.inputs.items():
         tokens = tf.shape(inputs[name])[1] - field.markers
-        message = f"{name} is over the limit of {most:,} tokens. Split it."
-        checks.append(tf.debugging.Assert(tokens <= most, [message]))
+        message = f"{name} is over the limit of {most[name]:,} tokens. Split it."
+        checks.append(tf.debugging.Assert(tokens <= most[name], [message]))
     with tf.control_dependencies(checks):
         return tf.nest.map_structure(tf.identity, inputs)

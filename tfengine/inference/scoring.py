@@ -8,6 +8,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.variables import Network
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import is_blank
+from tfengine.data.lengths import MaxLength
 from tfengine.data.schema import Schema
 from tfengine.evaluation.predictor import BatchPredictor, Prediction, Predictor
 from tfengine.inference.predict import InferenceModel
@@ -27,7 +28,7 @@ class ScoringModel(InferenceModel):
         score = functools.partial(self.task.score, network.models[self._task])
         return BatchPredictor(score, "log_probability", self._schema_cut_at(None), self._batching)
 
-    def _schema_cut_at(self, tokens: int | None) -> Schema:
+    def _schema_cut_at(self, tokens: MaxLength | None) -> Schema:
         return self._builder.schema(self._task, tokens)
 
     @property

@@ -9,6 +9,7 @@ import keras
 import tensorflow as tf
 
 from tfengine.core.errors import UsageError
+from tfengine.data.lengths import MaxLength
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import WEIGHT, Schema
 from tfengine.decoding.search import DecodeOptions
@@ -60,7 +61,7 @@ class LanguageModelling(Sequences):
                 "data.sample, the field weight, batching.exact and batching.autobatch."
             )
 
-    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+    def schema(self, vocabularies: FieldVocabularies, cut_at: MaxLength | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), window=self.window)
 
     def main_output(self, model: keras.Model, decode: DecodeOptions) -> str:

@@ -15,6 +15,7 @@ from tfengine.core.spec import FIRST_UNLISTED_ID
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.fields import Field, Input, TextField
+from tfengine.data.lengths import MaxLength
 from tfengine.data.options import DataOptions
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.tokens import WordTokenizer
@@ -81,7 +82,7 @@ class Retrieval(_Indexed):
     def scored_fields(self) -> tuple[str, ...]:
         return ()
 
-    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+    def schema(self, vocabularies: FieldVocabularies, cut_at: MaxLength | None) -> Schema:
         return dataclasses.replace(super().schema(vocabularies, cut_at), teacher_forced=False)
 
     def main_output(self, model: keras.Model, decode: DecodeOptions) -> str:

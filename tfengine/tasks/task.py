@@ -15,6 +15,7 @@ from tfengine.core.spec import SpecialIds
 from tfengine.data.batching.sampler import BatchingOptions
 from tfengine.data.examples import Examples
 from tfengine.data.fields import FeatureField, Field, Input, TemplateField, TextField
+from tfengine.data.lengths import MaxLength, limit_of
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
@@ -107,6 +108,11 @@ class Task(abc.ABC):
     def text_fields(self) -> tuple[str, ...]:
         return tuple(name for name, kind in self.kinds.items() if kind == "text")
 
+    @property
+    def limited_fields(self) -> tuple[str, ...]:
+        """The fields that may each have their own `data.max_length`."""
+        return tuple(dict.fromkeys([*self.inputs, *self.text_fields]))
+
     def validate(self, settings: TaskSettings) -> None:
         """Refuses settings for reasons of its own, beyond those of `check_settings`."""
         return
@@ -144,9 +150,11 @@ class Task(abc.ABC):
         """Returns the texts that a field's vocabulary is learnt from."""
         return examples.texts[field]
 
-    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
-        inputs = {name: self.input_field(name, vocabularies, cut_at) for name in self.inputs}
-        target = self.target_field(vocabularies, cut_at)
+    def schema(self, vocabularies: FieldVocabularies, cut_at: MaxLength | None) -> Schema:
+        cuts = {n: None if cut_at is None else limit_of(cut_at, n) for n in self.limited_fields}
+        inputs = {name: self.input_field(name, vocabularies, cuts[name]) for name in self.inputs}
+        # Tags are cut where their words are.
+        target = self.target_field(vocabularies, cuts.get(self.target, cuts[self.inputs[0]]))
         return Schema(inputs, self.target, target, teacher_forced=self.target_kind == "text")
 
     def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:

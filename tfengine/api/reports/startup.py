@@ -13,6 +13,7 @@ from tfengine.core.console import log
 from tfengine.core.variables import Network, Role
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import DatasetStats
+from tfengine.data.lengths import as_written
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
 
 _SHARE_WORTH_A_WARNING = 0.1
@@ -149,11 +150,9 @@ def _long_rows(
 ) -> Iterator[tuple[str, str]]:
     if stats.long.any():
         fate = "truncated" if data.too_long == "truncate" else fate
-        longest = f"the longest has {stats.longest} tokens, at {stats.longest_place}"
-        yield (
-            "",
-            f"{stats.long.sum():,} over {key}.max_length={data.max_length}, {fate}; {longest}",
-        )
+        limit = f"{key}.max_length={as_written(data.max_length)}"
+        longest = f"the longest {stats.longest_field} has {stats.longest} tokens"
+        yield "", f"{stats.long.sum():,} over {limit}, {fate}; {longest}, at {stats.longest_place}"
 
 
 def _batches(task_data: TaskData) -> str:

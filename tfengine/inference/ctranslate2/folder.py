@@ -11,6 +11,7 @@ from tfengine.builders.builder import Builder
 from tfengine.builders.evaluators import EvalModel
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
+from tfengine.data.lengths import key_of, limit_of
 from tfengine.data.tokenizers.cleaning import UNKNOWN
 from tfengine.data.tokenizers.pieces import SentencePieceTokenizer
 from tfengine.data.tokenizers.tokens import ListTokenizer, WordTokenizer
@@ -50,8 +51,9 @@ def check_exportable(config: Config, task: str) -> None:
 
 def check_lengths(builder: Builder, task: str) -> None:
     longest = _longest_input(builder, task)
+    of_source = key_of(builder.config.all_tasks[task].data.max_length, "source")
     limits = {
-        f"{builder.config.prefix(task)}data.max_length": longest,
+        f"{builder.config.prefix(task)}data.{of_source}": longest,
         "decode.max_length": _longest_output(longest, builder.config.decode),
     }
     for key, limit in limits.items():
@@ -92,7 +94,9 @@ def write_folder(folder: Path, loaded: EvalModel, task: str, quantize: str | Non
 
 def _longest_input(builder: Builder, task: str) -> int:
     data = builder.config.all_tasks[task].data
-    return data.max_length if data.too_long == "truncate" else longest_answered(builder, task)
+    if data.too_long == "truncate":
+        return limit_of(data.max_length, "source")
+    return longest_answered(builder, task, "source")
 
 
 def _longest_output(longest_input: int, decode: DecodeOptions) -> int:
