@@ -250,6 +250,9 @@ data.train file:
   encoding:
     text: A Python codec name, such as `cp1252`, for all of the split's files.
     default: UTF-8
+  label_separator:
+    text: The text between two classes in a cell of [`labels`](files.md#several-labels), such as `"|"` or `space`.
+    default: a comma
   as_written:
     text: Takes [doubtful rows and cells](files.md#reading-a-file-as-it-is-written) as they stand.
     default: "`false`"
@@ -384,6 +387,9 @@ objective likelihood:
   label_smoothing:
     text: The share of each label's probability that is spread over all classes.
     default: DEFAULT; 0 for `language_model` and `retrieve_and_edit`
+
+objective binary_cross_entropy:
+  (introduction): A sigmoid and its cross-entropy for each class, for the field `labels`.
 
 objective squared_error:
   (introduction): Regression, for the field `value`.

@@ -30,6 +30,7 @@ TAGS = [
     "O B-X O O B-X",
 ]
 VALUES = [1000, 1200, 900, 1100, 1300, 800]
+LABEL_SETS = [["a", "b"], [], ["c"], ["a", "b", "c"], ["b"], ["a", "c"]]
 # By name: the tiny model, how it is published, its `model` section and its fields.
 CASES = {
     "classifier": (
@@ -39,6 +40,7 @@ CASES = {
         {"text": TEXTS, "label": LABELS},
     ),
     "value": ("xlm-roberta", "masked", {"type": "classifier"}, {"text": TEXTS, "value": VALUES}),
+    "labels": ("bert", "base", {"type": "classifier"}, {"text": TEXTS, "labels": LABEL_SETS}),
     "tagger": (
         "roberta",
         "masked",
@@ -61,7 +63,7 @@ CASES = {
     "t5": ("flan-t5", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
     "bart": ("bart", "transformer", {"type": "transformer"}, {"source": TEXTS, "target": ANSWERS}),
 }
-SLOW = ("value", "tagger", "retriever", "llama", "t5", "bart")
+SLOW = ("value", "labels", "tagger", "retriever", "llama", "t5", "bart")
 LAST = 150
 
 
@@ -112,6 +114,9 @@ def answers_of_transformers(folder, kind, target):
     logits = model(**padded(tokenizer.encode_batch(TEXTS), model.config)).logits
     if target == "value":
         return pytest.approx(logits[:, 0].tolist(), abs=0.05)
+    if target == "labels":
+        assert model.config.problem_type == "multi_label_classification"
+        return [[name for n, name in model.config.id2label.items() if row[n] > 0] for row in logits]
     return [model.config.id2label[id_] for id_ in logits.argmax(1).tolist()]
 
 
@@ -145,6 +150,8 @@ def test_a_fine_tuned_run_keeps_every_promise(name, tmp_path, subtests):
         )
         for key, values in served.items():
             wanted = [each[key] for each in predictions]
+            if key == "labels":
+                wanted = list(map(json.dumps, wanted))
             if key == "entities":
                 wanted = [
                     json.dumps([{k: v for k, v in e.items() if k != "text"} for e in each])

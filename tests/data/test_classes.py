@@ -73,7 +73,11 @@ def test_true_classes_are_left_alone(splits, labels):
         ("label", ["0", "1", "NA"], ":4: 'NA' may stand for"),
         ("label", ["-1", "-1"], ":2: the file has no labels"),
         ("tags", ["0 1", "0 -100"], ":3: '-100' .*give every word a tag"),
-        ("label", ["['a']", "['a', 'b']", "['b', 'a']"], ":3: .* is a list"),
+        (
+            "label",
+            ["['a']", "['a', 'b']", "['b', 'a']"],
+            ":3: .* is a list.*name the field `labels`",
+        ),
         (
             "label",
             [f"id{n % 18_000}" for n in range(20_000)],

@@ -102,7 +102,7 @@ class Pooled(keras.Model):
             else keras.layers.Embedding(spec.vocabulary_sizes[self.field], width)
         )
         self.norm = keras.layers.BatchNormalization() if normalised else keras.layers.Identity()
-        self.readout = keras.layers.Dense(spec.vocabulary_sizes.get("label", 1))
+        self.readout = keras.layers.Dense(spec.output_size)
 
     def call(self, inputs, training=False):
         vectors = self.encoder(inputs[self.field])

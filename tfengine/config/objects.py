@@ -12,6 +12,7 @@ from tfengine.core.imports import import_path_of
 from tfengine.data.examples import Examples
 from tfengine.data.readers.frames import frame_examples, is_frame
 from tfengine.data.readers.in_memory import FEATURES, examples_from
+from tfengine.data.readers.label_sets import LABELS
 
 
 class Objects:
@@ -56,7 +57,7 @@ class Objects:
             return rows  # for validation to refuse
         examples = examples_from(rows, key)
         self.has_token_lists |= any(
-            name != FEATURES and np.ndim(value) > 0 for name, value in rows[0].items()
+            name not in (FEATURES, LABELS) and np.ndim(value) > 0 for name, value in rows[0].items()
         )
         return self._kept(examples)
 
@@ -70,7 +71,7 @@ def _streams_tokens(dataset: Any) -> bool:
     return isinstance(specs, Mapping) and any(
         (spec.shape.rank or 0) > 1 and not spec.dtype.is_floating and spec.dtype != tf.bool
         for name, spec in specs.items()
-        if name != "label"
+        if name not in ("label", LABELS)
     )
 
 

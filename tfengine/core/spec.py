@@ -64,6 +64,11 @@ class ModelSpec:
     special_ids: SpecialIds = DEFAULT_IDS
     template: Template = NO_TEMPLATE
 
+    @property
+    def output_size(self) -> int:
+        """A classifier's outputs: one for each class of `label` or `labels`, or one `value`."""
+        return self.vocabulary_sizes.get("label") or self.vocabulary_sizes.get("labels", 1)
+
     pad_id = property(lambda self: self.special_ids.pad)
     unknown_id = property(lambda self: self.special_ids.unknown)
     start_id = property(lambda self: self.special_ids.start)

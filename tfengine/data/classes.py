@@ -12,8 +12,9 @@ from tfengine.core.arrays import Arrays, packed, unpacked
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
+from tfengine.data.readers.label_sets import LABELS, label_set, names_in
 from tfengine.data.readers.names import excerpt
-from tfengine.data.readers.options import SplitOptions, or_as_written
+from tfengine.data.readers.options import SplitOptions, or_as_written, or_set
 from tfengine.data.readers.tagged import items_of
 from tfengine.data.readers.values import is_missing, number_or_none
 
@@ -22,6 +23,7 @@ _EXAMPLES_TO_TELL_AN_ID = 100
 # 1.1 and 1.10 may be versions, and 01 and 1 codes, so only whole numbers are respelt.
 _WHOLE_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]{0,17})(\.0+|(\.[0-9]+)?[eE][+-]?[0-9]{1,2})?")
 _NARROW = {0x2212: ord("-")} | {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
+_MARK = re.compile(r"[ ,;|/+&:]")  # that may separate labels
 _NUMBERS_FOR_NO_LABEL = ("-1", "-100")
 # Outside these shares of the examples, -1 beside 0 and 1 is as likely to mean "no label".
 _SHARES_OF_A_CLASS = (0.1, 0.7)
@@ -52,7 +54,10 @@ def to_train_on(
     counts = _counts(examples, field)
     if field == "label":
         _refuse_lists(examples, counts, key)
-        _refuse_ids(examples, counts, split, key)
+    if field == LABELS and counts:
+        _check_split(examples, counts, key)
+    if field != "tags":
+        _refuse_ids(examples, field, counts, split, key)
     spellings = defaultdict(list)
     for name, _ in counts.most_common():
         spellings[plain_spelling(name)].append(name)
@@ -146,6 +151,8 @@ def _unlabelled(
         )
     cause = f'{place}: {excerpt(names[0])} may stand for "no label"'
     cause += "" if in_training else ", and is no class of the model's"
+    if field == LABELS:
+        return UsageError(f"{cause}; remove it{or_as_written(key, 'if it is a class')}")
     if field != "label":
         return UsageError(f"{cause}; give every word a tag{or_as_written(key, 'if it is one')}")
     fixes = [f"['{names[0]}'] to leave such examples out"]
@@ -167,24 +174,44 @@ def _refuse_lists(examples: Examples, counts: Collection[str], key: str) -> None
         if len(items_of(name) or ()) > 1:
             raise UsageError(
                 f"{_first_place(examples, 'label', [name])}: the label {excerpt(name)} is a list, "
-                "and an example has one label; keep one"
+                f"and an example has one label; for several, name the field `{LABELS}`"
                 f"{or_as_written(key, 'if each list is a class')}"
             )
 
 
+def _check_split(examples: Examples, counts: Counter[str], key: str) -> None:
+    """If no example has several labels, the separator or the field is likely to be wrong."""
+    if any(len(names_in(cell)) > 1 for cell in examples.texts[LABELS]):
+        return
+    for name in counts:
+        for mark in dict.fromkeys(_MARK.findall(name)):
+            if all(part.strip() in counts for part in name.split(mark)):
+                how = f"to {mark!r}"
+                raise UsageError(
+                    f"{_first_place(examples, LABELS, [name])}: {excerpt(name)} seems to be "
+                    f"several labels; write them as a list{or_set(key, 'label_separator', how)}"
+                    f"{or_as_written(key, 'if it is one class')}"
+                )
+    if counts.total() == len(examples):
+        log.warning(
+            f"Every example of {key} has just one label. If an example cannot have several, name "
+            f"the field `label`. Otherwise check {key}.label_separator."
+        )
+
+
 def _refuse_ids(
-    examples: Examples, counts: Counter[str], split: SplitOptions | None, key: str
+    examples: Examples, field: str, counts: Counter[str], split: SplitOptions | None, key: str
 ) -> None:
     alone = [name for name, count in counts.items() if count == 1]
     if counts.total() < _EXAMPLES_TO_TELL_AN_ID or 2 * len(alone) <= counts.total():
         return
     column = "this file" if split else "this table"
     if split and split.file:
-        column = f"the column {split.fields['label']!r}"
+        column = f"the column {split.fields[field]!r}"
     raise UsageError(
-        f"{_first_place(examples, 'label', alone[:1])}: {column} has {len(counts):,} different "
-        f"labels in {counts.total():,} examples, such as {_listed(alone[:3])}, so it seems to "
-        f"hold ids, texts or measurements; set {key}.label to the classes"
+        f"{_first_place(examples, field, alone[:1])}: {column} has {len(counts):,} different "
+        f"labels in {len(examples):,} examples, such as {_listed(alone[:3])}, so it seems to "
+        f"hold ids, texts or measurements; set {key}.{field} to the classes"
         f"{or_as_written(key, 'if these are the classes')}"
     )
 
@@ -207,8 +234,9 @@ def _respelt(examples: Examples, field: str, spellings: Mapping[str, str]) -> Ex
         f"{_first_place(examples, field, [name])}: reading {excerpt(name)} as the class "
         f"{excerpt(other)}{more}"
     )
+    joined = label_set if field == LABELS else " ".join
     cells = [
-        " ".join(changes.get(name, name) for name in _names(cell, field))
+        joined(changes.get(name, name) for name in _names(cell, field))
         for cell in examples.texts[field]
     ]
     return examples.with_field(field, cells, beside=field)
@@ -221,6 +249,8 @@ def _first_place(examples: Examples, field: str, names: Iterable[str]) -> str:
 
 
 def _names(cell: str, field: str) -> list[str]:
+    if field == LABELS:
+        return names_in(cell)
     return cell.split() if field == "tags" or not cell.strip() else [cell.strip()]
 
 

@@ -14,7 +14,7 @@ from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column, rounded_up
 from tfengine.data.encoding import encoded, thinned, weights_of
 from tfengine.data.examples import Examples
-from tfengine.data.fields import ClassField
+from tfengine.data.fields import ClassField, LabelSetField
 from tfengine.data.schema import Schema
 from tfengine.data.tokenizers.labels import UNSEEN
 
@@ -102,8 +102,8 @@ class Corpus:
                 [self.columns[n].lengths[indices] for n in self.schema.inputs], 0
             )
         mask = (real.T * weights).T
-        if self.class_weights is not None:
-            mask = mask * self.class_weights[targets]
+        if self.class_weights is not None and isinstance(self.schema.target, ClassField):
+            mask = mask * self.schema.target.weights(targets, self.class_weights)
         positions = indices if self.trained_as is None else self.trained_as[indices]
         return Batch(inputs, targets, mask.astype(np.float32), positions.astype(np.int64))
 
@@ -161,11 +161,14 @@ class Corpus:
         return self.pad_to_multiple
 
     def _sequences(self) -> list[str]:
-        one_target = self.schema.target.spec.shape.rank == 1
+        one_target = not self.schema.has_target_sequence
         return [name for name in self.columns if name in self.schema.inputs or not one_target]
 
     def _targets(self, indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         name = self.schema.target_name
+        if isinstance(self.schema.target, LabelSetField):
+            flags = self.schema.target.multi_hot(self.columns[name], indices)
+            return flags, np.ones(flags.shape, bool)
         pad = self.schema.special_ids.pad if hasattr(self.schema.target, "tokenizer") else 0
         values, real = self.columns[name].padded(indices, self._multiple(name, indices), pad)
         return (values, real) if name in self._sequences() else (values[:, 0], real[:, 0])

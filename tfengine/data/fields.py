@@ -13,8 +13,9 @@ from tfengine.core.standardization import Standardization
 from tfengine.data.columns import Column
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of, numbers_of
+from tfengine.data.readers.label_sets import names_in
 from tfengine.data.tokenizers.base import Tokenizer, emptied_if_blank
-from tfengine.data.tokenizers.labels import Labels
+from tfengine.data.tokenizers.labels import UNSEEN, Labels
 
 
 class Field(Protocol):
@@ -22,7 +23,7 @@ class Field(Protocol):
 
     @property
     def spec(self) -> tf.TensorSpec:
-        """The signature of a padded batch: `[batch]` for one value, and else `[batch, time]`."""
+        """The signature of a padded batch: `[batch]`, `[batch, classes]` or `[batch, time]`."""
 
     @property
     def identity(self) -> Any:
@@ -183,6 +184,15 @@ class ClassField:
     def identity(self) -> Any:
         return None
 
+    def weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+        """Gives the weight of each target in a batch."""
+        return class_weights[targets]
+
+    def balanced(self, column: Column) -> np.ndarray:
+        """Finds the weights that give each class the same total, with a mean of 1."""
+        counts = column.counts(self.labels.size)
+        return counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+
 
 class LabelField(ClassField):
     spec = tf.TensorSpec([None], tf.int32)
@@ -195,6 +205,41 @@ class LabelField(ClassField):
         names = [text.strip() for text in examples.texts[name]]
         lengths = np.array([bool(each) for each in names], np.int64)
         return Column.of(self.labels.ids(filter(None, names)), lengths, lengths)
+
+
+class LabelSetField(ClassField):
+    """Its column holds ids, and a batch has a 1 for each class that an example has."""
+
+    @property
+    def spec(self) -> tf.TensorSpec:
+        return tf.TensorSpec([None, self.labels.size], tf.float32)
+
+    @property
+    def identity(self) -> Any:
+        return ["labels", self.labels.fingerprint]
+
+    def column(self, examples: Examples, name: str) -> Column:
+        """A set counts as one token, so that it is neither blank when empty, nor ever too long."""
+        rows = list(map(names_in, examples.texts[name]))
+        ids = self.labels.ids(name for row in rows for name in row)
+        return Column.of(
+            ids, np.array(list(map(len, rows)), np.int64), np.ones(len(rows), np.int64)
+        )
+
+    def multi_hot(self, column: Column, indices: np.ndarray) -> np.ndarray:
+        ids, _ = column.padded(indices, 1, UNSEEN)
+        rows, places = np.nonzero(ids != UNSEEN)
+        targets = np.zeros((len(indices), self.labels.size), np.float32)
+        targets[rows, ids[rows, places]] = 1
+        return targets
+
+    def weights(self, targets: np.ndarray, class_weights: np.ndarray) -> np.ndarray:
+        return np.where(targets > 0, class_weights, 1)
+
+    def balanced(self, column: Column) -> np.ndarray:
+        """Makes the examples that have a class weigh as much as those that lack it."""
+        counts = column.counts(self.labels.size)
+        return np.maximum(len(column.lengths) - counts, 1) / np.maximum(counts, 1)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ def for_training(corpus: Corpus, options: DataOptions, key: str) -> tuple[Corpus
 
 
 def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus:
-    """Adds class weights. Balanced ones give each class the same total, and have a mean of 1."""
+    """Adds class weights. They are given by name, or balance the classes."""
     target, given = corpus.schema.target, options.class_weights
     if given is None:
         return corpus
@@ -71,8 +71,7 @@ def with_class_weights(corpus: Corpus, options: DataOptions, key: str) -> Corpus
             raise UsageError(f"{key}.class_weights: no label is {name!r}. The labels are {known}.")
         weights = np.array([given.get(name, 1.0) for name in names])
     else:
-        counts = corpus.columns[corpus.schema.target_name].counts(len(names))
-        weights = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
+        weights = target.balanced(corpus.columns[corpus.schema.target_name])
     return dataclasses.replace(corpus, class_weights=weights.astype(np.float32))
 
 

@@ -33,6 +33,10 @@ class Schema:
         return all(field.is_padded for field in self.inputs.values())
 
     @functools.cached_property
+    def has_target_sequence(self) -> bool:
+        return not self.target.spec.shape[1:].is_fully_defined()
+
+    @functools.cached_property
     def special_ids(self) -> SpecialIds:
         """The special ids of the text fields' tokenizers."""
         fields = self.fields.values()

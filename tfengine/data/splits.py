@@ -125,7 +125,9 @@ class Splits:
             is_tidied = isinstance(split, SplitOptions) and not split.as_written
         if not is_tidied:
             return None
-        return self.target if self.target in set(self.fields) & {"label", "tags"} else None
+        return (
+            self.target if self.target in set(self.fields) & {"label", "labels", "tags"} else None
+        )
 
     def _without_skipped(self, examples: Examples, split: TrainSplit, key: str) -> Examples:
         if not (unwanted := self.options.skip_labels):

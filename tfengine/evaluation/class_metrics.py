@@ -1,5 +1,6 @@
 """Metrics for labels, tags and numbers. They compare outputs, so an unseen label is a mistake."""
 
+import functools
 import math
 import re
 import statistics
@@ -8,10 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from tfengine.data.numbers import number_in
+from tfengine.data.readers.label_sets import names_in
 from tfengine.evaluation.metrics import EvalPrediction, Metric
 from tfengine.storage.records import Record
 
-Pairs = Callable[[EvalPrediction], list[tuple[str, str]]]  # each an output and its reference
+# Each is an output and its reference. An empty one is no class.
+Pairs = Callable[[EvalPrediction], list[tuple[str, str]]]
 
 # Begin; inside or middle; end or last; single, unit or whole.
 _ROLES = dict(zip("BIMELSUW", "BIIEESSS", strict=True))
@@ -22,6 +25,17 @@ OUTSIDE = ("O", "o")
 
 def labels(scored: EvalPrediction) -> list[tuple[str, str]]:
     return [(a, b.strip()) for a, b in zip(scored.outputs, scored.references, strict=True)]
+
+
+def label_sets(scored: EvalPrediction) -> list[tuple[str, str]]:
+    """Gives a pair for each class that an example's output or its reference has."""
+    pairs = []
+    for output, reference in zip(scored.outputs, scored.references, strict=True):
+        found, wanted = set(names_in(output)), set(names_in(reference))
+        pairs += [(name, name) for name in found & wanted]
+        pairs += [(name, "") for name in found - wanted]
+        pairs += [("", name) for name in wanted - found]
+    return pairs
 
 
 def tags(scored: EvalPrediction) -> list[tuple[str, str]]:
@@ -41,23 +55,41 @@ def accuracy(pairs: Pairs) -> Metric:
     return Metric("accuracy", compute, True, True)
 
 
+def micro_f1(pairs: Pairs) -> Metric:
+    """Of the counts of all classes together."""
+
+    def compute(scored: EvalPrediction) -> float:
+        right, predicted, actual = (each.total() for each in _counts(pairs(scored)))
+        return _f1_figures(right, predicted, actual)["f1"]
+
+    return Metric("micro_f1", compute, True, True, by_class=functools.partial(_by_class, pairs))
+
+
 def macro_f1(pairs: Pairs) -> Metric:
     """Over the classes that are among the references or the outputs."""
-
-    def by_class(scored: EvalPrediction) -> Record:
-        compared = pairs(scored)
-        predicted = Counter(output for output, _ in compared)
-        actual = Counter(reference for _, reference in compared)
-        right = Counter(output for output, reference in compared if output == reference)
-        return {
-            name: _f1_figures(right[name], predicted[name], actual[name])
-            for name in sorted((predicted.keys() | actual.keys()) - {""})
-        }
+    by_class = functools.partial(_by_class, pairs)
 
     def compute(scored: EvalPrediction) -> float:
         return mean_of(figures["f1"] for figures in by_class(scored).values())
 
     return Metric("macro_f1", compute, True, True, by_class=by_class)
+
+
+def _by_class(pairs: Pairs, scored: EvalPrediction) -> Record:
+    right, predicted, actual = _counts(pairs(scored))
+    return {
+        name: _f1_figures(right[name], predicted[name], actual[name])
+        for name in sorted(predicted.keys() | actual.keys())
+    }
+
+
+def _counts(pairs: Sequence[tuple[str, str]]) -> tuple[Counter[str], Counter[str], Counter[str]]:
+    """Counts each class among the right outputs, all outputs and the references."""
+    return (
+        Counter(output for output, reference in pairs if output and output == reference),
+        Counter(output for output, _ in pairs if output),
+        Counter(reference for _, reference in pairs if reference),
+    )
 
 
 def span_f1() -> Metric:

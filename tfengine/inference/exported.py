@@ -20,6 +20,7 @@ from tfengine.inference.predict import NOT_FINITE, Row, is_finite, no_answer
 from tfengine.runtime.out_of_memory import cause_of
 from tfengine.storage import records, tensors
 from tfengine.tasks.fine_tuning import with_entities_parsed
+from tfengine.tasks.labelling import with_labels_parsed
 
 _DESCRIPTION = "assets.extra/tfengine.json"
 # The tokenizer is inside the graph, so a text's length is judged by its characters.
@@ -119,7 +120,7 @@ class ExportedModel:
         if not is_finite(answer):
             return no_answer(self.outputs, examples.place(index), NOT_FINITE)
         tagged = "text" if "text" in self.fields else self.fields[0]
-        return with_entities_parsed(answer, examples.texts[tagged][index])
+        return with_entities_parsed(with_labels_parsed(answer), examples.texts[tagged][index])
 
 
 def _refusal_in(error: tf.errors.OpError) -> str:

@@ -13,6 +13,7 @@ from tfengine.builders.evaluators import EvalModel
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
+from tfengine.data.readers.label_sets import LABELS
 from tfengine.data.tokenizers.pretrained.files import FILES as TOKENIZER_FILES
 from tfengine.models.pretrained.names import NAMES
 from tfengine.storage.model_folder import CONFIG, MODULES, POOLING, WEIGHTS
@@ -59,7 +60,10 @@ def write_folder(folder: Path, loaded: EvalModel, task: str) -> None:
         tensors = {name.removeprefix(names.base): each for name, each in tensors.items()}
         files |= _sentence_transformers(architecture.width, architecture.pooling)
     else:
-        labels = builder.vocabularies.of_task(task).get(builder.config.task(task).target)
+        target = builder.config.task(task).target
+        labels = builder.vocabularies.of_task(task).get(target)
+        if target == LABELS:
+            config["problem_type"] = "multi_label_classification"
         if labels is None:
             config["problem_type"] = "regression"
             offset, scale = getattr(

@@ -23,6 +23,7 @@ from tfengine.inference.lengths import longest_answered, longest_batched
 from tfengine.inference.runs import Folders, open_runs
 from tfengine.inference.small_requests import SmallRequests, takes_only_text
 from tfengine.runtime.devices import choose_device
+from tfengine.storage import records
 
 Row = tuple[int, Sequence[Cell]]  # a line number, and a text for each field
 
@@ -129,6 +130,8 @@ class InferenceModel:
 
     def as_line(self, answer: Prediction) -> str:
         """Gives what the format `text` shows of an answer."""
+        if isinstance(answer[self.main], list):
+            return records.to_json(answer[self.main])
         several = [text.replace("\t", " ") for text in answer.get("texts", ())]
         return "\t".join(several) if any(several) else str(answer[self.main])
 

@@ -26,7 +26,11 @@ class SmallRequests:
     """`schema` cuts each field to its limit in tokens, so that no text can take all the memory."""
 
     def __init__(
-        self, predictor: Predictor, schema: Schema, batching: BatchingOptions, limits: Mapping[str, int]
+        self,
+        predictor: Predictor,
+        schema: Schema,
+        batching: BatchingOptions,
+        limits: Mapping[str, int],
     ) -> None:
         self._classes = predictor.classes
         self._batching = batching

@@ -39,7 +39,7 @@ class _OnEncoder(keras.Model):
     ) -> None:
         super().__init__()
         self.encoder = encoder or build_encoder(spec, "text", options)
-        self.classes = spec.vocabulary_sizes[self.target]
+        self.classes = spec.vocabulary_sizes.get(self.target, spec.output_size)
         self.dropout = KerasDropout(options.dropout, dtype="float32")
         self.readout = Linear(self.encoder.width, self.classes)
         self.built = True
@@ -49,7 +49,7 @@ class Classifier(_OnEncoder):
     target = "label"
 
     def call(self, inputs: dict[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        """Returns logits, float32 [batch, classes], from the mean over the real tokens."""
+        """Returns logits [batch, classes] or values [batch, 1], from the real tokens' mean."""
         ids = inputs["text"]
         real = tf.cast(self.encoder.embedding.mask(ids), tf.float32)
         lengths = tf.reduce_sum(real, 1, keepdims=True)

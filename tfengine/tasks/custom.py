@@ -18,7 +18,7 @@ from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
 from tfengine.models.pretrained.options import FineTuningOptions
 from tfengine.tasks.graphs import GRAPH, graph_task
-from tfengine.tasks.labelling import Classification, Regression, Tagging
+from tfengine.tasks.labelling import Classification, MultiLabelClassification, Regression, Tagging
 from tfengine.tasks.sequences import Sequences
 from tfengine.tasks.task import Task
 
@@ -26,7 +26,10 @@ _TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
 # These options of a factory may change, as those of the built-in models may.
 _TRAINING_OPTIONS = {"dropout", "inner_dropout", "word_dropout"}
 _TRAINING_OPTIONS |= {"train_on", "identity_share", "commitment_penalty"}
-_KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
+_KINDS = {
+    kind.target: kind
+    for kind in (Sequences, Classification, MultiLabelClassification, Tagging, Regression)
+}
 _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
 
 
@@ -94,6 +97,8 @@ def build_custom(
         output = model(inputs, training=False)
     _check_output(output, spec, schema, options.factory)
     _check_logits(output, options.factory)
+    if schema.target_name == MultiLabelClassification.target:
+        _check_no_sigmoid(model, output, options.factory)
     _check_fresh(model, encoder, options.factory)
     return model
 
@@ -131,8 +136,7 @@ def _trial_input(spec: Any, field: Any) -> Any:
 
 
 def _check_output(output: object, spec: ModelSpec, schema: Schema, factory: str) -> None:
-    axes = {"batch": _TRIAL_ROWS, "time": _TRIAL_LENGTH}
-    axes = dict(list(axes.items())[: schema.target.spec.shape.rank])
+    axes = {"batch": _TRIAL_ROWS} | ({"time": _TRIAL_LENGTH} if schema.has_target_sequence else {})
     wanted, sizes = "one number for each example", [tuple(axes.values())]
     if classes := spec.vocabulary_sizes.get(schema.target_name):
         axes[f"spec.vocabulary_sizes[{schema.target_name!r}]"] = classes
@@ -160,6 +164,17 @@ def _check_logits(output: tf.Tensor, factory: str) -> None:
         raise UsageError(
             f"The model of {factory} returns probabilities, and must return logits. Remove the "
             "softmax from its last layer."
+        )
+
+
+def _check_no_sigmoid(model: keras.Model, output: tf.Tensor, factory: str) -> None:
+    """Logits may lie between 0 and 1 by chance, so the last layer must show it too."""
+    layers = (model.network if isinstance(model, OnlyInput) else model).layers
+    activation = getattr(layers[-1], "activation", None) if layers else None
+    if activation is keras.activations.sigmoid and 0 <= np.min(output) <= np.max(output) <= 1:
+        raise UsageError(
+            f"The model of {factory} returns probabilities, and must return logits. Remove the "
+            "sigmoid from its last layer."
         )
 
 

@@ -22,7 +22,7 @@ from tfengine.models.pretrained.weights import Weights
 from tfengine.models.transformer import TransformerOptions
 from tfengine.tasks.custom import CustomOptions, build_custom, custom_task, trial_inputs
 from tfengine.tasks.fine_tuning import PieceTagging, build_head, build_pretrained, pretrained_task
-from tfengine.tasks.labelling import Tagging
+from tfengine.tasks.labelling import Classification, Tagging, labelling_of
 from tfengine.tasks.task import Task
 
 # Each line names a `Family`, as `module:NAME` under `tfengine.models`.
@@ -93,6 +93,8 @@ def task_for(
     if is_pretrained:
         return pretrained_task(options.type, data.train.fields, data.window)
     kind: type[Task] = resolve_name(f"tfengine.tasks.{FAMILIES[options.type].task}")
+    if kind is Classification:
+        kind = labelling_of(data.train.fields)
     return kind.from_options(options, data)
 
 

@@ -20,7 +20,7 @@ from tfengine.models.pretrained.encoders import Classifier, PretrainedEncoder, R
 from tfengine.models.pretrained.generators import CausalModel, EncoderDecoder
 from tfengine.models.pretrained.options import PretrainedOptions
 from tfengine.models.pretrained.weights import Weights
-from tfengine.tasks.labelling import Classification, Regression, Tagging
+from tfengine.tasks.labelling import Tagging, labelling_of
 from tfengine.tasks.language import LanguageModelling
 from tfengine.tasks.retrieval import Retrieval
 from tfengine.tasks.sequences import Sequences
@@ -96,7 +96,7 @@ class DenseRetrieval(Retrieval):
 
 def pretrained_task(kind: str, fields: Collection[str], window: int | None) -> Task:
     """Chooses the task of a `model.type` from the fields that the training data has."""
-    labelling = Regression if Regression.target in fields else Classification
+    labelling = labelling_of(fields)
     tasks = {
         "classifier": labelling(("text",)),
         "sentence_pair": labelling(("text", "text_pair")),
@@ -141,7 +141,6 @@ def build_pretrained(options: PretrainedOptions, spec: ModelSpec, weights: Weigh
 def build_head(
     kind: str, spec: ModelSpec, weights: Weights, encoder: PretrainedEncoder, is_kept: bool = False
 ) -> keras.Model:
-    sizes = spec.vocabulary_sizes
     if kind == "tagger":
-        return Tagger(encoder, weights.with_head(kind, sizes["tags"], is_kept))
-    return Classifier(encoder, weights.with_head("classifier", sizes.get("label", 1), is_kept))
+        return Tagger(encoder, weights.with_head(kind, spec.vocabulary_sizes["tags"], is_kept))
+    return Classifier(encoder, weights.with_head("classifier", spec.output_size, is_kept))

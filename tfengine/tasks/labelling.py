@@ -1,17 +1,22 @@
-"""A label, a tag for each word, or a number."""
+"""A label, several labels, a tag for each word, or a number."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+import json
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
+from tfengine.core.batch import Batch
 from tfengine.core.standardization import Standardization
-from tfengine.data.fields import Field, LabelField, TagField, ValueField
+from tfengine.data.fields import Field, LabelField, LabelSetField, TagField, ValueField
+from tfengine.data.readers.label_sets import LABELS
+from tfengine.data.readers.shards import natural_order
 from tfengine.data.tokenizers.labels import Labels
 from tfengine.decoding.ensemble import Ensemble
 from tfengine.evaluation import class_metrics, metrics
 from tfengine.evaluation.options import EvalOptions
+from tfengine.objectives.binary_cross_entropy import binary_cross_entropy
 from tfengine.tasks.task import (
     FieldVocabularies,
     MetricMakers,
@@ -39,6 +44,49 @@ class Classification(Task):
 
     def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
         return _class_metrics(class_metrics.labels, spacing_counts=True)
+
+
+class MultiLabelClassification(Task):
+    """An example has each class whose own probability is above a half."""
+
+    target = LABELS
+    target_kind = "label sets"
+    default_metrics = ("micro_f1", "macro_f1", "loss")
+    default_too_long = "truncate"
+    default_epochs = 15
+    fewest_steps = 300
+    default_lowercase = True
+    objectives = ("binary_cross_entropy", "custom")
+
+    def target_field(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Field:
+        return LabelSetField(vocabularies[self.target])
+
+    def predict(self, model: keras.Model, inputs: Tensors, step: TaskPredictStep) -> Tensors:
+        logits = tf.cast(model(inputs, training=False), tf.float32)
+        probabilities = tf.where(step.is_blank(inputs)[:, None], 0.0, tf.sigmoid(logits))
+        return {
+            LABELS: _label_sets(step.target.names, probabilities > 0.5),
+            "classes": tf.tile(tf.constant([step.target.names]), [tf.shape(logits)[0], 1]),
+            "probabilities": probabilities,
+        }
+
+    def score(self, model: keras.Model, batch: Batch) -> Tensors:
+        costs = tf.reduce_sum(binary_cross_entropy(model, batch, False), axis=1)
+        is_real = tf.reduce_any(batch.mask > 0, axis=1)
+        return {
+            "log_probability": tf.where(is_real, -costs, 0.0),
+            "tokens": tf.cast(is_real, tf.int32),
+        }
+
+    def ensemble(self, members: Sequence[keras.Model]) -> Ensemble:
+        return _MeanProbabilities(members)
+
+    def readable(self, outputs: dict[str, Any], texts: Mapping[str, str]) -> dict[str, Any]:
+        return with_labels_parsed(outputs)
+
+    def metrics(self, vocabularies: FieldVocabularies, options: EvalOptions) -> MetricMakers:
+        shared = _class_metrics(class_metrics.label_sets, spacing_counts=True)
+        return {name: make for name, make in shared.items() if name != "accuracy"}
 
 
 class Tagging(Task):
@@ -108,6 +156,20 @@ class Regression(Task):
         }
 
 
+def labelling_of(fields: Collection[str]) -> type[Task]:
+    """Chooses what a classifier learns, from the fields that the training data has."""
+    kinds = (Classification, MultiLabelClassification, Regression)
+    return next((kind for kind in kinds if kind.target in fields), Classification)
+
+
+class _MeanProbabilities(Ensemble):
+    def __call__(self, inputs: Tensors, training: bool = False) -> tf.Tensor:
+        """Returns the logit of each class's mean probability."""
+        logits = tf.stack([tf.cast(m(inputs, training=training), tf.float32) for m in self.members])
+        has, lacks = (tf.reduce_logsumexp(tf.math.log_sigmoid(x), 0) for x in (logits, -logits))
+        return has - lacks
+
+
 class _MeanValue(Ensemble):
     def __call__(self, inputs: Tensors, training: bool = False) -> tf.Tensor:
         values = [member(inputs, training=training) for member in self.members]
@@ -117,6 +179,7 @@ class _MeanValue(Ensemble):
 def _class_metrics(pairs: class_metrics.Pairs, spacing_counts: bool) -> MetricMakers:
     return {
         "accuracy": lambda: class_metrics.accuracy(pairs),
+        "micro_f1": lambda: class_metrics.micro_f1(pairs),
         "macro_f1": lambda: class_metrics.macro_f1(pairs),
         "exact_match": lambda: metrics.exact_match(spacing_counts),
         "error_rate": lambda: metrics.error_rate(spacing_counts),
@@ -130,3 +193,17 @@ def label_outputs(labels: Labels, logits: tf.Tensor, blank: tf.Tensor) -> Tensor
         "classes": tf.tile(classes[None], [tf.shape(logits)[0], 1]),
         "probabilities": tf.where(blank[:, None], 0.0, tf.nn.softmax(logits)),
     }
+
+
+def _label_sets(names: Sequence[str], chosen: tf.Tensor) -> tf.Tensor:
+    """Spells each row as `label_set` spells a reference, since an export gives no ragged output."""
+    order = sorted(range(len(names)), key=lambda id_: natural_order(names[id_]))
+    quoted = tf.constant([json.dumps(names[id_], ensure_ascii=False) for id_ in order])
+    rows, places = tf.unstack(tf.where(tf.gather(chosen, order, axis=1)), axis=1)
+    items = tf.gather(quoted, places)
+    return "[" + tf.strings.unsorted_segment_join(items, rows, tf.shape(chosen)[0], ", ") + "]"
+
+
+def with_labels_parsed(outputs: dict[str, Any]) -> dict[str, Any]:
+    """A graph gives an example's labels as JSON."""
+    return outputs | {LABELS: json.loads(outputs[LABELS])} if LABELS in outputs else outputs

@@ -13,6 +13,7 @@ from tfengine.decoding.search import DecodeOptions
 from tfengine.evaluation import metrics
 from tfengine.evaluation.options import EvalOptions
 from tfengine.objectives import rewards
+from tfengine.objectives.binary_cross_entropy import BinaryCrossEntropyOptions, binary_cross_entropy
 from tfengine.objectives.contrastive import Contrastive, ContrastiveOptions
 from tfengine.objectives.elementwise import (
     CustomObjectiveOptions,
@@ -29,6 +30,7 @@ from tfengine.tasks.task import FieldVocabularies, MetricMakers, input_lengths
 
 ObjectiveOptions = Annotated[
     LikelihoodOptions
+    | BinaryCrossEntropyOptions
     | SquaredErrorOptions
     | PolicyGradientOptions
     | RankingOptions
@@ -51,6 +53,8 @@ def build_objective(
     match options:
         case LikelihoodOptions():
             objective = Likelihood(options)
+        case BinaryCrossEntropyOptions():
+            objective = Elementwise(binary_cross_entropy)
         case SquaredErrorOptions():
             objective = SquaredError(options.standardization.scale)
         case RankingOptions():

@@ -59,7 +59,7 @@ class Task(abc.ABC):
 
     default_inputs: ClassVar[tuple[str, ...]] = ("text",)  # those of a built-in model
     target: ClassVar[str]
-    target_kind: ClassVar[str | None]  # what is learnt from it: text, labels, tags or nothing
+    target_kind: ClassVar[str | None]  # what is learnt from it, as in `kinds`, or nothing
     default_metrics: ClassVar[tuple[str, ...]]
     default_too_long: ClassVar[str] = "drop"
     default_lowercase: ClassVar[bool] = False
@@ -100,7 +100,7 @@ class Task(abc.ABC):
 
     @property
     def kinds(self) -> dict[str, str]:
-        """The kind of each field that has a vocabulary: text, labels, tags or features."""
+        """The kind of each field's vocabulary: text, labels, label sets, tags or features."""
         kinds = {name: FEATURES if name == FEATURES else "text" for name in self.inputs}
         return kinds | ({self.target: self.target_kind} if self.target_kind else {})
 

@@ -8,15 +8,17 @@ from typing import Any
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
+from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.names import excerpt, matching_positions
-from tfengine.data.readers.options import Column, SplitOptions
+from tfengine.data.readers.options import Column, SplitOptions, separator_of_labels
 from tfengine.data.readers.rows import Row
 from tfengine.data.readers.split import tidied
 from tfengine.data.readers.typed import plain
 from tfengine.data.readers.typed_tables import TypedTable
 
 _USUAL_INPUTS = ("text", "text_pair", "source", "tree", "features")
-_USUAL_TARGETS = ("label", "tags", "target", "value")
+_USUAL_TARGETS = ("label", LABELS, "tags", "target", "value")
+_OPTIONS = ("as_written", "label_separator")
 _ROWS_AT_ONCE = 1000
 
 
@@ -36,12 +38,16 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
         raise UsageError(
             f"{key} is a DatasetDict of {', '.join(map(str, frame))}. Pass one of its splits."
         )
-    columns = {name: column for name, column in options.items() if name != "as_written"}
+    columns = {name: column for name, column in options.items() if name not in _OPTIONS}
     for name in columns.keys() & SplitOptions.model_fields.keys():
         raise UsageError(f"{key}.{name} is for a file, and this table is in memory. Remove it.")
     source = _DataFrame(frame) if _is_a(frame, "pandas", "DataFrame") else _Dataset(frame)
     columns = columns or _own_columns(source.names, key)
-    split = SplitOptions.model_construct(file=key, as_written=options.get("as_written"))
+    split = SplitOptions.model_construct(
+        file=key,
+        as_written=options.get("as_written"),
+        label_separator=_label_separator(options, key),
+    )
     table = TypedTable(source.names, source.features, split, columns, key)
     rows: Iterator[Row] = (
         Row(row.line, tuple(text.encode(errors="replace").decode() for text in row.texts))
@@ -49,6 +55,8 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
     )
     if not split.as_written:
         rows = tidied(rows, dict.fromkeys(columns, key), key, has_numbers=True)
+    if LABELS in columns:
+        rows = with_label_sets(rows, list(columns).index(LABELS), key, split, key)
     read = Examples.of(rows, dict.fromkeys(columns, key))
     if not len(read):
         raise UsageError(f"{key} is empty. Pass a table that has rows and columns.")
@@ -62,6 +70,13 @@ def as_records(inputs: Iterable[Any]) -> Iterable[Any]:
     source = _DataFrame(inputs)
     rows = source.records(source.names)
     return (dict(zip(source.names, map(plain, row), strict=True)) for row in rows)
+
+
+def _label_separator(options: Mapping[str, Any], key: str) -> str | None:
+    try:
+        return separator_of_labels(options.get("label_separator"))
+    except ValueError as error:
+        raise UsageError(f"{key}.label_separator: {error}.") from None
 
 
 def _is_a(value: Any, library: str, *names: str) -> bool:

@@ -9,7 +9,7 @@ from tfengine.data.readers.names import plain_name
 from tfengine.data.readers.values import is_missing, number_or_none
 
 _USUAL_NAME = re.compile(
-    r"(source|target|src|tgt|trg|input|output|text|textpair|sentence|sent|label|goldlabel|class"
+    r"(source|target|src|tgt|trg|input|output|text|textpair|sentence|sent|labels?|goldlabel|class"
     r"|category|tags?|tokens|words|tree|value|features|score|sentiment|review|tweet|question"
     r"|answer|prompt|response|completion|premise|hypothesis|reference|translation|summary|article"
     r"|document|content|message|intent|utterance)(text|sentence|[ab12])?"

@@ -1,6 +1,7 @@
 """Examples that a program holds in memory, or yields from a `tf.data.Dataset`."""
 
 import itertools
+import json
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -12,9 +13,10 @@ from tfengine.core.errors import RunError, UsageError
 from tfengine.core.imports import ImportPath, wrap_user_errors
 from tfengine.core.options import Options, PositiveInt
 from tfengine.data.examples import Cell, Examples
+from tfengine.data.readers.label_sets import LABELS, read_label_set
 
 FEATURES = "features"
-_NEVER_TRIMMED = ("label", "value", "weight", "tags")
+_NEVER_TRIMMED = ("label", LABELS, "value", "weight", "tags")
 
 
 class GivenOptions(Options):
@@ -32,6 +34,8 @@ class StreamOptions(Options):
 
 def cell_of(value: Any, field: str, place: str) -> Cell:
     """Converts a value to text, joining a list's tokens with spaces. Features stay numbers."""
+    if field == LABELS:
+        return _labels_of(value.numpy() if isinstance(value, tf.Tensor) else value, place)
     if isinstance(value, tf.Tensor):
         value = value.numpy()
     if isinstance(value, bytes):
@@ -54,6 +58,20 @@ def cell_of(value: Any, field: str, place: str) -> Cell:
             f"Only the field {FEATURES} takes arrays of numbers."
         )
     return " ".join(map(str, tokens))
+
+
+def _labels_of(value: Any, place: str) -> str:
+    names = list(value) if _is_collection(value) else None
+    if isinstance(value, Mapping) or any(map(_is_collection, names or ())):
+        raise UsageError(f"{place}: {LABELS} must be a list of the classes that the example has.")
+    if names is None:
+        return read_label_set(cell_of(value, "label", place), place)
+    return read_label_set(json.dumps([cell_of(name, "label", place) for name in names]), place)
+
+
+def _is_collection(value: Any) -> bool:
+    is_one = isinstance(value, str | bytes) or getattr(value, "ndim", None) == 0
+    return isinstance(value, Iterable) and not is_one
 
 
 def examples_from(rows: Iterable[Any], origin: str) -> Examples:

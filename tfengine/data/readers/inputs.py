@@ -26,6 +26,7 @@ from tfengine.data.readers.formats import (
 )
 from tfengine.data.readers.head import is_spaced
 from tfengine.data.readers.headers import ENOUGH_ROWS
+from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.lines import read_lines, stream_lines
 from tfengine.data.readers.names import matching_positions
 from tfengine.data.readers.options import Column, SplitOptions
@@ -109,6 +110,8 @@ def read_inputs(
         rows, columns, _ = reader_for(form).read_inputs(at_hand, split, wanted, table, later)
     if training and "tags" in training.fields and not as_written and form not in CONLL_COLUMNS:
         rows = (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
+    if LABELS in fields:
+        rows = with_label_sets(rows, fields.index(LABELS), name, training, key=None)
     return Inputs(rows, name, columns, form != "text", is_live)
 
 

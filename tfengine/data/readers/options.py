@@ -13,7 +13,7 @@ from tfengine.data.readers.lines import codec_name
 Column = int | str
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
-_ONE_FOR_AN_EXAMPLE = {"label", "value", "weight"}
+_ONE_FOR_AN_EXAMPLE = {"label", "labels", "value", "weight"}
 _TABLE_KEYS = ("separator", "header", "quoted", "ragged", "sheet")
 _DELIMITED_KEYS = ("separator", "header", "quoted", "ragged", "encoding")
 # Each format's name in a message, and the keys that it reads.
@@ -41,6 +41,14 @@ def or_as_written(key: str | None, when: str) -> str:
     return or_set(key, "as_written", f"to true {when}")
 
 
+def separator_of_labels(given: object) -> str | None:
+    if given is None:
+        return None
+    if not (given and isinstance(given, str)):
+        raise ValueError("expected the text between two labels, such as '|' or space")
+    return _SEPARATOR_NAMES.get(given, given)
+
+
 class SplitOptions(Options):
     """Names one file for each field, or a table in `file` and a column for each field.
 
@@ -57,6 +65,7 @@ class SplitOptions(Options):
     ragged: bool | None = None
     sheet: NonNegativeInt | str | None = None
     encoding: str | None = None
+    label_separator: str | None = None
     as_written: bool | None = None  # no cell is tidied, and no doubtful row is refused
 
     @property
@@ -107,6 +116,11 @@ class SplitOptions(Options):
             raise ValueError("expected the text between two cells, such as ';' or tab")
         return _SEPARATOR_NAMES.get(separator, separator)
 
+    @field_validator("label_separator")
+    @classmethod
+    def _check_label_separator(cls, separator: str | None) -> str | None:
+        return separator_of_labels(separator)
+
     @model_validator(mode="after")
     def _check_shape(self) -> Self:
         if not self.fields:
@@ -114,6 +128,8 @@ class SplitOptions(Options):
                 "names no field; write {source: a.en, target: a.de} "
                 "or {file: pairs.tsv, source: 0, target: 1}"
             )
+        if "labels" not in self.fields:
+            self._refuse(("label_separator",), "is for the field `labels`; name that, or remove it")
         if self.file is None:
             self._check_parallel_files()
         else:

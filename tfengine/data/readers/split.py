@@ -10,6 +10,7 @@ from tfengine.data.readers.formats import (
     longest_line,
     reader_for,
 )
+from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.lines import read_lines
 from tfengine.data.readers.options import SplitOptions
 from tfengine.data.readers.parallel import read_parallel
@@ -39,6 +40,8 @@ def read_rows(
     if not (split.as_written or form in CONLL_COLUMNS):
         origins = {field: split.origin(field) for field in fields}
         rows = tidied(rows, origins, key, form in FORMATS_WITH_NUMBERS, separator == ";")
+    if LABELS in fields:
+        rows = with_label_sets(rows, fields.index(LABELS), split.origin(LABELS), split, key)
     yield from rows
 
 

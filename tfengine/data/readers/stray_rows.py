@@ -87,7 +87,7 @@ def _last_title_line(head: TableHead, layout: Layout) -> int:
     if not titles:
         return 0
     place, shown = head.place(titles[0].line), excerpt(titles[0].cells[0])
-    if not last:
+    if not last or "labels" in head.split.fields:  # An example may have no label.
         raise UsageError(
             f"{place}: {shown} may be a title, as the row's other cells are empty; remove the "
             f"row, or set {head.key}.header to false if it is an example"

@@ -37,7 +37,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, float):
         is_whole = value.is_integer() and abs(value) <= _LARGEST_EXACT
         return int(value) if is_whole else None if value != value else float(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set | frozenset):
         return [plain(item) for item in value]
     if isinstance(value, Mapping):
         return {str(name): plain(item) for name, item in value.items()}
@@ -80,6 +80,8 @@ def _field_text(
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, Unusable):
             raise RecordError(f"{column!r} {item.cause}; store text or numbers there")
+    if isinstance(value, list) and field == "labels":
+        return json.dumps(_names(value, column), ensure_ascii=False)
     if isinstance(value, list) and not as_written:
         value = _tidied(value, field, key)
     if isinstance(value, str):
@@ -99,11 +101,18 @@ def _field_text(
     return json.dumps(value, ensure_ascii=False)
 
 
+def _names(items: list[Any], column: Column) -> list[str]:
+    if any(isinstance(item, list | dict) for item in items):
+        raise RecordError(f"{column!r} holds more than names; list just the example's classes")
+    given = (item for item in map(plain, items) if item is not None)
+    return [item if isinstance(item, str) else json.dumps(item) for item in given]
+
+
 def _tidied(items: list[Any], field: str, key: str | None) -> Any:
     if field == "label" and len(items) > 1:
         raise RecordError(
-            f"the label is a list of {len(items)}, and an example has one label; keep "
-            f"one{or_as_written(key, 'if each list is a class')}"
+            f"the label is a list of {len(items)}, and an example has one label; for several, "
+            f"name the field `labels`{or_as_written(key, 'if each list is a class')}"
         )
     if field == "label":
         return items[0] if items else None

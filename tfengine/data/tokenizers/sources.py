@@ -13,6 +13,7 @@ from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.examples import Examples
 from tfengine.data.numbers import features_of
+from tfengine.data.readers.label_sets import names_in
 from tfengine.data.readers.lines import read_lines
 from tfengine.data.tokenizers.base import TokenizerOptions, Vocabulary
 from tfengine.data.tokenizers.cleaning import Cleaning
@@ -30,7 +31,7 @@ _TOKEN_LISTS: dict[str, type[ListTokenizer]] = {
 
 @dataclass(frozen=True)
 class VocabularySource:
-    kind: str  # text, labels, tags or features
+    kind: str  # text, labels, label sets, tags or features
     key: str
     tokenizer: TokenizerOptions  # for text
     generates: bool = True  # whether any task of the run writes text
@@ -66,6 +67,11 @@ class VocabularySource:
             return FeatureCount(next((each.shape[1] for each in arrays if len(each)), 1))
         if self.kind == "labels":
             return Labels.learn(map(str.strip, texts))
+        if self.kind == "label sets":
+            labels = Labels.learn(name for text in texts for name in names_in(text))
+            if not labels.size:
+                raise UsageError(f"No example of {self.key} has a label. Check the column.")
+            return labels
         if self.kind == "tags":
             return Labels.learn(tag for text in texts for tag in text.split())
         options = self.tokenizer
