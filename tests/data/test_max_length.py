@@ -76,6 +76,7 @@ def test_a_wrong_limit_is_refused(limits, cause):
         RawConfig(config(limits, "classifier", [{"text": "a", "label": "b"}])).config()
 
 
+@pytest.mark.slow
 def test_two_fields_share_a_published_models_positions_as_stated(tmp_path):
     publish(tmp_path / "published", "gpt2", "language_model")  # 120 positions, and 90 for the two
     model = {"type": "language_model", "pretrained": str(tmp_path / "published")}

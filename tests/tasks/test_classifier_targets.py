@@ -72,6 +72,7 @@ def test_labels_are_learnt_and_exported(labels_run, tmp_path):
     assert [each["labels"] for each in tfengine.load(folder).predict(texts)] == [*SETS, []]
 
 
+@pytest.mark.slow
 def test_a_run_of_labels_resumes_exactly(labels_run, tmp_path):
     assert_resume_is_exact(labels_run, tmp_path)
 
@@ -92,6 +93,7 @@ def test_labels_in_files_of_predictions_and_scores(labels_run, tmp_path, cli):
         assert scored["log_probability"] == pytest.approx(wanted, rel=1e-2)
 
 
+@pytest.mark.slow
 def test_an_ensemble_of_own_models_takes_each_classs_mean_probability(tmp_path, trusted_model):
     folders = [tmp_path / "a", tmp_path / "b"]
     for seed, folder in enumerate(folders):
@@ -122,6 +124,7 @@ def test_a_model_that_gives_probabilities_is_refused(tmp_path):
         tfengine.train(tmp_path / "run", config)
 
 
+@pytest.mark.slow
 def test_a_value_is_learnt_resumed_and_exported(tmp_path):
     run = trained(tmp_path, "value")
     values = [each["value"] for each in tfengine.predict(run, SENTENCES)]

@@ -48,7 +48,7 @@ def completed(config: Config, written: dict[str, Any]) -> Config:
         stated = task_sections(written)[name]
         sections["objective"] = sections.get("objective") or {"type": task.objectives[0]}
         _fill(sections, stated, task.defaults, "data")
-        _fill_max_length(sections["data"], task, f"{config.prefix(name)}data.max_length")
+        _fill_max_length(sections["data"], task, task.defaults, config.prefix(name))
         if sections["objective"]["type"] == task.objectives[0]:
             _fill(sections, stated, task.defaults, "objective")
         batching = sections["batching"] = sections.get("batching") or {}
@@ -92,9 +92,11 @@ def _fill(
     data[section] |= {k: v for k, v in defaults.get(section, {}).items() if k not in stated}
 
 
-def _fill_max_length(data: dict[str, Any], task: Task, key: str) -> None:
+def _fill_max_length(
+    data: dict[str, Any], task: Task, defaults: Mapping[str, Any], prefix: str
+) -> None:
     """A field that a mapping leaves out keeps its default."""
-    stated, fields = data["max_length"], task.limited_fields
+    stated, fields, key = data["max_length"], task.limited_fields, f"{prefix}data.max_length"
     if not isinstance(stated, dict):
         return
     for name in stated:
@@ -105,7 +107,7 @@ def _fill_max_length(data: dict[str, Any], task: Task, key: str) -> None:
             )
         if name not in fields:
             raise UsageError(f"{key}.{name}: this model has no such field; {nearest(name, fields)}")
-    default = task.defaults.get("data", {}).get("max_length", DEFAULT_MAX_LENGTH)
+    default = defaults.get("data", {}).get("max_length", DEFAULT_MAX_LENGTH)
     data["max_length"] = {name: stated.get(name, limit_of(default, name)) for name in fields}
 
 

@@ -4,7 +4,6 @@ import csv
 import json
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -44,6 +43,7 @@ def table(folder, cells, **options):
         (lambda names: str(set(names)), None),
         (lambda names: str(tuple(names)), None),
         (lambda names: f"[{', '.join(names)}]", None),
+        (lambda names: f"c({json.dumps(names)[1:-1]})" if names else "character(0)", None),
         (", ".join, None),
         (lambda names: ",".join(names * 2) + ",", None),
         ("|".join, "|"),
@@ -56,14 +56,27 @@ def test_a_cell_of_csv(tmp_path, spell, separator):
     assert read(tmp_path, split) == list(map(sorted, SETS))
 
 
-def test_every_format_gives_the_same_examples(tmp_path):
-    frame = pd.DataFrame({"text": TEXTS, "labels": SETS})
+def files_in(folder):
+    return [{"file": path, "text": "text", "labels": "labels"} for path in folder.glob("a.*")]
+
+
+def test_whatever_pandas_holds_or_writes(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame({"text": TEXTS, "labels": SETS})
     frame.to_csv(tmp_path / "a.csv")
     frame.to_excel(tmp_path / "a.xlsx")
     frame.to_json(tmp_path / "a.json")
-    frame.assign(labels=[each or None for each in SETS]).to_json(
-        tmp_path / "a.jsonl", orient="records", lines=True
-    )
+    splits = [
+        *files_in(tmp_path),
+        frame,
+        frame.assign(labels=list(map(set, SETS))),
+        {"file": frame.assign(labels=list(map("/".join, SETS))), "label_separator": "/"},
+    ]
+    assert [read(tmp_path, each) for each in splits] == [list(map(sorted, SETS))] * 6
+
+
+def test_every_format_gives_the_same_examples(tmp_path):
+    rows = [{"text": text, "labels": each or None} for text, each in zip(TEXTS, SETS, strict=True)]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
     names = ["bee", "big cat", "ant"]
     numbered = pa.table({"text": TEXTS, "labels": [list(map(names.index, each)) for each in SETS]})
     features = {"labels": {"_type": "List", "feature": {"_type": "ClassLabel", "names": names}}}
@@ -71,18 +84,11 @@ def test_every_format_gives_the_same_examples(tmp_path):
     pq.write_table(numbered.replace_schema_metadata(metadata), tmp_path / "a.parquet")
     (tmp_path / "texts").write_text("\n".join(TEXTS))
     (tmp_path / "sets").write_text("\n".join(map(",".join, SETS)))
-    splits = [
-        *({"file": path, "text": "text", "labels": "labels"} for path in tmp_path.glob("a.*")),
-        {"text": tmp_path / "texts", "labels": tmp_path / "sets"},
-        frame,
-        {"file": frame.assign(labels=list(map("/".join, SETS))), "label_separator": "/"},
-        frame.to_dict("records"),
-        frame.assign(labels=list(map(set, SETS))),
-    ]
-    assert [read(tmp_path, each) for each in splits] == [list(map(sorted, SETS))] * 10
+    splits = [*files_in(tmp_path), {"text": tmp_path / "texts", "labels": tmp_path / "sets"}, rows]
+    assert [read(tmp_path, each) for each in splits] == [list(map(sorted, SETS))] * 4
 
 
-@given(st.lists(st.text(st.characters(codec="utf-8"), min_size=1).map("x{}y".format), max_size=4))
+@given(st.lists(st.text("a ,|/[]'\"\\\n\0é猫😀\u2028").map("x{}y".format), max_size=4))
 def test_any_names_survive_as_a_list(names):
     cells = {read_label_set(spell(names), "") for spell in (str, json.dumps)}
     assert cells == {cell_of(names[::-1], "labels", "")}
@@ -117,7 +123,8 @@ def test_a_first_row_without_labels_is_not_dropped_as_a_title(tmp_path):
 
 
 def test_classes_have_one_spelling_and_a_batch_has_a_flag_for_each(tmp_path):
-    dev = pd.DataFrame({"text": TEXTS[:2], "labels": [["2.0", "7"], []]})
+    (tmp_path / "dev.tsv").write_text("text\tlabels\nthe ant\t2.0 7\nthe bee\t\n")
+    dev = {"file": tmp_path / "dev.tsv", "text": 0, "labels": 1, "label_separator": "space"}
     data = task_data(tmp_path, table(tmp_path, ["10, 2", "", "2.0", "2,2.0"]), dev=dev)
     assert data.train.schema.target.labels.names == ["2", "10"]
     assert data.train.batch(np.arange(4)).targets.tolist() == [[1, 1], [0, 0], [1, 0], [1, 0]]
