@@ -1,5 +1,6 @@
 """What a model is told about its data."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -68,6 +69,11 @@ class ModelSpec:
     def output_size(self) -> int:
         """A classifier's outputs: one for each class of `label` or `labels`, or one `value`."""
         return self.vocabulary_sizes.get("label") or self.vocabulary_sizes.get("labels", 1)
+
+    @property
+    def initial_logit(self) -> float:
+        """Most examples lack most `labels`. From even odds, a model would first learn just that."""
+        return -math.log(self.vocabulary_sizes.get("labels", 1))
 
     pad_id = property(lambda self: self.special_ids.pad)
     unknown_id = property(lambda self: self.special_ids.unknown)

@@ -42,6 +42,7 @@ class _OnEncoder(keras.Model):
         self.classes = spec.vocabulary_sizes.get(self.target, spec.output_size)
         self.dropout = KerasDropout(options.dropout, dtype="float32")
         self.readout = Linear(self.encoder.width, self.classes)
+        self.readout.bias.assign_add(tf.fill([self.classes], spec.initial_logit))
         self.built = True
 
 
