@@ -144,6 +144,6 @@ def build_head(
     if kind == "tagger":
         return Tagger(encoder, weights.with_head(kind, spec.vocabulary_sizes["tags"], is_kept))
     model = Classifier(encoder, weights.with_head("classifier", spec.output_size, is_kept))
-    if not is_kept:
+    if model.readout.bias is not None and not is_kept:
         model.readout.bias.assign_add(tf.fill([spec.output_size], spec.initial_logit))
     return model

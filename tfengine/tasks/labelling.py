@@ -156,9 +156,16 @@ class Regression(Task):
         }
 
 
+class ClassifierRegression(Regression):
+    """Squared error punishes a Transformer's overfitting much sooner than accuracy does."""
+
+    default_epochs = 3
+    fewest_steps = 300
+
+
 def labelling_of(fields: Collection[str]) -> type[Task]:
     """Chooses what a classifier learns, from the fields that the training data has."""
-    kinds = (Classification, MultiLabelClassification, Regression)
+    kinds = (Classification, MultiLabelClassification, ClassifierRegression)
     return next((kind for kind in kinds if kind.target in fields), Classification)
 
 
