@@ -15,7 +15,7 @@ _SUBFOLDERS = ("", "tok", "multi30k/tok")
 
 def prepare_corpus(data: Path, folder: Path, vocabulary_size: int) -> Files:
     """Finds the files in `data`, learns a BPE model, and writes their pieces into `folder`."""
-    home = _find_files(data)
+    home = find_files(data)
     texts = [read_lines(home / name) for name in _NAMES]
     vocabulary = folder / "bpe.model"
     with vocabulary.open("wb") as model:
@@ -64,7 +64,7 @@ def read_lines(path: Path) -> list[str]:
         raise BenchmarkError(f"Cannot read {path}: {error}") from error
 
 
-def _find_files(data: Path) -> Path:
+def find_files(data: Path) -> Path:
     homes = [data / subfolder for subfolder in _SUBFOLDERS]
     for home in homes:
         if (home / _NAMES[0]).exists():

@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.core.seeds import random_generator
+from tfengine.data.batching import transformation
 from tfengine.data.batching.sampler import BatchingOptions, BatchSampler
 from tfengine.data.columns import Column, rounded_up
 
@@ -19,8 +20,12 @@ def batches(examples: Iterable[Any], *, seed: int = 0, **batching: Any) -> tf.da
 
     An example is a list or an array, or a tuple or dict of those and of scalars. Whatever varies
     in length is padded with zeros. `batching` takes the keys of a config's `batching` section.
+    A `tf.data.Dataset` of examples is read lazily, a pool at a time, and may be endless.
     """
-    options, examples = BatchingOptions(**batching), list(examples)
+    options = BatchingOptions(**batching)
+    if isinstance(examples, tf.data.Dataset):
+        return transformation.batched(examples, options, seed)
+    examples = list(examples)
     if not examples:
         raise ValueError("There are no examples to batch.")
     leaves: list[_Leaf] = []  # `sort_by` needs the written order, and keras.tree sorts keys.

@@ -53,6 +53,19 @@ class BatchingOptions(Options):
     def is_bucketed(self) -> bool:
         return self.shuffle if self.bucket is None else self.bucket
 
+    def sort_keys(self, source: Any, target: Any, longest: Any) -> tuple[Any, Any]:
+        """Gives the first and second key of `sort_by`, from arrays or tensors of widths."""
+        # The difference runs up and down in turns, so that a batch which spans two lengths
+        # joins rows of a like shape.
+        turn = 1 - 2 * (longest // self.pad_to_multiple % 2)
+        return {
+            "longest": (longest, turn * (source - target)),
+            "source": (source, 0),
+            "target": (target, 0),
+            "source_target": (source, target),
+            "target_source": (target, source),
+        }[self.sort_by]
+
     def unused(self) -> dict[str, str]:
         return (
             needing("a token budget", self.max_tokens or not self.size, "token_count")
@@ -139,18 +152,8 @@ class BatchSampler:
 
     def _ranks(self, widths: np.ndarray, span: int) -> np.ndarray:
         """Combines both sort keys into one number from 0. The second takes `span` values."""
-        source, target = widths[:, 0], widths[:, -1]
         longest = functools.reduce(np.maximum, widths.T)
-        # The difference runs up and down in turns, so that a batch which spans two lengths
-        # joins rows of a like shape.
-        turn = 1 - 2 * (longest // self.options.pad_to_multiple % 2)
-        first, second = {
-            "longest": (longest, turn * (source - target)),
-            "source": (source, 0),
-            "target": (target, 0),
-            "source_target": (source, target),
-            "target_source": (target, source),
-        }[self.options.sort_by]
+        first, second = self.options.sort_keys(widths[:, 0], widths[:, -1], longest)
         ranks = first.astype(np.int64) * span + second + self._widest
         return span * (self._widest + 1) - ranks if self.options.descending else ranks
 
