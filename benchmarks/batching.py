@@ -20,7 +20,7 @@ from benchmarks.speed.errors import BenchmarkError
 from tfengine.runtime.devices import start_tensorflow
 
 _PEER = "bucket_by_sequence_length"
-_SETTLING_BATCHES, _ENDLESS_BATCHES = 500, 1500
+_SETTLING_BATCHES, _ENDLESS_BATCHES = 400, 1000
 
 
 class Pass(NamedTuple):
@@ -86,7 +86,9 @@ def compare(datasets: dict[str, Any], examples: int, rounds: int) -> Iterator[st
         )
         if column:
             speed = statistics.median(each[column].seconds / each[0].seconds for each in passes)
-            cpu = statistics.median(each[column].cpu_seconds / each[0].cpu_seconds for each in passes)
+            cpu = statistics.median(
+                each[column].cpu_seconds / each[0].cpu_seconds for each in passes
+            )
             line += f"; tfengine is {speed:.2f} times as fast, or {cpu:.2f} by CPU time"
         yield line
 

@@ -272,12 +272,15 @@ data.train dataset:
     resume: *same_examples
 
 data.train stream:
-  (introduction): An [endless `tf.data.Dataset`](training.md#an-endless-dataset).
+  (introduction): A [`tf.data.Dataset`](training.md#an-endless-dataset) that is read an epoch at a time.
   stream: The function that returns the Dataset, as `package.module:function`.
   fields:
-    text: The keys of each batch, which a model of your own must list.
+    text: The keys of each element, which a model of your own must list.
     default: the family's fields
   batches_per_epoch: How many batches count as one epoch.
+  examples_per_epoch:
+    text: Says that the Dataset yields examples, and how many count as one epoch. The `batching` keys then apply.
+    default: none, for a Dataset of batches
 
 data.dev:
   (introduction): >-

@@ -17,7 +17,6 @@ from tfengine.data.batching.windows import windows_to_train
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Examples
 from tfengine.data.filtering import DatasetStats, check_sampler, for_training
-from tfengine.data.readers.in_memory import StreamOptions
 from tfengine.data.splits import Splits
 from tfengine.tasks.sequences import SPARE_TOKENS
 
@@ -72,9 +71,9 @@ class TaskData:
 
 
 def compiled_shapes(config: Config, task: str) -> int | None:
-    """How many shapes its batches are padded to, if any. Windows and streams keep their own."""
+    """How many shapes its batches are padded to, if any. Windows and given batches have their own."""
     data = config.all_tasks[task].data
-    has_own = data.window or isinstance(data.train, StreamOptions)
+    has_own = data.window or data.comes_in_batches
     return config.train.xla_shapes if config.train.xla and not has_own else None
 
 
@@ -84,7 +83,7 @@ def _batched(
     config, options = builder.config, builder.config.all_tasks[task]
     corpus, stats = for_training(builder.corpus(task, examples), options.data, splits.key)
     batched = windows_to_train(corpus, options.batching)
-    if isinstance(options.data.train, StreamOptions) and batched is corpus:
+    if options.data.comes_in_batches and batched is corpus:
         given = GivenSampler(options.batching, corpus.widths(), batch_numbers=corpus.examples.lines)
         return corpus, stats, corpus, given
     if shapes := compiled_shapes(config, task):

@@ -8,10 +8,13 @@ import numpy as np
 import tensorflow as tf
 
 from tfengine.config.overrides import Keys
+from tfengine.core.console import log
+from tfengine.core.errors import UsageError
 from tfengine.core.imports import import_path_of
 from tfengine.data.examples import Examples
 from tfengine.data.readers.frames import frame_examples, is_frame
 from tfengine.data.readers.in_memory import FEATURES, examples_from
+from tfengine.data.readers.tf_datasets import OpenedDataset
 
 
 class Objects:
@@ -28,7 +31,10 @@ class Objects:
             "dev",
         )
         if is_split and isinstance(value, tf.data.Dataset):
-            return self.plain({"stream": value}, keys)
+            return self._dataset(value, keys)
+        if isinstance(value, Mapping) and isinstance(value.get("stream"), tf.data.Dataset):
+            opened = OpenedDataset(value["stream"], value.get("fields"), ".".join(keys))
+            return self.plain(self._stream(opened, value), keys)
         # A DatasetDict is a mapping, which as `dev` names several dev sets.
         if is_split and is_frame(value) and not (keys[-1] == "dev" and isinstance(value, Mapping)):
             return self._kept(frame_examples(value, {}, ".".join(keys)))
@@ -36,8 +42,7 @@ class Objects:
             options = {name: option for name, option in value.items() if name != "file"}
             return self._kept(frame_examples(value["file"], options, ".".join(keys)))
         if isinstance(value, Mapping):
-            self.has_token_lists |= _streams_tokens(value.get("stream"))
-            return {k: self.plain(v, (*keys, k)) for k, v in _with_stream_fields(value).items()}
+            return {k: self.plain(v, (*keys, k)) for k, v in value.items()}
         if isinstance(value, os.PathLike):
             return os.fspath(value)
         if isinstance(value, np.generic):
@@ -50,6 +55,36 @@ class Objects:
         if isinstance(value, list | tuple):
             return [self.plain(each, (*keys, "")) for each in value]
         return value
+
+    def _dataset(self, dataset: tf.data.Dataset, keys: Keys) -> Any:
+        """Holds a Dataset of examples in memory if it fits, and makes a stream of any other."""
+        key, is_train = ".".join(keys), keys[-2:] == ("data", "train")
+        opened = OpenedDataset(dataset, None, key)
+        if opened.holds_batches(may_be_stream=is_train):
+            if is_train:
+                return self.plain(self._stream(opened, {}), keys)
+            raise UsageError(f"{key} yields batches. Pass its examples, before they are batched.")
+        if opened.is_endless and not is_train:
+            raise UsageError(f"{key} never ends. Remove .repeat(), or add .take(1000).")
+        if opened.read_examples():
+            return self._given(opened.head, key)
+        count, fix = len(opened.head), "If it ends and fits in memory, pass list(dataset)."
+        if not is_train:
+            raise UsageError(f"{key} has over {count:,} examples. Add .take({count}). {fix}")
+        if not opened.is_endless:
+            log.warning(f"{key} has over {count:,} examples, so an epoch is that many. {fix}")
+        return self.plain(self._stream(opened, {"examples_per_epoch": count}), keys)
+
+    def _stream(self, opened: OpenedDataset, section: Mapping[str, Any]) -> dict[str, Any]:
+        first, stream = opened.head[0], {"fields": opened.fields, **section}
+        is_stated = stream.get("examples_per_epoch") or stream.get("batches_per_epoch")
+        if not (is_stated or opened.holds_batches(may_be_stream=True)):
+            opened.read_examples()
+            stream["examples_per_epoch"] = len(opened.head)
+        is_batched = not stream.get("examples_per_epoch")
+        self.has_token_lists |= _streams_tokens(opened.fields, first, is_batched)
+        # A lambda's name tells other processes that they cannot import it.
+        return stream | {"stream": lambda: opened.elements()}
 
     def _given(self, rows: list[Any], key: str) -> Any:
         if not rows or not isinstance(rows[0], Mapping):
@@ -65,19 +100,14 @@ class Objects:
         return {"given": examples.fingerprint, "fields": list(examples.texts)}
 
 
-def _streams_tokens(dataset: Any) -> bool:
-    specs = dataset.element_spec if isinstance(dataset, tf.data.Dataset) else None
-    return isinstance(specs, Mapping) and any(
-        (spec.shape.rank or 0) > 1 and not spec.dtype.is_floating and spec.dtype != tf.bool
-        for name, spec in specs.items()
-        if name != "label"
+def _streams_tokens(fields: Iterable[str], element: Mapping[str, Any], is_batched: bool) -> bool:
+    return any(
+        len(getattr(value, "shape", ())) > is_batched and not _is_signal_or_mask(value)
+        for name, value in element.items()
+        if name in fields and name != "label"
     )
 
 
-def _with_stream_fields(section: Mapping[str, Any]) -> Mapping[str, Any]:
-    dataset = section.get("stream")
-    if not isinstance(dataset, tf.data.Dataset):
-        return section
-    names = dataset.element_spec if isinstance(dataset.element_spec, Mapping) else ()
-    fields = [name for name in names if not name.endswith("_mask")]
-    return {"fields": fields, **section, "stream": lambda: dataset}
+def _is_signal_or_mask(value: Any) -> bool:
+    dtype = tf.as_dtype(value.dtype)
+    return dtype.is_floating or dtype.is_bool

@@ -134,6 +134,10 @@ class DataOptions(Options):
         """Whether each epoch may have other training data."""
         return self.regenerate is not None or isinstance(self.train, StreamOptions)
 
+    @property
+    def comes_in_batches(self) -> bool:
+        return isinstance(self.train, StreamOptions) and not self.train.examples_per_epoch
+
     @model_validator(mode="after")
     def _changing_data_stands_alone(self) -> Self:
         if self.changes and isinstance(self.dev, HeldOut):

@@ -17,7 +17,8 @@ def group_by_batches(
         raise ValueError(f"batch_size must be positive, not {batch_size}.")
     remaining = iter(items)
     batches: Iterator[list[Item]] = iter(lambda: list(itertools.islice(remaining, batch_size)), [])
-    return (batch for batch in batches if not truncate or len(batch) == batch_size)
+    # A generator would keep the last batch in memory while it makes the next.
+    return filter(lambda batch: not truncate or len(batch) == batch_size, batches)
 
 
 def epochs(

@@ -1,5 +1,6 @@
 """The tensors of a Dataset's examples, joined without padding and padded for a batch."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from tfengine.data.columns import rounded_up
 Rows = Any  # one leaf of many examples: a RaggedTensor if its shape varies, or else a Tensor
 
 _STRING_OVERHEAD = 24  # bytes
+_LONG_TEXT, _LONG_SIGNAL = 2**12, 2**20  # positions
 
 
 class Leaf:
@@ -21,11 +23,12 @@ class Leaf:
         self._multiple = multiple
         self.is_uneven = None in self._shape
 
-    @property
-    def position_bytes(self) -> int:
-        """What one position takes, as far as the shape tells."""
-        frame = self._shape if self.is_uneven else self._shape[1:]
-        return self.dtype.size * tf.TensorShape([size or 1 for size in frame]).num_elements()
+    def likely_bytes(self, max_tokens: int | None) -> int:
+        """Estimates what a long example takes, before any has been read."""
+        frame = self.dtype.size * math.prod(size or 1 for size in self._shape)
+        if not self.is_uneven:
+            return frame
+        return frame * (max_tokens or (_LONG_SIGNAL if self.dtype.is_floating else _LONG_TEXT))
 
     def widths(self, rows: Rows) -> tf.Tensor:
         """Gives the positions that each example takes when it is alone, as int64."""
@@ -103,6 +106,8 @@ def with_known_ranks(dataset: tf.data.Dataset) -> tf.data.Dataset:
 
     @tf.autograph.experimental.do_not_convert
     def example(*parts: Any) -> Any:
-        return tf.nest.pack_sequence_as(structure, list(map(shaped, tf.nest.flatten(parts), shapes)))
+        return tf.nest.pack_sequence_as(
+            structure, list(map(shaped, tf.nest.flatten(parts), shapes))
+        )
 
     return dataset.map(example)

@@ -18,11 +18,25 @@ as_written = tf.autograph.experimental.do_not_convert
 
 
 def chunks_of(dataset: tf.data.Dataset, size: int, drop_remainder: bool = False) -> tf.data.Dataset:
-    """Joins this many examples at a time. Whatever varies in shape becomes ragged."""
-    dense = (s for s in tf.nest.flatten(dataset.element_spec) if isinstance(s, tf.TensorSpec))
-    if all(spec.shape.is_fully_defined() for spec in dense):
-        return dataset.batch(size, drop_remainder)  # This calls no function for each example.
-    return dataset.ragged_batch(size, drop_remainder)
+    """Joins this many examples at a time. A chunk is a tuple of leaves."""
+
+    @as_written
+    def chunk(*window: Any) -> tuple[Rows, ...]:
+        return tuple(_joined(leaf, size) for leaf in tf.nest.flatten(window))
+
+    return dataset.window(size, drop_remainder=drop_remainder).map(chunk)
+
+
+def _joined(leaf: tf.data.Dataset, size: int) -> Rows:
+    """Avoids `ragged_batch` where it can, whose function call for each example is most of the cost."""
+    spec = leaf.element_spec
+    if isinstance(spec, tf.RaggedTensorSpec) or spec.shape.is_fully_defined():
+        return leaf.batch(size).get_single_element()
+    if spec.shape.rank > 1:
+        return leaf.ragged_batch(size).get_single_element()
+    sparse = leaf.sparse_batch(size, [None]).get_single_element()
+    rows, count = sparse.indices[:, 0], sparse.dense_shape[0]
+    return tf.RaggedTensor.from_value_rowids(sparse.values, rows, count, validate=False)
 
 
 def pools_of(
@@ -31,8 +45,7 @@ def pools_of(
     """Joins chunks in order until their weights reach the limit. A pool is a tuple of leaves."""
 
     @as_written
-    def weighed(*chunk: Any) -> Any:
-        leaves = tf.nest.flatten(chunk)
+    def weighed(*leaves: Rows) -> Any:
         return tuple(map(_parts, leaves)), tf.cast(weigh(leaves), tf.float64)
 
     chunks = chunks.map(weighed)

@@ -50,7 +50,7 @@ class _Batcher:
         options = self._options
         if self._size and not (options.shuffle or options.is_bucketed):
             chunks = chunks_of(dataset, self._size, options.exact)
-            return chunks.map(as_written(lambda *chunk: self._padded(tf.nest.flatten(chunk))))
+            return chunks.map(as_written(lambda *chunk: self._padded(chunk)))
         chunks = chunks_of(dataset, self._chunk_size())
         pools = pools_of(chunks, self._weight, options.sort_window or _POOL_BATCHES)
         draws = tf.data.Dataset.random(self._seed, rerandomize_each_iteration=True)
@@ -61,10 +61,11 @@ class _Batcher:
     def _chunk_size(self) -> int:
         """Whole batches if they have one size, so that only the last pool has a short one."""
         options = self._options
-        if not options.max_tokens:
-            return options.size or options.average_size or 1
-        longest = options.max_tokens * sum(leaf.position_bytes for leaf in self._leaves)
-        return max(1, min(_POOL_BYTES // longest, _MOST_IN_A_CHUNK))
+        size = 1 if options.max_tokens else options.size or options.average_size or 1
+        if options.sort_window and not options.max_tokens:
+            return size
+        largest = sum(leaf.likely_bytes(options.max_tokens) for leaf in self._leaves)
+        return size * max(1, min(_POOL_BYTES // largest, _MOST_IN_A_CHUNK) // size)
 
     def _weight(self, chunk: Sequence[Rows]) -> tf.Tensor:
         """Says how many of a pool's batches the chunk counts as."""

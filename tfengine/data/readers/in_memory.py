@@ -10,7 +10,8 @@ import tensorflow as tf
 
 from tfengine.core.errors import RunError, UsageError
 from tfengine.core.imports import ImportPath, wrap_user_errors
-from tfengine.core.options import Options, PositiveInt
+from tfengine.core.options import Options, PositiveInt, needing
+from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.examples import Cell, Examples
 
 FEATURES = "features"
@@ -25,13 +26,19 @@ class GivenOptions(Options):
 
 
 class StreamOptions(Options):
-    stream: ImportPath  # a function that returns an endless Dataset of batches
+    stream: ImportPath  # a function that returns an endless Dataset of batches, or one of examples
     fields: tuple[str, ...] = ()
     batches_per_epoch: PositiveInt = 1000
+    examples_per_epoch: PositiveInt | None = None  # set if it yields examples
+
+    def unused(self) -> dict[str, str]:
+        return needing("a stream of batches", not self.examples_per_epoch, "batches_per_epoch")
 
 
 def cell_of(value: Any, field: str, place: str) -> Cell:
     """Converts a value to text, joining a list's tokens with spaces. Features stay numbers."""
+    if isinstance(value, tf.SparseTensor):
+        value = tf.sparse.to_dense(value)
     if isinstance(value, tf.Tensor):
         value = value.numpy()
     if isinstance(value, bytes):
@@ -74,33 +81,39 @@ def examples_from(rows: Iterable[Any], origin: str) -> Examples:
 
 
 class Stream:
-    """Cuts a Dataset into epochs. An example's line is the number of its batch."""
+    """Cuts a Dataset into epochs. An example's line is the number of its element."""
 
     def __init__(self, make: Callable[[], Any], options: StreamOptions, key: str) -> None:
         self._options = options
         self._key = key
+        self._origin = key if options.examples_per_epoch else f"{key}, batch"
+        count = options.examples_per_epoch or options.batches_per_epoch
         with wrap_user_errors(f"{key}.stream"):
-            self._batches = enumerate(make(), start=1)
+            elements = _repeated(make) if options.examples_per_epoch else make()
+            self._epochs = group_by_batches(enumerate(elements, start=1), count, truncate=True)
         self._next_epoch = 1
 
     def epoch(self, epoch: int) -> Examples:
         """Reads an epoch's examples, skipping any earlier epochs that have not been read."""
-        count, fields = self._options.batches_per_epoch, self._options.fields
-        skipped, self._next_epoch = (epoch - self._next_epoch) * count, epoch + 1
+        skipped, self._next_epoch = epoch - self._next_epoch, epoch + 1
         failure = RunError if epoch > 1 else UsageError
         with wrap_user_errors(f"{self._key}.stream", kind=failure):
-            batches = list(itertools.islice(self._batches, skipped, skipped + count))
-            rows = [(number, row) for number, batch in batches for row in self._rows(number, batch)]
-        if len(batches) < count:
-            raise failure(
-                f"{self._key}.stream ended in epoch {epoch}. It must be endless: add .repeat()."
-            )
-        return Examples.of(rows, dict.fromkeys(fields, f"{self._key}, batch"))
+            elements = next(itertools.islice(self._epochs, skipped, None), [])
+            rows = [(number, row) for number, each in elements for row in self._rows(number, each)]
+        if not elements:
+            fix = "It must be endless: add .repeat()."
+            if not self._options.examples_per_epoch:
+                fix += " Or pass its examples, before they are batched."
+            raise failure(f"{self._key}.stream ended in epoch {epoch}. {fix}")
+        return Examples.of(rows, dict.fromkeys(self._options.fields, self._origin))
 
     def _rows(self, number: int, batch: Any) -> Iterator[list[Cell]]:
-        fields, place = self._options.fields, f"{self._key}, batch:{number}"
+        fields, place = self._options.fields, f"{self._origin}:{number}"
         if not isinstance(batch, Mapping) or not batch.keys() >= set(fields):
             raise UsageError(f"{place}: expected a dict with the fields {', '.join(fields)}.")
+        if self._options.examples_per_epoch:
+            yield [cell_of(batch[name], name, place) for name in fields]
+            return
         columns = {name: _rows_of(batch, name, place) for name in fields}
         if "tags" in columns and "text" in columns:  # The tag 0 is no padding.
             words = (len(str(cell_of(text, "text", place)).split()) for text in columns["text"])
@@ -110,6 +123,13 @@ class Stream:
             yield [cell_of(value, name, place) for name, value in zip(fields, row, strict=True)]
 
 
+def _repeated(make: Callable[[], Iterable[Any]]) -> Iterator[Any]:
+    """Starts a Dataset again whenever it ends, until a pass is empty."""
+    while (first := next(elements := iter(make()), None)) is not None:
+        yield first
+        yield from elements
+
+
 def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
     """Cuts a field of a batch into rows. Without a mask, trailing zeros and blanks are padding."""
     values, mask = batch[field], batch.get(f"{field}_mask")
@@ -117,7 +137,9 @@ def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
         return values.to_list()
     values = np.asarray(values)
     if values.ndim == 0:
-        raise UsageError(f"{place}: the stream yields single examples. Batch them.")
+        raise UsageError(
+            f"{place}: the stream yields single examples. Set examples_per_epoch beside `stream`."
+        )
     if mask is not None:
         return [row[real] for row, real in zip(values, np.asarray(mask, bool), strict=True)]
     if values.ndim != 2 or values.dtype.kind == "f" or field in _NEVER_TRIMMED:
