@@ -149,6 +149,16 @@ def test_each_pass_is_a_new_epoch_and_a_seed_repeats_them():
     assert first != second and sorted(first) == sorted(second)
 
 
+def test_an_iterator_goes_on_from_its_checkpoint(tmp_path):
+    batches = iter(tfengine.batches(counting(400), max_tokens=32, sort_window=8))
+    next(batches)
+    checkpoint = tf.train.Checkpoint(batches=batches)
+    path = checkpoint.save(tmp_path / "checkpoint")
+    rest = [numbers.numpy().tolist() for _, numbers in batches]
+    checkpoint.restore(path)
+    assert rest and [numbers.numpy().tolist() for _, numbers in batches] == rest
+
+
 def test_large_examples_make_small_pools(monkeypatch):
     monkeypatch.setattr(transformation, "_POOL_BYTES", 40_000)
     frames = tf.data.Dataset.range(60).map(lambda n: (tf.ones([9 + n % 2, 100]), n))

@@ -21,22 +21,26 @@ def chunks_of(dataset: tf.data.Dataset, size: int, drop_remainder: bool = False)
     """Joins this many examples at a time. A chunk is a tuple of leaves."""
 
     @as_written
-    def chunk(*window: Any) -> tuple[Rows, ...]:
-        return tuple(_joined(leaf, size) for leaf in tf.nest.flatten(window))
+    def chunk(*window: Any) -> tf.data.Dataset:
+        return tf.data.Dataset.zip(tuple(_joined(leaf, size) for leaf in tf.nest.flatten(window)))
 
-    return dataset.window(size, drop_remainder=drop_remainder).map(chunk)
+    chunks = dataset.window(size, drop_remainder=drop_remainder).flat_map(chunk)
+    return chunks.map(as_written(lambda *leaves: tuple(map(_ragged_if_sparse, leaves))))
 
 
-def _joined(leaf: tf.data.Dataset, size: int) -> Rows:
-    """Avoids `ragged_batch` where it can, whose function call for each example is most of the cost."""
+def _joined(leaf: tf.data.Dataset, size: int) -> tf.data.Dataset:
+    """Avoids `ragged_batch` where it can. Its function call for each example is slow."""
     spec = leaf.element_spec
     if isinstance(spec, tf.RaggedTensorSpec) or spec.shape.is_fully_defined():
-        return leaf.batch(size).get_single_element()
-    if spec.shape.rank > 1:
-        return leaf.ragged_batch(size).get_single_element()
-    sparse = leaf.sparse_batch(size, [None]).get_single_element()
-    rows, count = sparse.indices[:, 0], sparse.dense_shape[0]
-    return tf.RaggedTensor.from_value_rowids(sparse.values, rows, count, validate=False)
+        return leaf.batch(size)
+    return leaf.ragged_batch(size) if spec.shape.rank > 1 else leaf.sparse_batch(size, [None])
+
+
+def _ragged_if_sparse(rows: Rows | tf.SparseTensor) -> Rows:
+    if not isinstance(rows, tf.SparseTensor):
+        return rows
+    numbers, count = rows.indices[:, 0], rows.dense_shape[0]
+    return tf.RaggedTensor.from_value_rowids(rows.values, numbers, count, validate=False)
 
 
 def pools_of(

@@ -54,8 +54,8 @@ class _Batcher:
         chunks = chunks_of(dataset, self._chunk_size())
         pools = pools_of(chunks, self._weight, options.sort_window or _POOL_BATCHES)
         draws = tf.data.Dataset.random(self._seed, rerandomize_each_iteration=True)
-        # The next pool fills while this one is trained on.
-        numbered = tf.data.Dataset.zip(pools.prefetch(1), draws).enumerate()
+        # No pool is prefetched: Python hangs at exit while a thread still reads a generator.
+        numbered = tf.data.Dataset.zip(pools, draws).enumerate()
         return numbered.flat_map(as_written(lambda number, drawn: self._batches(number, *drawn)))
 
     def _chunk_size(self) -> int:
