@@ -366,7 +366,7 @@ batching:
   sort_by: The length by which examples are bucketed, with ties falling at random; `longest` is the longer side, then the difference.
   sort_window:
     text: Sorts the examples of this many batches at a time.
-    default: the whole epoch
+    default: the whole epoch, or [a pool](batching.md#batch-a-dataset) when `tfengine.batches` reads a Dataset
   descending: Sorts the longest first, which shows when `shuffle` is false.
   repack: Forms new batches for each epoch; if false, only the order of the batches is shuffled.
   autobatch: Runs the batches of one update as a single batch.

@@ -19,8 +19,7 @@ TEXT = tf.TensorSpec([], tf.string)
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(tf_datasets, "_MOST_OF_UNKNOWN_LENGTH", 48)
-    monkeypatch.setattr(tf_datasets, "_MOST_OF_ENDLESS", 24)
+    monkeypatch.setattr(tf_datasets, "_MOST_EXAMPLES", 24)
 
 
 def pairs(count, seed=0):
@@ -43,6 +42,7 @@ def split_of(value, name="train"):
     return Objects().plain(value, ("data", name))
 
 
+@pytest.mark.usefixtures("trusted_model")
 def test_a_dataset_trains_as_its_files_do_even_across_a_crash(tmp_path, finished_run):
     options = runs.config(tmp_path)
     options["data"] |= {"train": pairs(40), "dev": pairs(10, seed=1).filter(lambda _: True)}
@@ -50,6 +50,7 @@ def test_a_dataset_trains_as_its_files_do_even_across_a_crash(tmp_path, finished
     runs.assert_same_run(tmp_path / "run", finished_run)
 
 
+@pytest.mark.usefixtures("trusted_model")
 def test_an_endless_dataset_is_bucketed_and_resumes_exactly(tmp_path):
     def example(number):
         ids = tf.range(1, 2 + number % 4)
@@ -70,12 +71,12 @@ def test_a_generator_that_goes_on_is_read_once_an_epoch_at_a_time(messages):
     examples = numbered()
     signature = {"text": TEXT, "label": tf.TensorSpec([], tf.int32)}
     split = split_of(tf.data.Dataset.from_generator(lambda: examples, output_signature=signature))
-    assert split["examples_per_epoch"] == 48 and "pass list(dataset)" in messages[0]
+    assert split["examples_per_epoch"] == 24 and "pass list(dataset)" in messages[0]
     options = StreamOptions(**split)
     stream = Stream(Importer()(options.stream, ""), options, "data.train")
     for epoch in (1, 2, 4):
         labels = list(map(int, stream.epoch(epoch).texts["label"]))
-        assert labels == list(range(48 * (epoch - 1), 48 * epoch))
+        assert labels == list(range(24 * (epoch - 1), 24 * epoch))
 
 
 def test_large_examples_make_a_short_epoch(monkeypatch):
@@ -118,7 +119,7 @@ def test_batches_are_told_from_examples(elements, are_batches):
     ("name", "make", "message"),
     [
         ("dev", lambda: pairs(3).repeat(), "data.dev never ends. Remove .repeat"),
-        ("dev", lambda: generated(numbered), r"data.dev has over 48 examples. Add .take\(48\)"),
+        ("dev", lambda: generated(numbered), r"data.dev has over 24 examples. Add .take\(24\)"),
         ("dev", lambda: pairs(9).batch(3), "data.dev yields batches"),
         ("train", lambda: pairs(3).take(0), "data.train is empty"),
         ("train", lambda: tf.data.Dataset.from_tensors(("a", 1)), "must yield dicts of fields"),

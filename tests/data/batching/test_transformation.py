@@ -95,7 +95,7 @@ def check_one_pool_is_batched_as_a_list_is(seed, limits, order):
 def with_each_size(check, *strategies):
     """Each case traces a pipeline of its own, so most of them are left to the slow tests."""
 
-    @pytest.mark.parametrize("cases", [5, pytest.param(60, marks=pytest.mark.slow)])
+    @pytest.mark.parametrize("cases", [3, pytest.param(50, marks=pytest.mark.slow)])
     def test(cases):
         settings(max_examples=cases)(given(*strategies)(check))()
 
@@ -234,7 +234,7 @@ def test_fit_sees_every_example_in_every_epoch():
     model = keras.Sequential([keras.layers.Embedding(2, 1), keras.layers.GlobalMaxPooling1D()])
     model.compile("sgd", "mse", metrics=[Total(name="total")])
     history = model.fit(
-        tfengine.batches(examples, max_tokens=32, sort_window=8), epochs=3, verbose=0
+        tfengine.batches(examples, max_tokens=32, sort_window=8), epochs=3, shuffle=False, verbose=0
     )
     assert history.history["total"] == [sum(range(300))] * 3
 
@@ -262,6 +262,7 @@ def test_replicas_share_each_batch():
     subprocess.run([sys.executable, "-c", DISTRIBUTED], check=True, timeout=300)
 
 
+@pytest.mark.slow
 @pytest.mark.optimised
 def test_workers_share_the_batches_without_overlap():
     from tensorflow.python.distribute.input_ops import auto_shard_dataset

@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from tfengine.core.errors import UsageError
 from tfengine.core.imports import wrap_user_errors
+from tfengine.data.progress import progress
 from tfengine.data.readers.in_memory import FEATURES
 
-# What is held in memory at once. The less likely a Dataset is to end, the sooner training starts.
-_MOST_EXAMPLES, _MOST_OF_UNKNOWN_LENGTH, _MOST_OF_ENDLESS = 1_000_000, 100_000, 32_000
-_MOST_BYTES = 500_000_000
+# What is held in memory at once. Training must start soon even if a Dataset never ends.
+_MOST_IF_COUNTED, _MOST_EXAMPLES, _MOST_BYTES = 1_000_000, 50_000, 500_000_000
 _ELEMENTS_TO_JUDGE = 16
 _ONE_FOR_AN_EXAMPLE = {"label", "value", "weight"}
 
@@ -63,17 +63,17 @@ class OpenedDataset:
 
     def read_examples(self) -> bool:
         """Reads examples into `head`, up to the limits. Says whether that is all of them."""
-        most = _MOST_OF_ENDLESS if self.is_endless else _MOST_OF_UNKNOWN_LENGTH
-        if 0 <= self._cardinality <= _MOST_EXAMPLES:
-            most = _MOST_EXAMPLES
-        elements, self.head, size = self.elements(), [], 0
-        with wrap_user_errors(f"Reading {self._key}"):
+        is_counted = 0 <= self._cardinality <= _MOST_IF_COUNTED
+        most = self._cardinality if is_counted else _MOST_EXAMPLES
+        elements, size, activity = self.elements(), 0, f"Reading {self._key}"
+        with wrap_user_errors(activity), progress(activity, most) as show:
             for element in elements:
                 if len(self.head) == most or size >= _MOST_BYTES:
                     self._rest = itertools.chain([element], elements)
                     return False
                 self.head.append({name: _as_array(element[name]) for name in self._present})
                 size += sum(map(_bytes_in, self.head[-1].values()))
+                show(len(self.head))
         return True
 
     def elements(self) -> Iterable[Any]:
