@@ -75,7 +75,7 @@ def timed_pass(dataset: Any) -> Pass:
 
 
 def compare(datasets: dict[str, Any], examples: int, rounds: int) -> Iterator[str]:
-    """Times a pass over each in turns, after one that warms up. The first is set against the rest."""
+    """Times a pass over each in turns, after one that warms up. The first is tfengine's."""
     passes = [[timed_pass(each) for each in datasets.values()] for _ in range(rounds + 1)][1:]
     for column, name in enumerate(datasets):
         own = [each[column] for each in passes]

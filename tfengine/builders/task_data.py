@@ -71,7 +71,7 @@ class TaskData:
 
 
 def compiled_shapes(config: Config, task: str) -> int | None:
-    """How many shapes its batches are padded to, if any. Windows and given batches have their own."""
+    """How many shapes its batches are padded to, if any. Windows and given batches keep theirs."""
     data = config.all_tasks[task].data
     has_own = data.window or data.comes_in_batches
     return config.train.xla_shapes if config.train.xla and not has_own else None

@@ -137,6 +137,7 @@ def test_an_endless_dataset_is_batched_by_graph_ops_alone():
     assert len(set(numbers)) == len(numbers) and set(range(256)) <= set(numbers)
 
 
+@pytest.mark.slow
 def test_each_pass_is_a_new_epoch_and_a_seed_repeats_them():
     def passes(**options):
         dataset = tfengine.batches(counting(70), max_tokens=16, **options)
@@ -149,6 +150,7 @@ def test_each_pass_is_a_new_epoch_and_a_seed_repeats_them():
     assert first != second and sorted(first) == sorted(second)
 
 
+@pytest.mark.slow
 def test_an_iterator_goes_on_from_its_checkpoint(tmp_path):
     batches = iter(tfengine.batches(counting(400), max_tokens=32, sort_window=8))
     next(batches)
@@ -254,6 +256,13 @@ for options in ({"max_tokens": 32, "sort_window": 8}, {"size": 10, "exact": True
     first, second = ([int(n) for shards in each for s in shards for n in s] for each in passes)
     assert sorted(first) == sorted(second) == list(range(300)) and first != second
     assert all(0 <= len(a) - len(b) <= 1 for a, b in passes[0])
+
+import keras
+with strategy.scope():
+    model = keras.Sequential([keras.layers.Embedding(8, 1), keras.layers.GlobalMaxPooling1D()])
+    model.compile("sgd", "mse")
+losses = model.fit(tfengine.batches(examples, max_tokens=64), epochs=2, verbose=0).history["loss"]
+assert losses[1] < losses[0]
 """
 
 

@@ -66,7 +66,7 @@ def bytes_of(rows: Rows) -> tf.Tensor:
 
 
 def written_order(structure: Any) -> list[int]:
-    """Lists the places of the leaves in `tf.nest.flatten`, which sorts keys, as they were written."""
+    """Lists each leaf's place in `tf.nest.flatten`, which sorts keys, in the written order."""
 
     def walk(node: Any) -> Iterator[int]:
         if not isinstance(node, Mapping | tuple):
