@@ -275,12 +275,15 @@ data.train dataset:
     resume: *same_examples
 
 data.train stream:
-  (introduction): An [endless `tf.data.Dataset`](training.md#an-endless-dataset).
+  (introduction): A [`tf.data.Dataset`](training.md#an-endless-dataset) that is read an epoch at a time.
   stream: The function that returns the Dataset, as `package.module:function`.
   fields:
-    text: The keys of each batch, which a model of your own must list.
+    text: The keys of each element, which a model of your own must list.
     default: the family's fields
   batches_per_epoch: How many batches count as one epoch.
+  examples_per_epoch:
+    text: Says that the Dataset yields examples, and how many count as one epoch. The `batching` keys then apply.
+    default: none, for a Dataset of batches
 
 data.dev:
   (introduction): >-
@@ -366,7 +369,7 @@ batching:
   sort_by: The length by which examples are bucketed, with ties falling at random; `longest` is the longer side, then the difference.
   sort_window:
     text: Sorts the examples of this many batches at a time.
-    default: the whole epoch
+    default: the whole epoch, or [a pool](batching.md#batch-a-dataset) when `tfengine.batches` reads a Dataset
   descending: Sorts the longest first, which shows when `shuffle` is false.
   repack: Forms new batches for each epoch; if false, only the order of the batches is shuffled.
   autobatch: Runs the batches of one update as a single batch.
