@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import tfengine
 from tests.support import runs
+from tests.support.models import Pooled
 from tests.test_families import BLOCKS, SENTENCES, serve
 from tfengine.data.readers.label_sets import label_set
 from tfengine.evaluation import class_metrics
@@ -116,6 +117,19 @@ def with_sigmoid(spec):
             keras.layers.Dense(spec.vocabulary_sizes["labels"], "sigmoid"),
         ]
     )
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_labels_beside_another_target_are_an_input_like_any_other(tmp_path, in_memory):
+    outputs = []
+    for name in ("words", "labels"):
+        rows = [{name: text.split(), "label": len(text) > 12} for text in SENTENCES]
+        (path := tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        train = rows if in_memory else {"file": path, name: name, "label": "label"}
+        config = {"model": {"factory": Pooled}, "data": {"train": train, "tokenizer": "words"}}
+        tfengine.train(tmp_path / name, config | {"train": {"max_steps": 2}})
+        outputs.append(tfengine.predict(tmp_path / name, rows))
+    assert outputs[0] == outputs[1]
 
 
 def test_a_model_that_gives_probabilities_is_refused(tmp_path):

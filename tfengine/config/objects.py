@@ -1,7 +1,7 @@
 """Python objects in a config: functions, examples and tables in memory, and Datasets."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from tfengine.data.examples import Examples
 from tfengine.data.readers.frames import frame_examples, is_frame
 from tfengine.data.readers.in_memory import FEATURES, examples_from
 from tfengine.data.readers.label_sets import LABELS
+from tfengine.data.readers.options import has_label_sets
 from tfengine.data.readers.tf_datasets import OpenedDataset
 
 
@@ -91,8 +92,9 @@ class Objects:
         if not rows or not isinstance(rows[0], Mapping):
             return rows  # for validation to refuse
         examples = examples_from(rows, key)
+        others = (FEATURES, LABELS) if has_label_sets(rows[0]) else (FEATURES,)
         self.has_token_lists |= any(
-            name not in (FEATURES, LABELS) and np.ndim(value) > 0 for name, value in rows[0].items()
+            name not in others and np.ndim(value) > 0 for name, value in rows[0].items()
         )
         return self._kept(examples)
 
@@ -101,11 +103,12 @@ class Objects:
         return {"given": examples.fingerprint, "fields": list(examples.texts)}
 
 
-def _streams_tokens(fields: Iterable[str], element: Mapping[str, Any], is_batched: bool) -> bool:
+def _streams_tokens(fields: Collection[str], element: Mapping[str, Any], is_batched: bool) -> bool:
+    target = LABELS if has_label_sets(fields) else "label"
     return any(
         len(getattr(value, "shape", ())) > is_batched and not _is_signal_or_mask(value)
         for name, value in element.items()
-        if name in fields and name not in ("label", LABELS)
+        if name in fields and name != target
     )
 
 

@@ -34,6 +34,7 @@ def is_export(folder: Path) -> bool:
 
 class ExportedModel:
     training_split = None  # An export does not record it.
+    reads_label_sets = False
 
     def __init__(self, folder: Path) -> None:
         description = records.read_record(folder / _DESCRIPTION, "Export the run again.")

@@ -200,13 +200,16 @@ def _check_is_a_list(inputs: Iterable[Any]) -> None:
 def _rows_of(inputs: Iterable[Any], model: _Model) -> Iterator[Row]:
     _check_is_a_list(inputs)
     if is_frame(inputs):
-        return frame_inputs(inputs, model.fields, model.training_split, _INPUTS)
-    return ((n, _cells_of(each, model.fields, n)) for n, each in enumerate(inputs, start=1))
+        return frame_inputs(
+            inputs, model.fields, model.training_split, _INPUTS, model.reads_label_sets
+        )
+    return ((n, _cells_of(each, model, n)) for n, each in enumerate(inputs, start=1))
 
 
-def _cells_of(example: Any, fields: Sequence[str], number: int) -> list[Cell]:
+def _cells_of(example: Any, model: _Model, number: int) -> list[Cell]:
+    fields, place = model.fields, f"{_INPUTS}:{number}"
     if not isinstance(example, Mapping) and len(fields) == 1:
         example = {fields[0]: example}
     if not isinstance(example, Mapping) or not example.keys() >= set(fields):
-        raise UsageError(f"{_INPUTS}:{number}: expected a dict with {' and '.join(fields)}.")
-    return [cell_of(example[field], field, f"{_INPUTS}:{number}") for field in fields]
+        raise UsageError(f"{place}: expected a dict with {' and '.join(fields)}.")
+    return [cell_of(example[field], field, place, model.reads_label_sets) for field in fields]

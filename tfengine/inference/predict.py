@@ -16,7 +16,7 @@ from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
 from tfengine.data.lengths import MaxLength, key_of, limit_of
-from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.options import SplitOptions, has_label_sets
 from tfengine.data.schema import Schema
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
 from tfengine.inference.lengths import longest_answered, longest_batched
@@ -51,6 +51,7 @@ class InferenceModel:
         self.main = self._predictor.main
         self.classes = self._predictor.classes
         self.fields = self.task.scored_fields if self.reads_targets else tuple(self.schema.inputs)
+        self.reads_label_sets = self.reads_targets and has_label_sets(self.fields)
         served = self.task.served_inputs(builder.config.decode)
         # By field: the one whose limit it has, and the most tokens that are answered and batched.
         self._like = {name: served.get(name, name) for name in self.fields}

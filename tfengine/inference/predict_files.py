@@ -50,7 +50,13 @@ def predict_file(
 
     def read() -> Inputs:
         return read_inputs(
-            source, model.training_split, model.fields, input_form, encoding, sheet=sheet
+            source,
+            model.training_split,
+            model.fields,
+            input_form,
+            encoding,
+            sheet=sheet,
+            label_sets=model.reads_label_sets,
         )
 
     given = read()

@@ -14,6 +14,8 @@ from tfengine.core.imports import Importer, ImportPath, wrap_user_errors
 from tfengine.core.options import Fixed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.readers.label_sets import LABELS
+from tfengine.data.readers.options import has_label_sets
 from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
 from tfengine.models.pretrained.options import FineTuningOptions
@@ -50,8 +52,9 @@ def custom_task(
     options: CustomOptions, fields: Collection[str], importer: Importer, key: str
 ) -> Task:
     """Chooses the kind of task from the `fields` that the data names under `key`."""
-    targets = [name for name in fields if name in _KINDS]
-    inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
+    kinds = _KINDS.keys() if has_label_sets(fields) else _KINDS.keys() - {LABELS}
+    targets = [name for name in fields if name in kinds]
+    inputs = tuple(sorted(name for name in fields if name not in (*kinds, WEIGHT, ID)))
     if len(targets) != 1 or not inputs:
         raise UsageError(
             f"{key} has the fields {', '.join(fields) or '(none listed)'}. Your own model needs "

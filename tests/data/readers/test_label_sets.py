@@ -91,7 +91,7 @@ def test_every_format_gives_the_same_examples(tmp_path):
 @given(st.lists(st.text("a ,|/[]'\"\\\n\0é猫😀\u2028").map("x{}y".format), max_size=4))
 def test_any_names_survive_as_a_list(names):
     cells = {read_label_set(spell(names), "") for spell in (str, json.dumps)}
-    assert cells == {cell_of(names[::-1], "labels", "")}
+    assert cells == {cell_of(names[::-1], "labels", "", label_sets=True)}
     assert sorted(names_in(cells.pop())) == sorted(set(names))
 
 

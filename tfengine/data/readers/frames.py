@@ -10,7 +10,7 @@ from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
 from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.names import excerpt, matching_positions
-from tfengine.data.readers.options import Column, SplitOptions, separator_of_labels
+from tfengine.data.readers.options import Column, SplitOptions, has_label_sets, separator_of_labels
 from tfengine.data.readers.rows import Row
 from tfengine.data.readers.split import tidied
 from tfengine.data.readers.typed import plain
@@ -48,11 +48,11 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
         file=key,
         as_written=options.get("as_written"),
         label_separator=_label_separator(options, key),
-    )
+    ).model_copy(update=columns)
     rows = _rows(source, split, columns, key)
     if not split.as_written:
         rows = tidied(rows, dict.fromkeys(columns, key), key, has_numbers=True)
-    if LABELS in columns:
+    if has_label_sets(columns):
         rows = with_label_sets(rows, list(columns).index(LABELS), key, split, key)
     read = Examples.of(rows, dict.fromkeys(columns, key))
     if not len(read):
@@ -61,14 +61,18 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
 
 
 def frame_inputs(
-    frame: Any, fields: Sequence[str], training: SplitOptions | None, origin: str
+    frame: Any, fields: Sequence[str], training: SplitOptions | None, origin: str, label_sets: bool
 ) -> Iterator[Row]:
     """Reads a model's `fields` from the columns that training named, or else from their own."""
     trained = training.fields if training and training.file else {}
     names = {field: name for field, name in trained.items() if isinstance(name, str)}
     as_written = training.as_written if training else None
     split = SplitOptions.model_construct(file=origin, as_written=as_written)
-    return _rows(_source_of(frame), split, {field: names.get(field, field) for field in fields})
+    columns = {field: names.get(field, field) for field in fields}
+    if not label_sets:
+        return _rows(_source_of(frame), split, columns)
+    rows = _rows(_source_of(frame), split.model_copy(update=columns), columns)
+    return with_label_sets(rows, fields.index(LABELS), origin, training, key=None)
 
 
 def as_records(inputs: Iterable[Any]) -> Iterable[Any]:

@@ -15,9 +15,10 @@ from tfengine.core.options import Options, PositiveInt, needing
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.examples import Cell, Examples
 from tfengine.data.readers.label_sets import LABELS, read_label_set
+from tfengine.data.readers.options import has_label_sets
 
 FEATURES = "features"
-_NEVER_TRIMMED = ("label", LABELS, "value", "weight", "tags")
+_NEVER_TRIMMED = ("label", "value", "weight", "tags")
 
 
 class GivenOptions(Options):
@@ -37,14 +38,17 @@ class StreamOptions(Options):
         return needing("a stream of batches", not self.examples_per_epoch, "batches_per_epoch")
 
 
-def cell_of(value: Any, field: str, place: str) -> Cell:
-    """Converts a value to text, joining a list's tokens with spaces. Features stay numbers."""
+def cell_of(value: Any, field: str, place: str, label_sets: bool = False) -> Cell:
+    """Converts a value to text, joining a list's tokens with spaces. Features stay numbers.
+
+    With `label_sets`, the field `labels` is the target.
+    """
     if isinstance(value, tf.SparseTensor):
         value = tf.sparse.to_dense(value)
-    if field == LABELS:
-        return _labels_of(value.numpy() if isinstance(value, tf.Tensor) else value, place)
     if isinstance(value, tf.Tensor):
         value = value.numpy()
+    if label_sets and field == LABELS:
+        return _labels_of(value, place)
     if isinstance(value, bytes):
         value = value.decode(errors="replace")
     if value is None or isinstance(value, str):
@@ -87,11 +91,12 @@ def examples_from(rows: Iterable[Any], origin: str) -> Examples:
     first = next(rows, None)
     if not isinstance(first, Mapping):
         raise UsageError(f"{origin} must be a list of examples, each a dict of fields to values.")
+    label_sets = has_label_sets(first.keys())
 
     def cells(number: int, row: Any) -> list[Cell]:
         if not isinstance(row, Mapping) or row.keys() != first.keys():
             raise UsageError(f"{origin}:{number}: expected the fields {', '.join(first)}.")
-        return [cell_of(row[field], field, f"{origin}:{number}") for field in first]
+        return [cell_of(row[field], field, f"{origin}:{number}", label_sets) for field in first]
 
     rows = itertools.chain([first], rows)
     numbered = ((number, cells(number, row)) for number, row in enumerate(rows, start=1))
@@ -129,16 +134,17 @@ class Stream:
         fields, place = self._options.fields, f"{self._origin}:{number}"
         if not isinstance(batch, Mapping) or not batch.keys() >= set(fields):
             raise UsageError(f"{place}: expected a dict with the fields {', '.join(fields)}.")
+        label_sets = has_label_sets(fields)
         if self._options.examples_per_epoch:
-            yield [cell_of(batch[name], name, place) for name in fields]
+            yield [cell_of(batch[name], name, place, label_sets) for name in fields]
             return
-        columns = {name: _rows_of(batch, name, place) for name in fields}
+        columns = {name: _rows_of(batch, name, place, label_sets) for name in fields}
         if "tags" in columns and "text" in columns:  # The tag 0 is no padding.
             words = (len(str(cell_of(text, "text", place)).split()) for text in columns["text"])
             pairs = zip(columns["tags"], words, strict=True)
             columns["tags"] = [tags[:count] if np.ndim(tags) else tags for tags, count in pairs]
         for row in zip(*columns.values(), strict=True):
-            yield [cell_of(value, name, place) for name, value in zip(fields, row, strict=True)]
+            yield [cell_of(x, name, place, label_sets) for name, x in zip(fields, row, strict=True)]
 
 
 def _repeated(make: Callable[[], Iterable[Any]]) -> Iterator[Any]:
@@ -148,7 +154,7 @@ def _repeated(make: Callable[[], Iterable[Any]]) -> Iterator[Any]:
         yield from elements
 
 
-def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
+def _rows_of(batch: Mapping[str, Any], field: str, place: str, label_sets: bool) -> Sequence[Any]:
     """Cuts a field of a batch into rows. Without a mask, trailing zeros and blanks are padding."""
     values, mask = batch[field], batch.get(f"{field}_mask")
     if isinstance(values, tf.RaggedTensor):
@@ -160,6 +166,7 @@ def _rows_of(batch: Mapping[str, Any], field: str, place: str) -> Sequence[Any]:
         )
     if mask is not None:
         return [row[real] for row, real in zip(values, np.asarray(mask, bool), strict=True)]
-    if values.ndim != 2 or values.dtype.kind == "f" or field in _NEVER_TRIMMED:
+    is_whole = field in _NEVER_TRIMMED or (label_sets and field == LABELS)
+    if values.ndim != 2 or values.dtype.kind == "f" or is_whole:
         return list(values)
     return [row[: np.flatnonzero(row).max(initial=-1) + 1] for row in values]

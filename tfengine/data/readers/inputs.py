@@ -53,8 +53,12 @@ def read_inputs(
     encoding: str | None = None,
     option: str | None = "--encoding",
     sheet: str | None = None,
+    label_sets: bool = False,
 ) -> Inputs:
-    """Reads the input `fields` of each example, from standard input if there is no `source`."""
+    """Reads the `fields` of each example, from standard input if there is no `source`.
+
+    With `label_sets`, the field `labels` is the target, which is to be scored.
+    """
     name, status = str(source or _STANDARD_INPUT), status_of(source)
     is_live = status is not None and not stat.S_ISREG(status.st_mode)
     named = format_from_name(name)
@@ -107,10 +111,12 @@ def read_inputs(
                 raise UsageError(f"{name} has one text, and this model reads {', '.join(fields)}.")
             usual = CONLL_COLUMNS[form]
             wanted = {field: usual.get(field, usual["text"]) for field in fields}
+        if label_sets:
+            split = split.model_copy(update={LABELS: wanted[LABELS]})
         rows, columns, _ = reader_for(form).read_inputs(at_hand, split, wanted, table, later)
     if training and "tags" in training.fields and not as_written and form not in CONLL_COLUMNS:
         rows = (row._replace(texts=tuple(map(sentence_in, row.texts))) for row in rows)
-    if LABELS in fields:
+    if label_sets:
         rows = with_label_sets(rows, fields.index(LABELS), name, training, key=None)
     return Inputs(rows, name, columns, form != "text", is_live)
 

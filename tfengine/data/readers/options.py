@@ -1,6 +1,7 @@
 """The part of a config that says where one split's fields are."""
 
 import difflib
+from collections.abc import Collection
 from pathlib import PurePath
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ Column = int | str
 
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "space": " "}
 _ONE_FOR_AN_EXAMPLE = {"label", "labels", "value", "weight"}
+_OTHER_TARGETS = frozenset({"label", "tags", "target", "value"})
 _TABLE_KEYS = ("separator", "header", "quoted", "ragged", "sheet")
 _DELIMITED_KEYS = ("separator", "header", "quoted", "ragged", "encoding")
 # Each format's name in a message, and the keys that it reads.
@@ -39,6 +41,11 @@ def or_set(key: str | None, option: str, how: str = "") -> str:
 def or_as_written(key: str | None, when: str) -> str:
     """Names the way out of a refusal, at the end of a message's fix."""
     return or_set(key, "as_written", f"to true {when}")
+
+
+def has_label_sets(fields: Collection[str]) -> bool:
+    """Whether `labels` is the target. Beside another target, it is an input like any other."""
+    return "labels" in fields and _OTHER_TARGETS.isdisjoint(fields)
 
 
 def separator_of_labels(given: object) -> str | None:
@@ -128,8 +135,10 @@ class SplitOptions(Options):
                 "names no field; write {source: a.en, target: a.de} "
                 "or {file: pairs.tsv, source: 0, target: 1}"
             )
-        if "labels" not in self.fields:
-            self._refuse(("label_separator",), "is for the field `labels`; name that, or remove it")
+        if not has_label_sets(self.fields):
+            self._refuse(
+                ("label_separator",), "is for the target `labels`; name it, or remove this"
+            )
         if self.file is None:
             self._check_parallel_files()
         else:

@@ -12,7 +12,7 @@ from tfengine.data.readers.formats import (
 )
 from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.lines import read_lines
-from tfengine.data.readers.options import SplitOptions
+from tfengine.data.readers.options import SplitOptions, has_label_sets
 from tfengine.data.readers.parallel import read_parallel
 from tfengine.data.readers.rows import Row
 from tfengine.data.readers.tagged import as_sentences
@@ -40,7 +40,7 @@ def read_rows(
     if not (split.as_written or form in CONLL_COLUMNS):
         origins = {field: split.origin(field) for field in fields}
         rows = tidied(rows, origins, key, form in FORMATS_WITH_NUMBERS, separator == ";")
-    if LABELS in fields:
+    if LABELS in fields and has_label_sets(split.fields):
         rows = with_label_sets(rows, fields.index(LABELS), split.origin(LABELS), split, key)
     yield from rows
 

@@ -15,7 +15,7 @@ from tfengine.data.readers.cells import Record, filled_width
 from tfengine.data.readers.head import TableHead
 from tfengine.data.readers.layout import Layout, below_titles
 from tfengine.data.readers.names import excerpt
-from tfengine.data.readers.options import or_as_written
+from tfengine.data.readers.options import has_label_sets, or_as_written
 from tfengine.data.readers.records import read_records
 from tfengine.data.readers.totals import without_totals
 
@@ -87,7 +87,7 @@ def _last_title_line(head: TableHead, layout: Layout) -> int:
     if not titles:
         return 0
     place, shown = head.place(titles[0].line), excerpt(titles[0].cells[0])
-    if not last or "labels" in head.split.fields:  # An example may have no label.
+    if not last or has_label_sets(head.split.fields):  # An example may have no label.
         raise UsageError(
             f"{place}: {shown} may be a title, as the row's other cells are empty; remove the "
             f"row, or set {head.key}.header to false if it is an example"

@@ -15,7 +15,13 @@ import numpy as np
 from tfengine.core.errors import UsageError
 from tfengine.data.readers.cells import Unusable
 from tfengine.data.readers.names import excerpt, matching_positions, suggest
-from tfengine.data.readers.options import Column, SplitOptions, or_as_written, or_set
+from tfengine.data.readers.options import (
+    Column,
+    SplitOptions,
+    has_label_sets,
+    or_as_written,
+    or_set,
+)
 from tfengine.data.readers.rows import TableRow
 
 MISSING = object()
@@ -63,8 +69,7 @@ def row_of(
     """Picks each field's cell. Without a `key` in a config, its own name serves as its column."""
     try:
         texts = tuple(
-            _field_text(cells, field, column, key, bool(split.as_written))
-            for field, column in columns.items()
+            _field_text(cells, field, column, key, split) for field, column in columns.items()
         )
     except RecordError as error:
         raise UsageError(f"{split.file}:{line}: {error}") from None
@@ -72,7 +77,7 @@ def row_of(
 
 
 def _field_text(
-    cells: dict[Any, Any], field: str, column: Column, key: str | None, as_written: bool
+    cells: dict[Any, Any], field: str, column: Column, key: str | None, split: SplitOptions
 ) -> str:
     value = look_up(cells, column)
     if value is MISSING and key is None:
@@ -80,9 +85,9 @@ def _field_text(
     for item in value if isinstance(value, list) else [value]:
         if isinstance(item, Unusable):
             raise RecordError(f"{column!r} {item.cause}; store text or numbers there")
-    if isinstance(value, list) and field == "labels":
+    if isinstance(value, list) and field == "labels" and has_label_sets(split.fields):
         return json.dumps(_names(value, column), ensure_ascii=False)
-    if isinstance(value, list) and not as_written:
+    if isinstance(value, list) and not split.as_written:
         value = _tidied(value, field, key)
     if isinstance(value, str):
         return value
