@@ -201,7 +201,7 @@ data:
     text: "A tokenizer for each field, as in `{source: characters, target: words}`."
     default: none; for `character`, `sentencepiece` in and `characters` out
   max_length:
-    text: The most tokens in a field, without the end marker.
+    text: "The most tokens in a field, without the end marker. A mapping such as `{source: 50, target: 500}` gives [each field its own](configuration.md#long-examples)."
     default: DEFAULT; 1,000 for `character`; 3,000 frames for a built-in model of `features`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
     resume: &new_epoch starts a new epoch
   too_long:
@@ -253,6 +253,9 @@ data.train file:
   encoding:
     text: A Python codec name, such as `cp1252`, for all of the split's files.
     default: UTF-8
+  label_separator:
+    text: The text between two classes in a cell of [`labels`](files.md#several-labels), such as `"|"` or `space`.
+    default: a comma
   as_written:
     text: Takes [doubtful rows and cells](files.md#reading-a-file-as-it-is-written) as they stand.
     default: "`false`"
@@ -275,12 +278,15 @@ data.train dataset:
     resume: *same_examples
 
 data.train stream:
-  (introduction): An [endless `tf.data.Dataset`](training.md#an-endless-dataset).
+  (introduction): A [`tf.data.Dataset`](training.md#an-endless-dataset) that is read an epoch at a time.
   stream: The function that returns the Dataset, as `package.module:function`.
   fields:
-    text: The keys of each batch, which a model of your own must list.
+    text: The keys of each element, which a model of your own must list.
     default: the family's fields
   batches_per_epoch: How many batches count as one epoch.
+  examples_per_epoch:
+    text: Says that the Dataset yields examples, and how many count as one epoch. The `batching` keys then apply.
+    default: none, for a Dataset of batches
 
 data.dev:
   (introduction): >-
@@ -366,7 +372,7 @@ batching:
   sort_by: The length by which examples are bucketed, with ties falling at random; `longest` is the longer side, then the difference.
   sort_window:
     text: Sorts the examples of this many batches at a time.
-    default: the whole epoch
+    default: the whole epoch, or [a pool](batching.md#batch-a-dataset) when `tfengine.batches` reads a Dataset
   descending: Sorts the longest first, which shows when `shuffle` is false.
   repack: Forms new batches for each epoch; if false, only the order of the batches is shuffled.
   autobatch: Runs the batches of one update as a single batch.
@@ -389,6 +395,9 @@ objective likelihood:
   label_smoothing:
     text: The share of each label's probability that is spread over all classes.
     default: DEFAULT; 0 for `language_model` and `retrieve_and_edit`
+
+objective binary_cross_entropy:
+  (introduction): A sigmoid and its cross-entropy for each class, for the field `labels`.
 
 objective squared_error:
   (introduction): Regression, for the field `value`.
@@ -631,7 +640,7 @@ decode:
     default: whether most spans in the training data do
   max_length:
     text: The most tokens in an output.
-    default: "`data.max_length`; 256 with `data.window`"
+    default: "the target's `data.max_length`; 256 with `data.window`"
   max_length_ratio:
     text: An output has at most this many tokens for each token of the input, plus 10.
     default: at least 2, or 0.5 for frames of audio, and enough for every training example; none if `max_length` is set, or for `language_model`

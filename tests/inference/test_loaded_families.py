@@ -25,7 +25,7 @@ COPYING = Family(
 )
 WITHOUT_SCORES = ("retriever", "value")
 WITHOUT_ENCODER = ("lstm streams", "transformer sentences", "copying", "gpt2", "llama")
-WITH_INDEX = ("retriever", "retrieve_and_edit")
+WITHOUT_ENSEMBLE = ("ctc", "retriever", "retrieve_and_edit")
 
 
 def check_promises(name, run, rows, subtests):
@@ -57,7 +57,7 @@ def check_promises(name, run, rows, subtests):
             np.testing.assert_allclose(together, alone, atol=1e-4)
             assert not nothing.any() and np.abs(alone[0] - alone[1]).max() > 1e-3
     with subtests.test("an ensemble with itself changes nothing"):
-        if name in WITH_INDEX:
+        if name in WITHOUT_ENSEMBLE:
             with pytest.raises(UsageError, match="no ensemble"):
                 tfengine.load([run, run])
         else:

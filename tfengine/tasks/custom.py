@@ -14,11 +14,13 @@ from tfengine.core.imports import Importer, ImportPath, wrap_user_errors
 from tfengine.core.options import Fixed
 from tfengine.core.spec import ModelSpec
 from tfengine.data.readers.in_memory import FEATURES
+from tfengine.data.readers.label_sets import LABELS
+from tfengine.data.readers.options import has_label_sets
 from tfengine.data.schema import ID, WEIGHT, Schema
 from tfengine.graphs.schedules import empty_schedule
 from tfengine.models.pretrained.options import FineTuningOptions
 from tfengine.tasks.graphs import GRAPH, graph_task
-from tfengine.tasks.labelling import Classification, Regression, Tagging
+from tfengine.tasks.labelling import Classification, MultiLabelClassification, Regression, Tagging
 from tfengine.tasks.sequences import Sequences
 from tfengine.tasks.task import Task
 
@@ -26,7 +28,10 @@ _TRIAL_ROWS, _TRIAL_LENGTH = 2, 7
 # These options of a factory may change, as those of the built-in models may.
 _TRAINING_OPTIONS = {"dropout", "inner_dropout", "word_dropout"}
 _TRAINING_OPTIONS |= {"train_on", "identity_share", "commitment_penalty"}
-_KINDS = {kind.target: kind for kind in (Sequences, Classification, Tagging, Regression)}
+_KINDS = {
+    kind.target: kind
+    for kind in (Sequences, Classification, MultiLabelClassification, Tagging, Regression)
+}
 _built: weakref.WeakValueDictionary[int, keras.Variable] = weakref.WeakValueDictionary()
 
 
@@ -47,8 +52,9 @@ def custom_task(
     options: CustomOptions, fields: Collection[str], importer: Importer, key: str
 ) -> Task:
     """Chooses the kind of task from the `fields` that the data names under `key`."""
-    targets = [name for name in fields if name in _KINDS]
-    inputs = tuple(sorted(name for name in fields if name not in (*_KINDS, WEIGHT, ID)))
+    kinds = _KINDS.keys() if has_label_sets(fields) else _KINDS.keys() - {LABELS}
+    targets = [name for name in fields if name in kinds]
+    inputs = tuple(sorted(name for name in fields if name not in (*kinds, WEIGHT, ID)))
     if len(targets) != 1 or not inputs:
         raise UsageError(
             f"{key} has the fields {', '.join(fields) or '(none listed)'}. Your own model needs "
@@ -94,6 +100,8 @@ def build_custom(
         output = model(inputs, training=False)
     _check_output(output, spec, schema, options.factory)
     _check_logits(output, options.factory)
+    if schema.target_name == MultiLabelClassification.target:
+        _check_no_sigmoid(model, output, options.factory)
     _check_fresh(model, encoder, options.factory)
     return model
 
@@ -131,8 +139,7 @@ def _trial_input(spec: Any, field: Any) -> Any:
 
 
 def _check_output(output: object, spec: ModelSpec, schema: Schema, factory: str) -> None:
-    axes = {"batch": _TRIAL_ROWS, "time": _TRIAL_LENGTH}
-    axes = dict(list(axes.items())[: schema.target.spec.shape.rank])
+    axes = {"batch": _TRIAL_ROWS} | ({"time": _TRIAL_LENGTH} if schema.has_target_sequence else {})
     wanted, sizes = "one number for each example", [tuple(axes.values())]
     if classes := spec.vocabulary_sizes.get(schema.target_name):
         axes[f"spec.vocabulary_sizes[{schema.target_name!r}]"] = classes
@@ -160,6 +167,17 @@ def _check_logits(output: tf.Tensor, factory: str) -> None:
         raise UsageError(
             f"The model of {factory} returns probabilities, and must return logits. Remove the "
             "softmax from its last layer."
+        )
+
+
+def _check_no_sigmoid(model: keras.Model, output: tf.Tensor, factory: str) -> None:
+    """Logits may lie between 0 and 1 by chance, so the last layer must show it too."""
+    layers = (model.network if isinstance(model, OnlyInput) else model).layers
+    activation = getattr(layers[-1], "activation", None) if layers else None
+    if activation is keras.activations.sigmoid and 0 <= np.min(output) <= np.max(output) <= 1:
+        raise UsageError(
+            f"The model of {factory} returns probabilities, and must return logits. Remove the "
+            "sigmoid from its last layer."
         )
 
 

@@ -13,6 +13,7 @@ from tfengine.core.errors import UsageError
 from tfengine.data.columns import Column
 from tfengine.data.corpus import Corpus
 from tfengine.data.fields import Field, Input, TextField
+from tfengine.data.lengths import MaxLength
 from tfengine.data.options import DataOptions
 from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.schema import Schema
@@ -64,7 +65,7 @@ class Transcription(Task):
         if settings.train.xla:
             raise UsageError("train.xla cannot compile the CTC loss. Turn it off.")
 
-    def schema(self, vocabularies: FieldVocabularies, cut_at: int | None) -> Schema:
+    def schema(self, vocabularies: FieldVocabularies, cut_at: MaxLength | None) -> Schema:
         return replace(super().schema(vocabularies, cut_at), teacher_forced=False)
 
     def input_field(self, name: str, vocabularies: FieldVocabularies, cut_at: int | None) -> Input:

@@ -8,15 +8,17 @@ from typing import Any
 from tfengine.core.console import log
 from tfengine.core.errors import UsageError
 from tfengine.data.examples import Examples
+from tfengine.data.readers.label_sets import LABELS, with_label_sets
 from tfengine.data.readers.names import excerpt, matching_positions
-from tfengine.data.readers.options import Column, SplitOptions
+from tfengine.data.readers.options import Column, SplitOptions, has_label_sets, separator_of_labels
 from tfengine.data.readers.rows import Row
 from tfengine.data.readers.split import tidied
 from tfengine.data.readers.typed import plain
 from tfengine.data.readers.typed_tables import TypedTable
 
 _USUAL_INPUTS = ("text", "text_pair", "source", "tree", "features")
-_USUAL_TARGETS = ("label", "tags", "target", "value")
+_USUAL_TARGETS = ("label", LABELS, "tags", "target", "value")
+_OPTIONS = ("as_written", "label_separator")
 _ROWS_AT_ONCE = 1000
 
 
@@ -36,16 +38,22 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
         raise UsageError(
             f"{key} is a DatasetDict of {', '.join(map(str, frame))}. Pass one of its splits."
         )
-    columns = {name: column for name, column in options.items() if name != "as_written"}
+    columns = {name: column for name, column in options.items() if name not in _OPTIONS}
     for name in columns:
         if name in SplitOptions.model_fields:
             raise UsageError(f"{key}.{name} is for a file, and this table is in memory. Remove it.")
     source = _source_of(frame)
     columns = columns or _own_columns(source.names, key)
-    split = SplitOptions.model_construct(file=key, as_written=options.get("as_written"))
+    split = SplitOptions.model_construct(
+        file=key,
+        as_written=options.get("as_written"),
+        label_separator=_label_separator(options, key),
+    ).model_copy(update=columns)
     rows = _rows(source, split, columns, key)
     if not split.as_written:
         rows = tidied(rows, dict.fromkeys(columns, key), key, has_numbers=True)
+    if has_label_sets(columns):
+        rows = with_label_sets(rows, list(columns).index(LABELS), key, split, key)
     read = Examples.of(rows, dict.fromkeys(columns, key))
     if not len(read):
         raise UsageError(f"{key} is empty. Pass a table that has rows and columns.")
@@ -53,14 +61,18 @@ def frame_examples(frame: Any, options: Mapping[str, Any], key: str) -> Examples
 
 
 def frame_inputs(
-    frame: Any, fields: Sequence[str], training: SplitOptions | None, origin: str
+    frame: Any, fields: Sequence[str], training: SplitOptions | None, origin: str, label_sets: bool
 ) -> Iterator[Row]:
     """Reads a model's `fields` from the columns that training named, or else from their own."""
     trained = training.fields if training and training.file else {}
     names = {field: name for field, name in trained.items() if isinstance(name, str)}
     as_written = training.as_written if training else None
     split = SplitOptions.model_construct(file=origin, as_written=as_written)
-    return _rows(_source_of(frame), split, {field: names.get(field, field) for field in fields})
+    columns = {field: names.get(field, field) for field in fields}
+    if not label_sets:
+        return _rows(_source_of(frame), split, columns)
+    rows = _rows(_source_of(frame), split.model_copy(update=columns), columns)
+    return with_label_sets(rows, fields.index(LABELS), origin, training, key=None)
 
 
 def as_records(inputs: Iterable[Any]) -> Iterable[Any]:
@@ -85,6 +97,13 @@ def _rows(
     table = TypedTable(source.names, source.features, split, columns, key)
     for row in table.rows(source.records(table.wanted)):
         yield Row(row.line, tuple(text.encode(errors="replace").decode() for text in row.texts))
+
+
+def _label_separator(options: Mapping[str, Any], key: str) -> str | None:
+    try:
+        return separator_of_labels(options.get("label_separator"))
+    except ValueError as error:
+        raise UsageError(f"{key}.label_separator: {error}.") from None
 
 
 def _is_a(value: Any, library: str, *names: str) -> bool:

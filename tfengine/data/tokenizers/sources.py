@@ -12,6 +12,7 @@ from tfengine.core.arrays import IN_MEMORY, Arrays
 from tfengine.core.errors import UsageError
 from tfengine.core.spec import RESERVED_IDS
 from tfengine.data.examples import Examples
+from tfengine.data.readers.label_sets import names_in
 from tfengine.data.readers.lines import read_lines
 from tfengine.data.signals.cells import signal_of
 from tfengine.data.signals.files import SignalFile
@@ -31,7 +32,7 @@ _TOKEN_LISTS: dict[str, type[ListTokenizer]] = {
 
 @dataclass(frozen=True)
 class VocabularySource:
-    kind: str  # text, labels, tags or features
+    kind: str  # text, labels, label sets, tags or features
     key: str
     tokenizer: TokenizerOptions  # for text
     generates: bool = True  # whether any task of the run writes text
@@ -65,6 +66,11 @@ class VocabularySource:
             return _feature_count(*fields[0])
         if self.kind == "labels":
             return Labels.learn(map(str.strip, texts))
+        if self.kind == "label sets":
+            labels = Labels.learn(name for text in texts for name in names_in(text))
+            if not labels.size:
+                raise UsageError(f"No example of {self.key} has a label. Check the column.")
+            return labels
         if self.kind == "tags":
             return Labels.learn(tag for text in texts for tag in text.split())
         options = self.tokenizer
