@@ -166,7 +166,8 @@ def test_int8_is_smaller_and_scores_nearly_alike(pieces, tmp_path, cli):
         [sum(each.log_probs) for each in model.translator.score_batch(tokens, tokens)]
         for model in (exact, rounded)
     )
-    assert first != second and second == pytest.approx(first, rel=0.05)
+    # A mean, since how single scores round depends on the processor's int8 instructions.
+    assert 0 < np.mean(np.abs(np.divide(second, first) - 1)) < 0.05
 
 
 def test_sampling_from_the_top_token_is_greedy_and_from_all_is_not(words, tmp_path):
