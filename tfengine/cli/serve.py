@@ -5,12 +5,11 @@ import dataclasses
 from absl import flags
 
 from tfengine.cli.command import FINISHED, Command
-from tfengine.serving.options import ServingOptions
+from tfengine.serving.options import AUDIO_BODY_BYTES, BODY_BYTES, ServingOptions
 
 _DEFAULTS = ServingOptions()
 _LIMITS = {
     "max_batch_size": "The most waiting examples that run together. 1 turns batching off.",
-    "max_body_bytes": "The largest request body.",
     "max_examples": "The most examples in one request.",
     "max_length": "The most characters, or frames of features, in one input.",
     "max_queue": "The most requests that are not yet answered. Others get status 503.",
@@ -28,6 +27,10 @@ command.checkpoint_and_task("A run's weights, by default the best as it changes"
 command.string("name", "The NAME in /v1/models/NAME.", _DEFAULTS.name)
 command.string("host", "The address to listen on. 0.0.0.0 is every network.", _DEFAULTS.host)
 command.integer("port", "With 0, the system picks one.", 0, _DEFAULTS.port)
+command.integer(
+    "max_body_bytes",
+    f"The largest request body. By default {BODY_BYTES:,}, or {AUDIO_BODY_BYTES:,} for audio.",
+)
 for _name, _text in _LIMITS.items():
     command.integer(_name, _text, 1, getattr(_DEFAULTS, _name))
 for _name, _text in _TIMES.items():

@@ -52,7 +52,7 @@ class Admission:
         self._reading[deadline] = asyncio.get_running_loop().time()
 
     def _check_size(self, size: int) -> None:
-        if size > (most := self._options.max_body_bytes):
+        if size > (most := self._options.largest_body):
             raise HTTPException(
                 413, f"The body is over the limit of {most:,} bytes (--max_body_bytes). Split it."
             )

@@ -34,7 +34,7 @@ def limited_protocol(options: ServingOptions) -> type[asyncio.Protocol]:
         def buffer_updated(self, nbytes: int) -> None:
             self.data_received(bytes(buffer[:nbytes]))
             # Requests that are sent ahead of their turn wait here, outside the queue.
-            if len(self.conn.trailing_data[0]) > max(options.max_body_bytes, _AHEAD_BYTES):
+            if len(self.conn.trailing_data[0]) > max(options.largest_body, _AHEAD_BYTES):
                 self.transport.abort()
 
         def on_response_complete(self) -> None:

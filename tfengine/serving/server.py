@@ -45,6 +45,8 @@ class ModelServer(uvicorn.Server):
         except BaseException:
             self._socket.close()
             raise
+        if any(each.is_audio for each in self.reloader.current.inputs.values()):
+            options = options.for_audio()
         host, self.port = self._socket.getsockname()[:2]
         self.url = f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"
         config = uvicorn.Config(
