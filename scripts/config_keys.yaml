@@ -202,7 +202,7 @@ data:
     default: none; for `character`, `sentencepiece` in and `characters` out
   max_length:
     text: "The most tokens in a field, without the end marker. A mapping such as `{source: 50, target: 500}` gives [each field its own](configuration.md#long-examples)."
-    default: DEFAULT; 1,000 for `character`; 3,000 frames for a built-in model of `features`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
+    default: DEFAULT; 1,000 for `character`; 3,000 frames for audio, or a built-in model of `features`; 100,000 for trees and graphs; no limit with `window`; up to 512 with `model.pretrained`
     resume: &new_epoch starts a new epoch
   too_long:
     text: "`drop` leaves longer examples out of training only, and `truncate` cuts them everywhere, the export included."
@@ -358,7 +358,7 @@ batching:
     key on resume starts a new epoch.
   max_tokens:
     text: The most that a batch's rows times its longest padded sequence may be, end marker included.
-    default: 2,048, unless the family has a default `size`; 8,192 frames for a built-in model of `features`
+    default: 2,048, unless the family has a default `size`; 8,192 frames for audio, or a built-in model of `features`
   size:
     text: The number of examples in a batch.
     default: none; 32 for `sentence_pair`, trees and graphs; 128 for `retriever`
@@ -378,7 +378,7 @@ batching:
   autobatch: Runs the batches of one update as a single batch.
   pad_to_multiple:
     text: Rounds each sequence's padded length up to a multiple of this.
-    default: DEFAULT; 16 for a built-in model of `features`
+    default: DEFAULT; 16 for audio, or a built-in model of `features`
 
 objective:
   (introduction): >-

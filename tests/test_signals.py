@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import keras
 import numpy as np
 import pytest
 
@@ -12,6 +13,7 @@ from tests.support.serving import serving
 from tests.support.steps import prepared
 from tests.test_families import serve
 from tfengine import RunError, UsageError
+from tfengine.api.reports import startup
 from tfengine.builders.model_checks import padding_leak
 from tfengine.data.batching.loader import DataLoader
 from tfengine.data.signals import files
@@ -109,6 +111,16 @@ def test_the_server_takes_samples_and_never_opens_a_path(speech, source, monkeyp
 
 
 @pytest.mark.slow
+def test_the_server_takes_30_seconds_of_audio_unless_told_otherwise(speech):
+    samples = np.random.default_rng(0).normal(0, 0.01, 30 * sounds.RATE).astype(np.float32)
+    body, source = json.dumps({"instances": [samples.tolist()]}), open_source(speech / "export")
+    with serving(source) as client:
+        assert client.ask(body)[0] == 200
+    with serving(source, max_body_bytes=1_000_000) as client:
+        assert client.ask(body)[0] == 413
+
+
+@pytest.mark.slow
 def test_a_resume_is_exact_and_notices_changed_audio(speech, tmp_path):
     table = shutil.copytree(speech / "data", tmp_path / "data") / "table.csv"
     run = shutil.copytree(speech / "run", tmp_path / "run")
@@ -117,6 +129,53 @@ def test_a_resume_is_exact_and_notices_changed_audio(speech, tmp_path):
     clips(tmp_path)[0].write_bytes(sounds.wav(sounds.tones("b")))
     with pytest.raises(UsageError, match=r"data\.train .* has changed since"):
         tfengine.train(run, config(table), resume_from=70)
+
+
+FRAMES = [{"features": np.ones([288, 2]), "label": each} for each in "ab"]
+
+
+class FirstFrame(keras.Model):
+    def __init__(self, spec):
+        super().__init__()
+        self.readout = keras.layers.Dense(spec.output_size)
+
+    def call(self, inputs):
+        return self.readout(inputs["features"][:, 0])
+
+
+def own_config(folder):
+    table = sounds.write_table(folder / "data", ["abc" * 8, "b"])
+    return config(table, "classifier", model={"factory": FirstFrame})
+
+
+@pytest.mark.parametrize(
+    ("overrides", "wanted"),
+    [
+        ({}, (288, 8192, 16)),
+        ({"data.max_length": 50, "batching.size": 2}, (50, None, 16)),
+        ({"data.max_length": {"features": 60}, "batching.pad_to_multiple": 1}, (60, 8192, 1)),
+        (
+            {"data.train": FRAMES},
+            (256, 2048, 1),
+        ),
+    ],
+)
+def test_an_own_model_of_audio_gets_the_limits_for_frames(tmp_path, overrides, wanted):
+    run = prepared(tmp_path, own_config(tmp_path), overrides)
+    longest = run.datasets["main"].train.columns["features"].lengths.max()
+    assert (longest, run.config.batching.max_tokens, run.config.batching.pad_to_multiple) == wanted
+
+
+def test_an_own_model_of_audio_keeps_its_limits_on_resume(tmp_path, messages):
+    options = own_config(tmp_path)
+    for steps in (1, 2):
+        tfengine.train(tmp_path / "run", options, {"train.max_steps": steps})
+    told = "\n".join(messages)
+    assert "Resuming from step 1." in told and "truncated" not in told and "new epoch" not in told
+    path = tmp_path / "long.wav"
+    path.write_bytes(sounds.wav(sounds.tones("a" * 251)))
+    tfengine.load(tmp_path / "run", trust_code=True).predict([path])
+    assert "the first 3,000 of its 3,012 frames" in messages[-1]
 
 
 def test_a_damaged_file_is_named_before_anything_is_written(tmp_path):
@@ -140,6 +199,7 @@ def test_targets_that_cannot_fit_are_dropped_openly(tmp_path, messages):
     assert list(run.datasets["main"].train.examples.texts["target"]) == ["aba", "aa"]
     told = "\n".join(messages)
     assert "2 of 4 examples in data.train cannot be learnt" in told and "1 of 2 examples" in told
+    assert not list(startup.warnings(run))  # Neither blanks nor max_length are to blame.
     assert "data.train:2: its target needs 4 positions, and its input gives 3" in told
     with pytest.raises(UsageError, match="Nothing is left"):
         prepared(tmp_path, {"model": "ctc", "data": {"train": rows[1::2]}})

@@ -8,16 +8,21 @@ import numpy as np
 
 from tfengine.builders import phases
 from tfengine.builders.task_data import TaskData
+from tfengine.builders.vocabularies import Vocabularies
 from tfengine.config.loading import RawConfig
 from tfengine.config.schema import Config
 from tfengine.core.errors import UsageError
 from tfengine.core.standardization import Standardization
-from tfengine.data.batching.sampler import BatchingOptions
+from tfengine.data.batching.sampler import BATCH_LIMITS, BatchingOptions
 from tfengine.data.lengths import limit_of
 from tfengine.data.numbers import numbers_of
+from tfengine.data.readers.in_memory import FEATURES
 from tfengine.data.splits import Splits
+from tfengine.data.tokenizers.labels import AudioFrames
 from tfengine.evaluation.references import bleu_tokenizer, sample_references
 from tfengine.objectives.elementwise import SquaredErrorOptions
+from tfengine.tasks.custom import CustomOptions
+from tfengine.tasks.families import FRAME_DEFAULTS
 
 Changes = dict[str, Any]  # by dotted key
 
@@ -70,6 +75,29 @@ def _fitted(
         if inherited and inherited.suits(values, limit=100):
             return inherited
     return Standardization.fit(values)
+
+
+def audio_limits(config: Config, raw: RawConfig, vocabularies: Vocabularies) -> Changes:
+    """Gives a user's model of audio the limits of a built-in one, at every start."""
+    changes: Changes = {}
+    if config.pretrained:  # Its positions set the limits.
+        return changes
+    for name, options in config.all_tasks.items():
+        is_audio = isinstance(vocabularies.of_task(name).get(FEATURES), AudioFrames)
+        if not (is_audio and isinstance(options.head or config.model, CustomOptions)):
+            continue
+        section = ("tasks", name) if config.tasks else ()
+        prefix, limits = config.prefix(name), options.data.max_length
+        keys = ("max_length",) if isinstance(limits, int) else ("max_length", FEATURES)
+        if not raw.states((*section, "data", *keys)):
+            by_field = {each: limit_of(limits, each) for each in config.task(name).limited_fields}
+            by_field[FEATURES] = FRAME_DEFAULTS["data"]["max_length"]
+            changes[f"{prefix}data.max_length"] = by_field
+        for key, value in FRAME_DEFAULTS["batching"].items():
+            rivals = BATCH_LIMITS if key in BATCH_LIMITS else (key,)
+            if not any(raw.states((*section, "batching", each)) for each in rivals):
+                changes[f"{prefix}batching.{key}"] = value
+    return changes
 
 
 def token_budget(config: Config, raw: RawConfig, task_data: TaskData, gpus: int) -> int | None:

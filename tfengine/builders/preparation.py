@@ -104,8 +104,10 @@ def prepare(run: RunDirectory, asked: RunRequest, gpus: int = 0) -> PreparedRun:
         check_unchanged(config, splits, checkpoint)
         corpora = fingerprints(config, splits)
     inherited = config_of(warm_start.checkpoint) if warm_start else None
+    chosen = data_defaults.audio_limits(config, raw, vocabularies)
+    config = config.changed(chosen)
     builder = Builder(config, vocabularies, pretrained=pretrained)
-    chosen = data_defaults.standardizations(config, splits, inherited, builder.keeps_head)
+    chosen |= data_defaults.standardizations(config, splits, inherited, builder.keeps_head)
     builder = Builder(config.changed(chosen), vocabularies, pretrained=pretrained)
     for task in config.all_tasks:
         builder.metrics(task)  # A misspelt metric is refused even without dev data.

@@ -19,6 +19,10 @@ def key_of(limits: MaxLength, field: str) -> str:
     return "max_length" if isinstance(limits, int) or field not in limits else f"max_length.{field}"
 
 
+def unit_of(field: str) -> str:
+    return "frames" if field == "features" else "tokens"
+
+
 def as_written(limits: MaxLength) -> str:
     if isinstance(limits, int):
         return str(limits)

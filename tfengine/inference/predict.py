@@ -15,7 +15,7 @@ from tfengine.core.variables import Network
 from tfengine.data.batching.grouping import group_by_batches
 from tfengine.data.corpus import Corpus
 from tfengine.data.examples import Cell, Examples
-from tfengine.data.lengths import MaxLength, key_of, limit_of
+from tfengine.data.lengths import MaxLength, key_of, limit_of, unit_of
 from tfengine.data.readers.options import SplitOptions, has_label_sets
 from tfengine.data.schema import Schema
 from tfengine.evaluation.predictor import EXAMPLES_AT_ONCE, Prediction, Predictor
@@ -190,7 +190,7 @@ class InferenceModel:
         return {}
 
     def _tokens(self, count: int, name: str) -> str:
-        return f"{count:,} tokens" + (f" of {name}" if len(self.fields) > 1 else "")
+        return f"{count:,} {unit_of(name)}" + (f" of {name}" if len(self.fields) > 1 else "")
 
     def _ways_to_fit(self, name: str) -> str:
         key, ways = f"{self._builder.config.prefix(self._task)}data", []

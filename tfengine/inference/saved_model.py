@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfengine.builders.builder import cannot_generate
 from tfengine.builders.evaluators import EvalModel
+from tfengine.data.lengths import unit_of
 from tfengine.data.schema import Schema
 from tfengine.inference.lengths import longest_answered
 from tfengine.storage import tensors
@@ -58,7 +59,7 @@ def _bounded(inputs: dict[str, Any], schema: Schema, most: dict[str, int]) -> di
     checks = []
     for name, field in schema.inputs.items():
         tokens = tf.shape(inputs[name])[1] - field.markers
-        message = f"{name} is over the limit of {most[name]:,} tokens. Split it."
+        message = f"{name} is over the limit of {most[name]:,} {unit_of(name)}. Split it."
         checks.append(tf.debugging.Assert(tokens <= most[name], [message]))
     with tf.control_dependencies(checks):
         return tf.nest.map_structure(tf.identity, inputs)

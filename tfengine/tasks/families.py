@@ -47,7 +47,7 @@ _REGISTRY = (
 )
 _DECLARED: list[Family] = [resolve_name(f"tfengine.models.{path}") for path in _REGISTRY]
 FAMILIES = {family.options.model_fields["type"].default: family for family in _DECLARED}
-_FRAME_DEFAULTS = {
+FRAME_DEFAULTS = {
     "data": {"max_length": 3000},  # 30 seconds of audio
     # After subsampling, a batch has as many positions as one of text. Frames come in hundreds of
     # lengths, and oneDNN keeps a kernel in memory for each shape that it meets.
@@ -116,7 +116,7 @@ def defaults_for(options: ModelOptions, task: Task) -> Mapping[str, Any]:
     """Returns the task's defaults, with lengths in frames if a built-in model reads features."""
     if isinstance(options, CustomOptions) or not task.reads_frames:
         return task.defaults
-    return {**task.defaults, **_FRAME_DEFAULTS}
+    return {**task.defaults, **FRAME_DEFAULTS}
 
 
 def default_optimizer(options: ModelOptions) -> str:

@@ -13,7 +13,7 @@ from tfengine.core.console import log
 from tfengine.core.variables import Network, Role
 from tfengine.data.corpus import Corpus
 from tfengine.data.filtering import DatasetStats
-from tfengine.data.lengths import as_written
+from tfengine.data.lengths import as_written, unit_of
 from tfengine.data.options import UNNAMED_DEV, DataOptions, HeldOut
 
 _SHARE_WORTH_A_WARNING = 0.1
@@ -52,7 +52,8 @@ def warnings(prepared: PreparedRun) -> Iterator[str]:
     config = prepared.config
     for task, task_data in prepared.datasets.items():
         stats, key = task_data.stats, f"{config.prefix(task)}data"
-        dropped = stats.read - len(task_data.train)
+        drops_long = config.all_tasks[task].data.too_long == "drop"
+        dropped = np.count_nonzero(stats.blank | (stats.long & drops_long))
         if dropped > _SHARE_WORTH_A_WARNING * stats.read:
             yield (
                 f"{dropped / stats.read:.0%} of {key}.train is dropped. Check its empty fields "
@@ -151,7 +152,8 @@ def _long_rows(
     if stats.long.any():
         fate = "truncated" if data.too_long == "truncate" else fate
         limit = f"{key}.max_length={as_written(data.max_length)}"
-        longest = f"the longest {stats.longest_field} has {stats.longest} tokens"
+        unit = unit_of(stats.longest_field)
+        longest = f"the longest {stats.longest_field} has {stats.longest} {unit}"
         yield "", f"{stats.long.sum():,} over {limit}, {fate}; {longest}, at {stats.longest_place}"
 
 
