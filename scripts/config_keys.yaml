@@ -484,6 +484,7 @@ optimizer muon:
   momentum:
     text: The decay of the matrices' momentum.
     resume: may change
+  block_size: The most rows or columns, along a matrix's shorter side, that are [orthogonalised together](configuration.md#optimizer). With null, each matrix is taken whole.
 
 optimizer sgd:
   nesterov: Uses Nesterov momentum.

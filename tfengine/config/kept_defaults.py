@@ -11,7 +11,7 @@ _KEPT = re.compile(
     r"train\.(max_steps|prelude_steps|precision|allow_padding_leak)"
     r"|(model|tasks\..+\.head)\.dropout"
     r"|schedule\.(warmup_steps|decay_steps)"
-    r"|optimizer\.(weight_decay_on|adam_weight_decay|scale_updates)"
+    r"|optimizer\.(weight_decay_on|adam_weight_decay|block_size|scale_updates)"
     r"|eval\.(every|metrics|bleu_tokenize|loss_breaks_ties)"
     r"|decode\.(max_length(_ratio)?|iob1)"
     r"|(tasks\..+\.)?(metrics|objective\.(offset|scale)"

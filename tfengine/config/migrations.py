@@ -21,7 +21,7 @@ def _from_format_1(data: dict[str, Any]) -> None:
     optimizer = data["optimizer"]
     optimizer |= {"weight_decay_on": "all", "scale_updates": False}
     if optimizer["type"] == "muon":
-        optimizer["adam_weight_decay"] = optimizer["weight_decay"]
+        optimizer |= {"adam_weight_decay": optimizer["weight_decay"], "block_size": None}
     data["eval"]["loss_breaks_ties"] = False
     data["train"]["allow_padding_leak"] = True
     for task in task_sections(data).values():

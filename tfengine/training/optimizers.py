@@ -12,6 +12,7 @@ from tfengine.core.options import (
     NonNegativeFloat,
     Options,
     PositiveFloat,
+    PositiveInt,
     Share,
     needing,
     typed,
@@ -154,6 +155,7 @@ class Muon(Adam):
     weight_decay: NonNegativeFloat | None = 0.1
     adam_weight_decay: NonNegativeFloat | None = 0.004  # for the weights that Adam moves
     momentum: Share = 0.95
+    block_size: PositiveInt | None = 128
 
     def decay_of(self, is_kernel: bool) -> float | None:
         return self.weight_decay if is_kernel else self.adam_weight_decay
@@ -167,7 +169,8 @@ class Muon(Adam):
             kept = ops.ReadVariableOp(resource=slots["accum"], dtype=tf.float32) * momentum
             ops.AssignVariableOp(resource=slots["accum"], value=(summed := kept + gradient))
             ahead.append(summed * self.momentum + gradient)  # Nesterov's look ahead.
-        for part, direction in zip(parts, orthogonalized(ahead, dtype), strict=True):
+        directions = orthogonalized(ahead, dtype, self.block_size)
+        for part, direction in zip(parts, directions, strict=True):
             scale = _MUON_ROOT_MEAN_SQUARE * max(direction.shape) ** 0.5
             ops.ResourceApplyGradientDescent(
                 var=part.slots["var"], alpha=rate * scale, delta=direction
