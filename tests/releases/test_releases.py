@@ -93,6 +93,8 @@ def test_a_stored_run_opens_whole(release, name, subtests):
     with subtests.test("it resumes"):
         tfengine.train(run, resume_from=MIDDLE, trust_code=options["trust_code"])
         assert_trained_alike(run, log, variables)
+        # Muon took each matrix whole, which models this narrow cannot show.
+        assert runs.record(run / "metadata.json")["config"]["optimizer"].get("block_size") is None
 
 
 @pytest.mark.parametrize("config", [pytest.param(None, marks=pytest.mark.slow), "stopped.yaml"])
